@@ -1,0 +1,1 @@
+"""The Gaussian algebra that every estimator stands on."""

@@ -1,0 +1,1 @@
+"""Kernels as numbers, evidence maximisation, and one file per solver."""

@@ -1,0 +1,1 @@
+"""Bayesian optimisation behind ask and tell. It knows no cross-validation."""

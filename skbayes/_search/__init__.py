@@ -1,0 +1,1 @@
+"""Hyperparameter search: racing over folds, scheduling, checkpoints and the report."""
