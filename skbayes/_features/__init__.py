@@ -1,0 +1,1 @@
+"""Fixed feature maps, one file each. Their public home is ``skbayes.features``."""
