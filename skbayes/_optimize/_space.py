@@ -1,0 +1,164 @@
+"""A search space: its branches, and the maps between parameters, points and the unit cube.
+
+A *point* is a row of floats: the branch, then each axis's code, with NaN for the axes of other branches.
+A row of *units* is its image in the unit cube, with 0.5 in place of NaN.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skbayes._optimize._axes import Axis, ChoiceAxis, identity, make_axis
+from skbayes._typing import Array
+
+MAX_AXES = 1000
+
+
+class Inputs(NamedTuple):
+    """Rows as the surrogate sees them."""
+
+    positions: Array  # (n, ordered columns), in [0, 1]
+    labels: Array  # (n, nominal columns)
+
+    def take(self, rows: Any) -> Inputs:
+        return Inputs(self.positions[rows], self.labels[rows])
+
+
+class Space:
+    """One dict of parameters, or a list of them. Axis 0 chooses the branch."""
+
+    def __init__(self, grid: Any) -> None:
+        branches = [grid] if isinstance(grid, Mapping) else grid
+        if not isinstance(branches, Sequence) or not all(isinstance(b, Mapping) for b in branches):
+            raise TypeError(f"Parameter grid is not a dict or a list of dicts ({grid!r}).")
+        if not branches:
+            raise ValueError("No fits were performed: the list of parameter grids is empty. Give a dict.")
+        self.names = ["branch"]
+        self.axes: list[Axis] = [ChoiceAxis([str(i) for i in range(len(branches))])]
+        self.written: list[Any] = [None]
+        # Branches that give a name the same values share its axis, and so learn from each other.
+        columns: dict[Hashable, int] = {}
+        self.branches = [
+            {name: self._column(name, branch[name], columns) for name in _sorted_names(branch)}
+            for branch in branches
+        ]
+        self.active = np.zeros((len(branches), len(self.axes)), dtype=bool)
+        for row, branch in zip(self.active, self.branches, strict=True):
+            row[[0, *branch.values()]] = True
+        self.branch_sizes = [math.prod(self.axes[j].size for j in b.values()) for b in self.branches]
+        self.size = sum(self.branch_sizes)
+        self.free = np.array([axis.size > 1 for axis in self.axes])
+        self.ordered = [j for j, axis in enumerate(self.axes) if self.free[j] and axis.is_ordered]
+        self.nominal = [j for j, axis in enumerate(self.axes) if self.free[j] and axis.is_nominal]
+        self.n_dimensions = max(int((self.active & self.free).sum(axis=1).max()), 1)
+        if self.free.sum() > MAX_AXES:
+            raise ValueError(f"The space has {self.free.sum()} parameters to tune; the limit is {MAX_AXES}.")
+
+    def _column(self, name: str, values: Any, columns: dict[Hashable, int]) -> int:
+        is_short_list = isinstance(values, list | tuple | np.ndarray) and getattr(values, "ndim", 1) == 1
+        comparable = (is_short_list and len(values) <= 1000) or hasattr(values, "prior")
+        key = name, identity(values) if comparable else id(values)
+        if key not in columns:
+            columns[key] = len(self.axes)
+            self.axes.append(make_axis(name, values))
+            self.names.append(name)
+            self.written.append(values)
+        return columns[key]
+
+    def all_points(self) -> Array:
+        """Return every point of a finite space, in ``ParameterGrid``'s order."""
+        blocks = []
+        for index, branch in enumerate(self.branches):
+            codes = list(itertools.product(*(self.axes[j].all_codes() for j in branch.values())))
+            block = np.full((len(codes), len(self.axes)), np.nan)
+            block[:, 0] = index
+            block[:, list(branch.values())] = codes
+            blocks.append(block)
+        return np.vstack(blocks)
+
+    def active_axes(self, units: Array) -> Array:
+        """Tell for each row which axes belong to its branch."""
+        return self.active[self.axes[0].from_unit(units[:, 0]).astype(int)]
+
+    def from_units(self, units: Array) -> Array:
+        """Return the points at these places."""
+        points = np.column_stack([axis.from_unit(units[:, j]) for j, axis in enumerate(self.axes)])
+        return np.where(self.active_axes(units), points, np.nan)
+
+    def to_units(self, points: Array) -> Array:
+        """Return the places of these points."""
+        units = np.full(points.shape, 0.5)
+        for j, axis in enumerate(self.axes):
+            rows = ~np.isnan(points[:, j])
+            units[rows, j] = axis.to_unit(points[rows, j])
+        return units
+
+    def snap(self, units: Array) -> Array:
+        """Move each row to the place of the point that it stands for."""
+        units = np.clip(units, 0, 1)
+        for j, axis in enumerate(self.axes):
+            if axis.is_discrete:
+                units[:, j] = axis.to_unit(axis.from_unit(units[:, j]))
+        return units if len(self.branches) == 1 else np.where(self.active_axes(units), units, 0.5)
+
+    def inputs(self, units: Array) -> Inputs:
+        """Return the surrogate's view of snapped rows."""
+        positions = np.empty((len(units), len(self.ordered)))
+        labels = np.empty((len(units), len(self.nominal)))
+        for column, j in enumerate(self.ordered):
+            positions[:, column] = self.axes[j].position(units[:, j])
+        for column, j in enumerate(self.nominal):
+            labels[:, column] = self.axes[j].label(units[:, j])
+        return Inputs(positions, labels)
+
+    def params(self, point: Array) -> dict[str, Any]:
+        """Return the parameters that a point stands for."""
+        return {name: self.axes[j].value(point[j]) for name, j in self.branches[int(point[0])].items()}
+
+    def key(self, point: Array) -> Hashable:
+        """Return what two points share if they stand for the same parameters, in any branches."""
+        return point.tobytes() if len(self.branches) == 1 else identity(self.params(point))
+
+    def point(self, params: Any, argument: str = "params", defaults: Mapping[str, Any] | None = None) -> Array:
+        """Return the point of these parameters, or say why there is none. ``defaults`` fills gaps."""
+        if not isinstance(params, Mapping):
+            raise TypeError(f"{argument} must be a dict of parameters, or a list of such; got {params!r}.")
+        complaints = []
+        # The branch with the fewest gaps goes first, so that exact parameters find their own.
+        for index, branch in sorted(enumerate(self.branches), key=lambda b: len(b[1].keys() ^ params.keys())):
+            point = np.full(len(self.axes), np.nan)
+            point[0] = index
+            faults = [f"{name!r} is not one of {list(branch)}" for name in params if name not in branch]
+            for name, j in branch.items():
+                source = params if name in params else defaults or {}
+                code = self.axes[j].code(source[name]) if name in source else None
+                if code is None and name not in params and defaults is not None and not self.free[j]:
+                    code = 0
+                if code is not None:
+                    point[j] = code
+                elif name in params:
+                    faults.append(f"{name}={params[name]!r} is not in {_abridge(self.written[j])}")
+                else:
+                    faults.append(f"{name!r} is missing")
+            if not faults:
+                return point
+            complaints.append(faults)
+        reason = "; ".join(min(complaints, key=len))
+        raise ValueError(f"{argument} lies outside the space: {reason}. Correct it, or widen the space.")
+
+
+def _sorted_names(branch: Mapping[Any, Any]) -> list[str]:
+    for name in branch:
+        if not isinstance(name, str):
+            raise TypeError(f"Parameter names must be strings; got {name!r}.")
+    return sorted(branch)
+
+
+def _abridge(values: Any) -> str:
+    text = f"{values.dist.name}{values.args}" if hasattr(values, "dist") else repr(values)
+    return text if len(text) <= 200 else text[:200] + "..."
