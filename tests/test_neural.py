@@ -1,0 +1,101 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import r2_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from skbayes._neural import NeuralFeatures
+
+
+def quick(**changes):
+    return NeuralFeatures(
+        **{"hidden_layer_sizes": (16, 8), "n_iter_no_change": 3, "random_state": 0} | changes
+    )
+
+
+def interactions(n, noise, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-2, 2, (n, 4))
+    truth = np.sin(X[:, 0] * X[:, 1]) + 0.5 * X[:, 2] * X[:, 3] + np.cos(2 * X[:, 2])
+    return X, truth + noise * rng.normal(size=n), truth
+
+
+@parametrize_with_checks([quick()])
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)
+
+
+def test_a_precise_output_is_not_drowned_by_noisy_ones_in_larger_units():
+    X, y, truth = interactions(2000, 0.05)
+    Y = np.column_stack([1e-6 * y, 1e6 * np.random.default_rng(1).normal(size=(2000, 3))])
+    features = NeuralFeatures(random_state=0).fit(X[:1000], Y[:1000]).transform(X)
+    last_layer = LinearRegression().fit(features[:1000], y[:1000])
+    assert r2_score(truth[1000:], last_layer.predict(features[1000:])) > 0.95
+
+
+def test_units_row_order_and_constant_columns_do_not_matter():
+    X, y, _ = interactions(200, 0.1)
+    X[:, 3] = 0.1
+    expected = quick().fit(X, y).transform(X)
+    moved, order = X * [1e6, 1e-6, 1, 1] + [1.7e9, 0, 0, 5], np.random.default_rng(0).permutation(200)
+    features = quick().fit(moved[order], 1e-9 * y[order])
+    moved[:, 3] = 1e9
+    assert_allclose(features.transform(moved), expected, atol=1e-3)
+
+
+def test_copies_of_a_row_stay_on_one_side_and_dropped_rows_on_neither():
+    X, y, _ = interactions(100, 0.1)
+    weights = np.tile(np.arange(100) >= 20, 2)
+    held = quick().fit(np.tile(X, (2, 1)), np.tile(y, 2), sample_weight=weights).validation_rows_
+    assert len(held) == 24
+    assert held.min() >= 20
+    assert_array_equal(held[:12] + 100, held[12:])
+
+
+def test_back_propagation_never_sees_the_held_out_targets():
+    X, y, _ = interactions(100, 0.1)
+    with pytest.warns(ConvergenceWarning, match="raise max_iter"):
+        first = quick(max_iter=1).fit(X, y)
+    y[first.validation_rows_] = y[first.validation_rows_[::-1]]
+    with pytest.warns(ConvergenceWarning):
+        second = quick(max_iter=1).fit(X, y)
+    assert_allclose(first.transform(X), second.transform(X), atol=1e-6)
+    assert first.validation_scores_ != second.validation_scores_
+
+
+@pytest.mark.parametrize("y", [[3.0], [3.0, 3.0], [1.0, 2.0]])
+def test_degenerate_data_give_finite_features(y):
+    X = np.arange(len(y))[:, None]
+    assert np.isfinite(quick().fit(X, y).transform([[0.5], [100]])).all()
+
+
+def test_frames_and_the_progress_bar(capsys):
+    X, y, _ = interactions(50, 0.1)
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    out = quick(hidden_layer_sizes=2, verbose=True).set_output(transform="pandas").fit_transform(frame, y)
+    assert list(out.columns) == ["neuralfeatures0", "neuralfeatures1"]
+    assert "validation R²" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("hidden_layer_sizes", ()),
+        ("hidden_layer_sizes", (8, 0)),
+        ("hidden_layer_sizes", (8.5,)),
+        ("hidden_layer_sizes", (10**5, 10**5)),
+        ("learning_rate", 0),
+        ("learning_rate", np.nan),
+        ("learning_rate", 1e20),
+        ("weight_decay", -1),
+        ("validation_fraction", 1),
+        ("batch_size", 0),
+    ],
+)
+def test_bad_parameters_are_named(name, value):
+    X, y, _ = interactions(20, 0.1)
+    with pytest.raises(ValueError, match=name):
+        quick(**{name: value}).fit(X, y)
