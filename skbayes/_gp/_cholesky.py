@@ -1,0 +1,80 @@
+"""The exact solver, against which all others are held."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from skbayes._gaussian._factorize import whiten
+from skbayes._gp._blocks import BLAS_SIZED, map_blocks, row_blocks
+from skbayes._gp._data import Data
+from skbayes._gp._exact import blas_threads_for, exact_evidence, factorize
+from skbayes._gp._learn import PILOT_ROWS, pilot, refine
+from skbayes._gp._prior import Evidence, Prior
+from skbayes._gp._solver import Posterior, Solver
+from skbayes._gp._space import Space
+from skbayes._typing import Array
+
+
+def kernel_mean(prior: Prior, centres: Array, weights: Array, X: Array) -> Array:
+    """Return ``mean + K(X, centres) weights``, in blocks."""
+    blocks = row_blocks(len(X), len(centres), min_rows=4 * X.shape[1])
+    return prior.mean + np.concatenate(
+        list(map_blocks(lambda rows: prior.kernel(X[rows], centres) @ weights, blocks))
+    )
+
+
+@dataclass(eq=False)
+class CholeskyPosterior(Posterior):
+    """With ``C = K + noise = L L'``: the mean is ``k' C^-1 y``, and ``k' C^-1 k`` leaves the variance."""
+
+    prior: Prior
+    log_evidence: float
+    X: Array
+    factor: Array
+    weights: Array
+
+    def mean(self, X: Array) -> Array:
+        return kernel_mean(self.prior, self.X, self.weights, X)
+
+    def marginals(self, X: Array) -> tuple[Array, Array]:
+        mean, explained = np.empty((2, len(X)))
+        for rows in row_blocks(len(X), len(self.X), BLAS_SIZED, min_rows=256):
+            cross = self.prior.kernel.matrix(X[rows], self.X)
+            mean[rows] = np.einsum("ij,j->i", cross, self.weights)
+            whitened = whiten(self.factor, cross.T, overwrite=True)
+            explained[rows] = np.einsum("ij,ij->j", whitened, whitened)
+        return self.prior.mean + mean, np.maximum(self.prior.kernel.diagonal(X) - explained, 0)
+
+    def covariance(self, X: Array) -> Array:
+        whitened = whiten(self.factor, self.prior.kernel.matrix(X, self.X).T, overwrite=True)
+        covariance = self.prior.kernel.matrix(X, X)
+        covariance -= whitened.T @ whitened
+        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0))
+        return covariance
+
+    def leave_one_out(self, data: Data) -> tuple[Array, Array]:
+        inverse_factor = lapack.dtrtri(self.factor, lower=1)[0]
+        variance = 1 / np.einsum("ij,ij->j", inverse_factor, inverse_factor)
+        return data.y - self.weights * variance, np.maximum(variance - self.prior.noise / data.precision, 0)
+
+
+class CholeskySolver(Solver):
+    """O(n³) time, and one n x n array."""
+
+    name = "cholesky"
+
+    def evidence(self, prior: Prior, data: Data) -> Evidence:
+        return exact_evidence(prior, data)
+
+    def learn(self, space: Space, data: Data) -> Prior:
+        # A fixed seed: an exact fit gives one answer, whatever the random state.
+        start = pilot(space, data.sample(PILOT_ROWS, np.random.default_rng(0)))
+        return refine(self.evidence, space, start, data, progress=self.progress).prior
+
+    def condition(self, prior: Prior, data: Data) -> Posterior:
+        with blas_threads_for(len(data)):
+            factor, weights, log_evidence = factorize(prior, data)
+        return CholeskyPosterior(prior, log_evidence, data.X, factor, weights)

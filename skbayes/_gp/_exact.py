@@ -1,0 +1,68 @@
+"""The exact evidence, from one n x n array that is factorised and inverted in place."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager, nullcontext
+
+import numpy as np
+from scipy.linalg import blas
+
+from skbayes._gaussian._factorize import cholesky, log_determinant, lower_inverse, solve
+from skbayes._gp._blocks import for_each_block, map_blocks, row_blocks, single_threaded_blas
+from skbayes._gp._data import Data
+from skbayes._gp._prior import NOISE, Evidence, Prior
+from skbayes._typing import Array
+
+MIN_THREADED_ROWS = 2000
+
+
+def blas_threads_for(n_rows: int) -> AbstractContextManager[None]:
+    """Return a context in which BLAS has its threads only if a matrix of this size gains from them."""
+    return single_threaded_blas() if n_rows < MIN_THREADED_ROWS else nullcontext()
+
+
+def factorize(prior: Prior, data: Data) -> tuple[Array, Array, float]:
+    """Return the Cholesky factor of ``C = K + noise``, the weights ``C^-1 (y - mean)`` and the evidence."""
+    n, X = len(data), data.X
+    C = np.empty((n, n))
+
+    def fill(rows: slice) -> None:  # the upper triangle, which is the lower one in Fortran's order
+        C[rows, rows.start :] = prior.kernel(X[rows], X[rows.start :])
+
+    for_each_block(fill, row_blocks(n, n // 2, min_rows=4 * X.shape[1]))
+    C.flat[:: n + 1] += prior.noise / data.precision
+    factor = cholesky(C, overwrite=True)
+    residuals = data.y - prior.mean
+    weights = solve(factor, residuals)
+    return factor, weights, -float(residuals @ weights + log_determinant(factor) + n * np.log(2 * np.pi)) / 2
+
+
+def exact_evidence(prior: Prior, data: Data) -> Evidence:
+    """Return the evidence, its gradient and the average information.
+
+    With ``a = C^-1 (y - mean)`` and ``u_p = (dC / dtheta_p) a``, the gradient is
+    ``(a' u_p - tr(C^-1 dC / dtheta_p)) / 2`` and the average of the observed and the expected information
+    is ``u_p' C^-1 u_q / 2`` (Gilmour, Thompson and Cullis 1995), which costs only O(n² p).
+    """
+    n, X = len(data), data.X
+    with blas_threads_for(n):
+        factor, weights, value = factorize(prior, data)
+        inverse = lower_inverse(factor, overwrite=True)
+        noise = prior.noise / data.precision
+        noise_trace = inverse.diagonal() @ noise
+        pushes = np.empty((n, len(prior.vector)), order="F")
+        pushes[:, NOISE:] = np.column_stack([noise * weights, np.ones(n)])
+
+        def half_traces(rows: slice) -> Array:
+            pullback = prior.kernel.differentiate(X[rows], X)[1]
+            pushes[rows, :NOISE] = pullback(weights[None])
+            triangle = inverse.T[rows].copy()
+            triangle.flat[rows.start :: n + 1] /= 2
+            return pullback(triangle).sum(axis=0)
+
+        traces = sum(map_blocks(half_traces, row_blocks(n, n, 2**16, min_rows=4 * X.shape[1])))
+        information = pushes.T @ blas.dsymm(0.5, inverse, pushes, lower=1)
+    gradient = weights @ pushes / 2 - np.append(traces, [noise_trace / 2, -weights.sum() / 2])
+    information[-1, :-1] = information[:-1, -1] = 0  # the mean is orthogonal to the covariance
+    information[-1, -1] *= 2
+    return Evidence(value, gradient, information)

@@ -1,0 +1,65 @@
+"""Where the hyperparameters may lie, where their search starts, and the weak priors on them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skbayes._gp._kernel import Scaled
+from skbayes._gp._prior import MEAN, NOISE, Prior
+from skbayes._gp._stationary import Matern
+from skbayes._typing import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """All arrays run along ``Prior.vector``; a fixed hyperparameter has equal bounds."""
+
+    typical: Prior  # scaled to the data: lengths near the spread of X, variances near that of y
+    given: Prior | None  # the user's values, if there are any
+    lower: Array
+    upper: Array
+    belief: Array  # the precision of a normal prior around ``typical.vector``; 0 where there is none
+    shortening: Array  # the change that divides every length by e
+    spread: float  # the standard deviation of y
+    smoothness: tuple[float, ...] = ()  # the values of nu to choose from, for the default kernel
+
+    @property
+    def free(self) -> Array:
+        """Which hyperparameters are learned."""
+        return self.lower < self.upper
+
+    @property
+    def units(self) -> Array:
+        """A step of ordinary size in each hyperparameter."""
+        units = np.ones(len(self.lower))
+        units[MEAN] = self.spread
+        return units
+
+    def clip(self, prior: Prior) -> Prior:
+        """Return the nearest prior within the bounds."""
+        return prior.with_vector(np.clip(prior.vector, self.lower, self.upper))
+
+    def start(self, length: float, noise_share: float) -> Prior:
+        """Return the typical prior with lengths ``length`` times as long, and this share of y as noise."""
+        vector = self.typical.vector - np.log(length) * self.shortening
+        vector[NOISE] = np.log(noise_share * self.spread**2)
+        return self.clip(self.typical.with_vector(vector))
+
+    def log_belief(self, vector: Array) -> tuple[float, Array]:
+        """Return the log density of the weak priors, up to a constant, and its gradient."""
+        offset = vector - self.typical.vector
+        return -float(self.belief @ offset**2) / 2, -self.belief * offset
+
+
+def smoothness_of(prior: Prior) -> float:
+    """Return nu of the default kernel."""
+    assert isinstance(prior.kernel, Scaled) and isinstance(prior.kernel.kernel, Matern)
+    return prior.kernel.kernel.nu
+
+
+def with_smoothness(prior: Prior, nu: float) -> Prior:
+    """Return the default kernel with another nu."""
+    assert isinstance(prior.kernel, Scaled) and isinstance(prior.kernel.kernel, Matern)
+    return replace(prior, kernel=Scaled(prior.kernel.variance, replace(prior.kernel.kernel, nu=nu)))

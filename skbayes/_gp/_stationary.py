@@ -1,0 +1,166 @@
+"""Kernels that depend on the distance between two rows alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from skbayes._gp._kernel import Kernel, Pullback, row_sums
+from skbayes._typing import Array
+
+SMOOTHNESS = (0.5, 1.5, 2.5, np.inf)  # the values of nu with a closed form; infinity is the RBF kernel
+MAX_EXPANDED_NORM = 1e4  # beyond it, |a|² - 2 a.b + |b|² has lost too many digits
+MAX_EXPONENT = 200.0  # correlations below exp(-200) would bring slow subnormal numbers into LAPACK
+
+
+def _scaled(A: Array, B: Array, length_scale: Array | float) -> tuple[Array, Array]:
+    """Return both inputs in length scales, measured from a row of A."""
+    origin = A[..., :1, :]
+    scaled = (A - origin) / length_scale
+    return scaled, scaled if B is A else (B - origin) / length_scale
+
+
+def _squared_distances(A: Array, B: Array) -> Array:
+    if A.shape[-1] == 1:
+        differences = A - B.swapaxes(-1, -2)
+        return np.square(differences, out=differences)
+    # Norms that are a few roundings short put equal rows at a distance of exactly 0.
+    shrink = 1 - (4 + A.shape[-1] ** 0.5) * np.finfo(A.dtype).eps
+    norms_a = shrink * np.einsum("...c,...c->...", A, A)[..., None]
+    norms_b = norms_a if B is A else shrink * np.einsum("...c,...c->...", B, B)[..., None]
+    if A.ndim == B.ndim == 2 and norms_a.max(initial=0) > MAX_EXPANDED_NORM:
+        return cdist(A, B, "sqeuclidean")
+    left = np.concatenate([-2 * A, norms_a, np.ones_like(norms_a)], axis=-1)
+    right = np.concatenate([B, np.ones_like(norms_b), norms_b], axis=-1)
+    return left @ right.swapaxes(-1, -2)  # may be a rounding below 0
+
+
+class _Stationary(Kernel):
+    def diagonal(self, A: Array) -> Array:
+        return np.ones(A.shape[:-1])
+
+    def diagonal_gradient(self, A: Array) -> Array:
+        return np.zeros((len(A), len(self.theta)))
+
+
+@dataclass(frozen=True, eq=False)
+class Matern(_Stationary):
+    """The Matérn correlation, with one length scale or one per column."""
+
+    length_scale: Array
+    nu: float
+
+    @property
+    def theta(self) -> Array:
+        return np.log(self.length_scale)
+
+    def with_theta(self, theta: Array) -> Kernel:
+        return Matern(np.exp(theta), self.nu)
+
+    def metric(self, n_columns: int) -> Array:
+        return np.broadcast_to(self.length_scale**-2.0, n_columns)
+
+    def _inputs(self, A: Array, B: Array) -> tuple[Array, Array]:
+        """Scale the inputs so that the exponent is their distance, or its square for the RBF kernel."""
+        return _scaled(A, B, self.length_scale * (np.sqrt(2) if self.nu == np.inf else (2 * self.nu) ** -0.5))
+
+    def _correlation(self, squared: Array, with_slope: bool) -> tuple[Array, Array]:
+        """Return k and, on request, the slope ``-2 dk/d(squared)``. Works in place."""
+        if self.nu == np.inf:
+            np.clip(squared, 0, MAX_EXPONENT, out=squared)
+            K = np.exp(np.negative(squared, out=squared), out=squared)
+            return K, 2 * K if with_slope else K
+        np.clip(squared, 0, MAX_EXPONENT**2, out=squared)
+        r = np.sqrt(squared, out=squared if self.nu < 2 else None)
+        decay = np.negative(r)
+        np.exp(decay, out=decay)
+        if self.nu == 0.5:
+            return decay, np.divide(decay, r, out=r, where=r > 0) if with_slope else r
+        r += 1
+        r *= decay
+        if self.nu == 1.5:
+            return r, decay
+        squared *= decay
+        squared *= 1 / 3
+        squared += r
+        return squared, np.multiply(r, 1 / 3, out=r) if with_slope else r
+
+    def __call__(self, A: Array, B: Array) -> Array:
+        return self._correlation(_squared_distances(*self._inputs(A, B)), with_slope=False)[0]
+
+    def differentiate(self, A: Array, B: Array) -> tuple[Array, Pullback]:
+        A, B = self._inputs(A, B)
+        squared = _squared_distances(A, B)
+        if len(self.length_scale) == 1:
+            K, slope = self._correlation(squared.copy(), with_slope=True)
+            slope *= squared
+            return K, lambda W: row_sums(W, slope)
+        K, slope = self._correlation(squared, with_slope=True)
+        d = A.shape[-1]
+        powers = np.concatenate([B, B * B, np.ones_like(B[..., :1])], axis=-1)
+
+        def pullback(W: Array) -> Array:
+            # sum_j W_ij slope_ij (a_ic - b_jc)², expanded so that no n x m x d tensor arises
+            sums = slope @ (W.swapaxes(-1, -2) * powers) if W.shape[-2] == 1 else (W * slope) @ powers
+            return A * (A * sums[..., -1:] - 2 * sums[..., :d]) + sums[..., d:-1]
+
+        return K, pullback
+
+
+@dataclass(frozen=True, eq=False)
+class RationalQuadratic(_Stationary):
+    """``(1 + r² / (2 alpha length_scale²)) ** -alpha``."""
+
+    length_scale: float
+    alpha: float
+
+    @property
+    def theta(self) -> Array:
+        return np.log([self.length_scale, self.alpha])
+
+    def with_theta(self, theta: Array) -> Kernel:
+        return RationalQuadratic(*np.exp(theta))
+
+    def metric(self, n_columns: int) -> Array:
+        return np.full(n_columns, self.length_scale**-2.0)
+
+    def differentiate(self, A: Array, B: Array) -> tuple[Array, Pullback]:
+        ratio = _squared_distances(*_scaled(A, B, self.length_scale * np.sqrt(2 * self.alpha))).clip(0)
+        log_base = np.log1p(ratio)
+        K = np.exp(-np.minimum(self.alpha * log_base, MAX_EXPONENT))
+
+        def pullback(W: Array) -> Array:
+            weighted = W * K
+            fraction = row_sums(weighted, ratio / (1 + ratio))
+            return self.alpha * np.concatenate([2 * fraction, fraction - row_sums(weighted, log_base)], -1)
+
+        return K, pullback
+
+
+@dataclass(frozen=True, eq=False)
+class Periodic(_Stationary):
+    """``exp(-2 sin²(pi r / period) / length_scale²)``."""
+
+    length_scale: float
+    period: float
+
+    @property
+    def theta(self) -> Array:
+        return np.log([self.length_scale, self.period])
+
+    def with_theta(self, theta: Array) -> Kernel:
+        return Periodic(*np.exp(theta))
+
+    def differentiate(self, A: Array, B: Array) -> tuple[Array, Pullback]:
+        angle = np.sqrt(_squared_distances(*_scaled(A, B, self.period / np.pi)).clip(0))
+        exponent = 2 * (np.sin(angle) / self.length_scale) ** 2
+        K = np.exp(-np.minimum(exponent, MAX_EXPONENT))
+
+        def pullback(W: Array) -> Array:
+            weighted = W * K
+            by_period = row_sums(weighted, angle * np.sin(2 * angle)) / self.length_scale**2
+            return 2 * np.concatenate([row_sums(weighted, exponent), by_period], axis=-1)
+
+        return K, pullback
