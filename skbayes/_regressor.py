@@ -59,6 +59,25 @@ def check_coverage(coverage: float) -> float:
     return (1 + coverage) / 2
 
 
+def check_positive(values: Any, name: str, size: int, items: str) -> Array:
+    """Return one positive, finite float for each of ``size`` items; a number is repeated."""
+    message = f"{name} must be a positive number, or one for each of the {size} {items}; got {values!r}."
+    try:
+        numbers = np.broadcast_to(np.asarray(values, dtype=float), size).copy()
+    except (TypeError, ValueError) as error:
+        raise ValueError(message) from error
+    if not (np.isfinite(numbers) & (numbers > 0)).all():
+        raise ValueError(message)
+    return numbers
+
+
+def student_half_width(spread: Array, dof: float | Array, coverage: float) -> Array:
+    """Return half the width of a central Student-t interval; it is infinite without degrees of freedom."""
+    informed = np.asarray(dof) > 0
+    quantile = stats.t.ppf(check_coverage(coverage), np.where(informed, dof, 1))
+    return np.where(informed, quantile * np.sqrt(spread), np.inf)
+
+
 class ProbabilisticRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
     """A regressor whose predictions are Student-t, or Gaussian at infinite degrees of freedom.
 
@@ -100,6 +119,10 @@ class ProbabilisticRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, AB
         dof = np.asarray(self._degrees_of_freedom(), dtype=float)
         with np.errstate(divide="ignore"):
             return np.where(dof > 2, 1 / (1 - 2 / dof), np.inf)
+
+    def _as_variance(self, spread: Array) -> Array:
+        """Convert spreads with the outputs on the last axis; what is known exactly stays so."""
+        return np.multiply(spread, self._variance_per_spread(), out=np.zeros_like(spread), where=spread != 0)
 
     def _fitted_rows(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -146,11 +169,10 @@ class ProbabilisticRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, AB
         X = self._fitted_rows(X)
         if return_std:
             mean, spread = self._marginals(X, include_noise)
-            return self._like_y(mean), self._like_y(np.sqrt(spread * self._variance_per_spread()))
+            return self._like_y(mean), self._like_y(np.sqrt(self._as_variance(spread)))
         if return_cov:
             mean, spread = self._joint(X, include_noise)
-            spread *= self._variance_per_spread()
-            return self._like_y(mean), self._like_y(spread, axis=2)
+            return self._like_y(mean), self._like_y(self._as_variance(spread), axis=2)
         return self._like_y(self._mean(X))
 
     def predict_interval(self, X: Any, coverage: float = 0.95, include_noise: bool = True) -> Array:
@@ -170,9 +192,9 @@ class ProbabilisticRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, AB
         ndarray of shape (n_samples, 2) or (n_samples, n_outputs, 2)
             Lower and upper ends.
         """
-        quantile = check_coverage(coverage)
+        check_coverage(coverage)
         mean, spread = self._marginals(self._fitted_rows(X), include_noise)
-        half_width = stats.t.ppf(quantile, self._degrees_of_freedom()) * np.sqrt(spread)
+        half_width = student_half_width(spread, self._degrees_of_freedom(), coverage)
         return self._like_y(np.stack([mean - half_width, mean + half_width], axis=-1))
 
     def sample_y(
@@ -241,4 +263,5 @@ class ProbabilisticRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, AB
         """
         mean, spread = self._marginals(self._fitted_rows(X), include_noise=True)
         y = self._check_targets(y, mean.shape)
-        return stats.t.logpdf(y, self._degrees_of_freedom(), mean, np.sqrt(spread)).sum(axis=1)
+        dof = np.maximum(self._degrees_of_freedom(), np.finfo(float).tiny)
+        return stats.t.logpdf(y, dof, mean, np.sqrt(spread)).sum(axis=1)

@@ -24,18 +24,6 @@ def column_spread(X: Array) -> Array:
     return np.where(spread > 4 * np.finfo(float).eps * abs(X[0]), spread, 1.0)
 
 
-def check_lengths(values: Any, name: str, n_columns: int) -> Array:
-    """Return one positive length per column."""
-    message = f"{name} must be a positive number, or one for each of the {n_columns} columns; got {values!r}."
-    try:
-        lengths = np.broadcast_to(np.asarray(values, dtype=float), n_columns).copy()
-    except (TypeError, ValueError) as error:
-        raise ValueError(message) from error
-    if not (np.isfinite(lengths) & (lengths > 0)).all():
-        raise ValueError(message)
-    return lengths
-
-
 def check_locations(values: Any, name: str) -> Array:
     """Return a copy of given knots or centres, with one row for each."""
     message = f"{name} must be a non-empty array of finite numbers; to give only how many, use n_{name}."

@@ -9,8 +9,9 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.cluster import KMeans
 from sklearn.utils import check_scalar
 
-from skbayes._features._base import FeatureMap, check_lengths, check_locations, column_spread
+from skbayes._features._base import FeatureMap, check_locations, column_spread
 from skbayes._random import as_generator
+from skbayes._regressor import check_positive
 from skbayes._typing import Array, Seed
 
 WIDTH_PER_SPACING = 1.5
@@ -93,7 +94,7 @@ class GaussianFeatures(ClassNamePrefixFeaturesOutMixin, FeatureMap):
         X = self._check_rows(X, reset=True)
         n_columns = X.shape[1]
         n_centers = self.n_centers or min(25 * n_columns, 500)
-        width = None if self.width is None else check_lengths(self.width, "width", n_columns)
+        width = None if self.width is None else check_positive(self.width, "width", n_columns, "columns")
         unit = column_spread(X) if width is None else width
         if self.centers is not None:
             centers = check_locations(self.centers, "centers")

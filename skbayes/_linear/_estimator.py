@@ -1,0 +1,477 @@
+"""The estimator: it checks input, holds the fitted state and answers in the user's units."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import stdtr
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags, check_array, check_scalar
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skbayes._gaussian._distribution import Gaussian
+from skbayes._linear._ard import ard_posterior
+from skbayes._linear._blocks import matmul, weighted_sum
+from skbayes._linear._flat import TooFewRows, flat_posterior
+from skbayes._linear._given import given_posterior
+from skbayes._linear._posterior import Posterior
+from skbayes._linear._problem import Problem, column_moments, pose
+from skbayes._linear._ridge import ridge_posterior
+from skbayes._linear._rows import RowSummary
+from skbayes._random import as_generator
+from skbayes._regressor import (
+    ProbabilisticRegressor,
+    check_positive,
+    check_row_weights,
+    check_total_weight,
+    student_half_width,
+)
+from skbayes._report import Report, Table
+from skbayes._state import unchanged_on_error
+from skbayes._typing import Array, Seed
+
+NAMED_PRIORS = {"ridge": ridge_posterior, "ard": ard_posterior, "flat": flat_posterior}
+MAX_SHORTER_SIDE = 20_000
+BLIND_TOLERANCE = 1e-4  # in standard deviations of the columns
+ROW_FORMAT: dict[str, Any] = {
+    "accept_sparse": "csr",
+    "dtype": [np.float64, np.float32, np.int64, np.int32, np.uint8, np.bool_],
+}
+
+
+class BayesianLinearRegressor(ProbabilisticRegressor):
+    """Linear regression with error bars that hold on few rows or many, in any units.
+
+    The intercept and, unless it is given, the noise variance are integrated out, so predictions are
+    Student-t. See :doc:`/linear` for the equations and limits.
+
+    Parameters
+    ----------
+    prior : {"ridge", "ard", "flat"} or Gaussian, default="ridge"
+        The prior over the coefficients.
+
+        - ``"ridge"``: one variance for all standardised columns, chosen by the evidence.
+        - ``"ard"``: one variance per column; useless columns get a coefficient of exactly zero.
+        - ``"flat"``: none. This is least squares, with its exact intervals.
+        - A :class:`~skbayes.Gaussian` with one variable per column, in the units of X and y.
+    noise_variance : float or array-like of shape (n_outputs,), default=None
+        The variance of the noise in the units of y, if it is known.
+    fit_intercept : bool, default=True
+        Add an intercept, with a flat prior.
+    standardize : bool, default=True
+        Whether ``"ridge"`` measures each column in its own standard deviations. Set it to False where
+        the relative sizes of the columns carry meaning, as after a map from :mod:`skbayes.features`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_outputs, n_features)
+        The posterior mean of the coefficients.
+    intercept_ : float or ndarray of shape (n_outputs,)
+        The posterior mean of the intercept.
+    coef_cov_ : ndarray of shape (n_features, n_features) or (n_outputs, n_features, n_features)
+        The posterior covariance of the coefficients, computed on access.
+    prior_variance_ : ndarray shaped like ``coef_``
+        Each coefficient's prior variance: zero if it is pruned, infinite under ``"flat"``.
+    noise_variance_ : float or ndarray of shape (n_outputs,)
+        The noise variance in the units of y. Under ``"flat"`` it is the usual unbiased estimate.
+    log_marginal_likelihood_value_ : float
+        The log evidence in the units of y, summed over outputs.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skbayes import BayesianLinearRegressor
+    >>> X, y = load_diabetes(return_X_y=True, scaled=False)
+    >>> model = BayesianLinearRegressor().fit(X, y)
+    >>> model.predict_interval(X[:1]).round().tolist()
+    [[95.0, 310.0]]
+    >>> model.coef_interval()[2].round(1).tolist()  # body mass index
+    [4.2, 6.9]
+    """
+
+    def __init__(
+        self,
+        prior: str | Gaussian = "ridge",
+        *,
+        noise_variance: Any = None,
+        fit_intercept: bool = True,
+        standardize: bool = True,
+    ) -> None:
+        self.prior = prior
+        self.noise_variance = noise_variance
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, noise_scale: Any = None) -> Self:
+        """Compute the posterior from these rows alone.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Training rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Targets. Each output gets a model of its own.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+        noise_scale : array-like of shape (n_samples,), default=None
+            Each row's noise, as a multiple of the common standard deviation.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        with unchanged_on_error(self):
+            X, Y, counts, scales = self._check_training_rows(X, y, sample_weight, noise_scale, RowSummary())
+            check_total_weight(counts.sum(), len(Y))
+            self._rows = self._summarize(RowSummary(), X, Y, counts, scales, may_borrow=True)
+            self._row_weights = (
+                None if sample_weight is None and noise_scale is None else np.array([counts, scales])
+            )
+            self._infer()
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, noise_scale: Any = None) -> Self:
+        """Add rows to those seen so far. The result equals ``fit`` on all of them.
+
+        A flat prior collects rows until it has enough, and refuses to predict before then.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            One or more new rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Their targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+        noise_scale : array-like of shape (n_samples,), default=None
+            Each row's noise, as a multiple of the common standard deviation.
+
+        Returns
+        -------
+        self
+            The updated estimator.
+        """
+        with unchanged_on_error(self):
+            rows = getattr(self, "_rows", RowSummary())
+            X, Y, counts, scales = self._check_training_rows(X, y, sample_weight, noise_scale, rows)
+            self._rows = self._summarize(rows, X, Y, counts, scales, may_borrow=False)
+            unweighted = (
+                getattr(self, "_row_weights", None) is None and (counts == 1).all() and (scales == 1).all()
+            )
+            self._row_weights = None if unweighted else np.empty((2, 0))
+            try:
+                self._infer()
+            except TooFewRows as error:
+                self._shortfall = str(error)
+        return self
+
+    def _check_training_rows(
+        self, X: Any, y: Any, sample_weight: Any, noise_scale: Any, seen: RowSummary
+    ) -> tuple[Any, Array, Array, Array]:
+        first = not seen.n_rows
+        X, y = validate_data(self, X, y, reset=first, multi_output=True, y_numeric=True, **ROW_FORMAT)
+        Y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y").reshape(X.shape[0], -1)
+        if first:
+            self._y_ndim, self._n_outputs = y.ndim, Y.shape[1]
+        elif Y.shape[1] != self._n_outputs:
+            raise ValueError(f"y has {Y.shape[1]} outputs, where earlier rows had {self._n_outputs}.")
+        self._check_parameters(X.shape[1])
+        self._known_noise()
+        if min(seen.n_rows + len(Y), X.shape[1]) > MAX_SHORTER_SIDE:
+            raise ValueError(
+                f"X may not have both over {MAX_SHORTER_SIDE} rows and over {MAX_SHORTER_SIDE} columns; reduce the columns first."
+            )
+        return X, Y, *check_row_weights(sample_weight, noise_scale, len(Y))
+
+    def _check_parameters(self, n_features: int) -> None:
+        check_scalar(self.fit_intercept, "fit_intercept", (bool, np.bool_))
+        check_scalar(self.standardize, "standardize", (bool, np.bool_))
+        if isinstance(self.prior, Gaussian):
+            if len(self.prior.mean) != n_features:
+                raise ValueError(
+                    f"prior has {len(self.prior.mean)} variables, but X has {n_features} columns. "
+                    "Give one per column, and none for the intercept."
+                )
+        elif not isinstance(self.prior, str) or self.prior not in NAMED_PRIORS:
+            raise ValueError(
+                f"prior must be 'ridge', 'ard', 'flat' or a skbayes.Gaussian; got {self.prior!r}."
+            )
+
+    def _known_noise(self) -> Array | None:
+        if self.noise_variance is None:
+            return None
+        return check_positive(self.noise_variance, "noise_variance", self._n_outputs, "outputs")
+
+    def _summarize(
+        self, seen: RowSummary, X: Any, Y: Array, counts: Array, scales: Array, may_borrow: bool
+    ) -> RowSummary:
+        with np.errstate(over="ignore", invalid="ignore"):  # pose reports an overflow
+            return seen.extended(X, Y, counts, scales, self.prior not in ("ridge", "ard"), may_borrow)
+
+    def _infer(self) -> None:
+        if self._rows.store is None:
+            raise TooFewRows("Every row so far has a sample_weight of zero.")
+        standardize = self.standardize or self.prior != "ridge"
+        with np.errstate(over="ignore", invalid="ignore"):
+            problem = pose(self._rows, self.n_features_in_, self.fit_intercept, standardize)
+        noise = self._known_noise()
+        if noise is None and not problem.dof and self.prior != "flat":
+            # One row says nothing of the noise: any value gives the means, and all intervals are infinite.
+            posterior = self._condition(problem, problem.total_misfit / problem.count)
+            posterior = replace(
+                posterior, dof=np.zeros(self._n_outputs), log_evidence=np.full(self._n_outputs, np.nan)
+            )
+        else:
+            posterior = self._condition(problem, noise)
+        self._posterior, self._shortfall, self._prior = posterior, "", self.prior
+        self._x_mean, self._y_mean, self._x_std = problem.x_mean, problem.y_mean, problem.x_std
+        self._mean_spread = posterior.noise * self.fit_intercept / problem.weight
+        self.coef_ = self._per_output(posterior.coef)
+        self.intercept_ = self._per_output(self._intercept)
+        self.prior_variance_ = self._per_output(posterior.prior_variance)
+        self.noise_variance_ = self._per_output(np.where(posterior.dof > 0, posterior.noise, np.inf))
+        self.log_marginal_likelihood_value_ = float(
+            (posterior.log_evidence + problem.log_evidence_offset(noise)).sum()
+        )
+
+    def _condition(self, problem: Problem, noise: Array | None) -> Posterior:
+        if isinstance(self.prior, Gaussian):
+            return given_posterior(problem, noise, self.prior)
+        return NAMED_PRIORS[self.prior](problem, noise)
+
+    def _per_output(self, values: Array) -> Any:
+        """Move the outputs from the last axis to the first, as scikit-learn has them, or drop that axis."""
+        values = np.moveaxis(values, -1, 0).copy()
+        if self._y_ndim > 1:
+            return values
+        return values[0] if values.ndim > 1 else float(values[0])
+
+    @property
+    def _intercept(self) -> Array:
+        return self._y_mean - self._x_mean @ self._posterior.coef
+
+    def _check_ready(self) -> None:
+        check_is_fitted(self)
+        if self._shortfall:
+            raise NotFittedError(self._shortfall)
+
+    @property
+    def coef_cov_(self) -> Array:
+        """The posterior covariance of the coefficients."""
+        self._check_ready()
+        return self._per_output(self._as_variance(self._posterior.spread.matrix()))
+
+    def _coef_spread(self) -> Array:
+        spread, blind = self._posterior.spread.diagonal(), self._posterior.blind
+        if blind is not None:
+            spread[(abs(blind).max(axis=1) * self._x_std > BLIND_TOLERANCE) | (self._x_std == 0)] = np.inf
+        return spread
+
+    def coef_interval(self, coverage: float = 0.95) -> Array:
+        """Return a central credible interval for each coefficient.
+
+        Under ``"flat"`` it is infinite for a coefficient that collinear columns leave undetermined.
+
+        Parameters
+        ----------
+        coverage : float, default=0.95
+            The probability that the interval holds.
+
+        Returns
+        -------
+        ndarray of shape (n_features, 2) or (n_outputs, n_features, 2)
+            Lower and upper ends.
+        """
+        self._check_ready()
+        coef = self._posterior.coef
+        half_width = student_half_width(self._coef_spread(), self._posterior.dof, coverage)
+        return self._per_output(np.stack([coef - half_width, coef + half_width], axis=1))
+
+    def summary(self, coverage: float = 0.95, feature_names: Any = None) -> Report:
+        """Tabulate the coefficients, for a terminal or a notebook.
+
+        Parameters
+        ----------
+        coverage : float, default=0.95
+            The probability that each interval holds.
+        feature_names : array-like of str, default=None
+            Names for the columns, such as ``pipeline[:-1].get_feature_names_out()``.
+            By default those that ``fit`` saw.
+
+        Returns
+        -------
+        report
+            Prints as a table. Index it by ``"term"``, ``"mean"``, ``"std"``, ``"lower"``, ``"upper"`` or
+            ``"P(>0)"`` for a column, with the intercept first and the outputs one after another.
+        """
+        self._check_ready()
+        posterior, n_features = self._posterior, self.n_features_in_
+        if feature_names is None:
+            feature_names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(n_features)])
+        if len(feature_names) != n_features:
+            raise ValueError(f"feature_names has {len(feature_names)} names for {n_features} columns.")
+        terms, mean, spread = list(feature_names), posterior.coef, self._coef_spread()
+        pruned = (posterior.prior_variance == 0) & (self._prior == "ard")
+        notes = np.select(
+            [self._x_std[:, None] == 0, np.isinf(spread), pruned], ["constant", "collinear", "pruned"], ""
+        )
+        if self._mean_spread.any():
+            terms, mean = ["(intercept)", *terms], np.vstack([self._intercept, mean])
+            spread = np.vstack([self._marginals(np.zeros((1, n_features)), include_noise=False)[1], spread])
+            notes = np.vstack([[""] * self._n_outputs, notes])
+        half_width = student_half_width(spread, posterior.dof, coverage)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            positive = np.where(spread > 0, stdtr(posterior.dof, mean / np.sqrt(spread)), mean > 0)
+        values = {
+            "mean": mean,
+            "std": np.sqrt(self._as_variance(spread)),
+            "lower": mean - half_width,
+            "upper": mean + half_width,
+            "P(>0)": positive.round(4),
+        }
+        if (notes != "").any():
+            values["note"] = notes
+        columns = {"term": terms * self._n_outputs, **{name: v.T.ravel() for name, v in values.items()}}
+        if self._n_outputs > 1:
+            columns = {"output": np.arange(self._n_outputs).repeat(len(terms)), **columns}
+        noise = ", ".join(f"{std:.4g}" for std in np.sqrt(np.atleast_1d(self.noise_variance_)))
+        facts = (
+            f"{self._rows.count:.10g} rows, noise std {noise}, log evidence {self.log_marginal_likelihood_value_:.1f}. "
+            f"Intervals hold {100 * coverage:g}%."
+        )
+        prior = "Gaussian" if isinstance(self._prior, Gaussian) else self._prior
+        return Report(f"Bayesian linear regression, {prior} prior", [facts, Table("", columns)])
+
+    def sample_prior(self, X: Any, n_samples: int = 1, random_state: Seed = None) -> Array:
+        """Draw functions from the prior.
+
+        After ``fit``, the prior has the variance that the evidence chose, and each draw passes through
+        the means of X and y. Before, ``"ridge"`` and ``"ard"`` draw with unit variance and no intercept.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Where to evaluate the draws.
+        n_samples : int, default=1
+            The number of draws.
+        random_state : int, RandomState, Generator or None, default=None
+            Seeds the draws.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_samples) or (n_rows, n_outputs, n_samples)
+            The draws.
+        """
+        check_scalar(n_samples, "n_samples", Integral, min_val=1)
+        rng, fitted = as_generator(random_state), hasattr(self, "_posterior")
+        prior = self._prior if fitted else self.prior
+        if prior == "flat":
+            raise ValueError("prior='flat' has no draws; use 'ridge' or a Gaussian.")
+
+        def draw(variances: Array) -> Array:
+            if isinstance(prior, Gaussian):
+                return prior.sample(n_samples, rng).T
+            return np.sqrt(variances)[:, None] * rng.standard_normal((len(variances), n_samples))
+
+        if fitted:
+            draws = [draw(variances) for variances in self._posterior.prior_variance.T]
+            return self._like_y(self._y_mean[:, None] + self._centered_products(self._check_rows(X), draws))
+        X = check_array(X, **ROW_FORMAT)
+        self._check_parameters(X.shape[1])
+        if isinstance(prior, Gaussian) or not self.standardize:
+            return matmul(X, draw(np.ones(X.shape[1])))
+        ones = np.ones(X.shape[0])
+        mean, scatter = column_moments(X, ones, self.fit_intercept)
+        coef = draw(np.divide(len(ones), scatter, out=np.zeros_like(scatter), where=scatter > 0))
+        return matmul(X, coef) - mean @ coef
+
+    def _centered_products(self, X: Any, coefs: list[Array]) -> Array:
+        return np.stack([matmul(X, coef) - self._x_mean @ coef for coef in coefs], axis=1)
+
+    def _check_rows(self, X: Any) -> Any:
+        self._check_ready()
+        return validate_data(self, X, reset=False, **ROW_FORMAT)
+
+    def _degrees_of_freedom(self) -> Array:
+        return self._posterior.dof
+
+    def _mean(self, X: Any) -> Array:
+        return matmul(X, self._posterior.coef) + self._intercept
+
+    def _is_blind(self, X: Any) -> Array:
+        """Mark the rows that break a linear relation of the training columns, which only a prior could predict."""
+        blind = self._posterior.blind
+        if blind is None:
+            return np.zeros(X.shape[0], bool)
+        return abs(matmul(X, blind) - self._x_mean @ blind).max(axis=1) > BLIND_TOLERANCE
+
+    def _marginals(self, X: Any, include_noise: bool) -> tuple[Array, Array]:
+        spread = (
+            self._posterior.spread.marginals(X) + self._mean_spread + include_noise * self._posterior.noise
+        )
+        spread[self._is_blind(X)] = np.inf
+        return self._mean(X), spread
+
+    def _joint(self, X: Any, include_noise: bool) -> tuple[Array, Array]:
+        spread, rows = self._posterior.spread.joint(X), np.arange(X.shape[0])
+        spread += self._mean_spread
+        spread[rows, rows] += np.where(
+            self._is_blind(X)[:, None], np.inf, include_noise * self._posterior.noise
+        )
+        return self._mean(X), spread
+
+    def _draw(self, X: Any, n_samples: int, rng: np.random.Generator, include_noise: bool) -> Array:
+        posterior, shape = self._posterior, (self._n_outputs, n_samples)
+        if not posterior.dof.all() or self._is_blind(X).any():
+            raise ValueError(
+                "The posterior is infinitely wide at some of these rows; add training rows or a prior."
+            )
+        draws = self._centered_products(X, posterior.spread.draw(n_samples, rng))
+        draws += np.sqrt(self._mean_spread)[:, None] * rng.standard_normal(shape)
+        if include_noise:
+            draws += np.sqrt(posterior.noise)[:, None] * rng.standard_normal(draws.shape)
+        dof = np.minimum(posterior.dof, 1e30)[:, None]
+        return self._mean(X)[:, :, None] + draws * np.sqrt(dof / rng.chisquare(dof, shape))
+
+    def _leave_one_out(self, X: Any, y: Array) -> tuple[Array, Array]:
+        counts, scales = self._training_weights(X, y)
+        noise, dof = self._posterior.noise, self._posterior.dof
+        mean, spread = self._marginals(X, include_noise=False)
+        weights, residual = counts / scales**2, y - mean
+        unexplained = 1 - weights * spread / noise  # one less the leverage
+        alone = ~(unexplained > 1e-12)  # no other row speaks for this one
+        unexplained[alone] = 1
+        # Taking the row out also takes its share from the estimate of the noise.
+        finite_dof = np.minimum(dof, 1e30)
+        dof_without = finite_dof - counts
+        misfit = np.maximum(finite_dof - weights * residual**2 / unexplained / noise, 1e-15 * finite_dof)
+        variance = (spread / unexplained + scales**2 * noise) * misfit / np.maximum(dof_without - 2, 1e-30)
+        std = np.where(alone | (dof_without <= 2), np.inf, np.sqrt(variance))
+        return np.where(alone, np.nan, y - residual / unexplained), std
+
+    def _training_weights(self, X: Any, y: Array) -> tuple[Array, Array]:
+        """Return the counts and noise scales as columns, once X and y prove to be the training rows."""
+        if self._row_weights is not None and not self._row_weights.size:
+            raise ValueError("predict_loo needs each row's weight, which partial_fit does not keep; use fit.")
+        counts, scales = np.ones((2, self._rows.n_rows)) if self._row_weights is None else self._row_weights
+        if len(y) == len(counts):
+            weights = counts / scales**2 / (counts / scales**2).sum()
+            seen, given = self._rows.mean, np.concatenate([weighted_sum(X, weights), weights @ y])
+            if (
+                abs(given - seen) <= 1e-9 * abs(seen) + 1e-6 * np.append(self._x_std, np.ptp(y, axis=0))
+            ).all():
+                return counts[:, None], scales[:, None]
+        raise ValueError("predict_loo takes the X and y that the model was fitted on; these differ.")

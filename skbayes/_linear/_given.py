@@ -1,0 +1,85 @@
+"""A Gaussian prior over the coefficients, in the user's units.
+
+Such a prior does not scale with the noise, so an unknown noise variance has no closed form. It is
+integrated on a grid, and the mixture is summarised by a Student-t. That is exact for a very tight
+prior and for a very vague one.
+"""
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import logsumexp, polygamma
+
+from skbayes._gaussian._distribution import Gaussian
+from skbayes._gaussian._spectrum import Spectrum, diagonalize
+from skbayes._linear._posterior import FactoredSpread, Posterior
+from skbayes._linear._problem import Problem
+from skbayes._typing import Array
+
+GRID_SIZE = 301
+NEGLIGIBLE_LOG_MASS = 36
+
+
+def given_posterior(problem: Problem, noise: Array | None, prior: Gaussian) -> Posterior:
+    """Return the posterior under ``coef ~ prior``, the same prior for each output."""
+    design = problem.dense_design() * problem.x_std
+    spectrum = diagonalize(design @ prior._root, problem.targets - (design @ prior.mean)[:, None])
+    spectrum = spectrum._replace(residual=spectrum.residual + problem.least_misfit)
+    basis = prior._root @ spectrum.directions
+    if noise is None:
+        outputs = (_integrate_noise(problem, spectrum, basis, j) for j in range(len(spectrum.residual)))
+        means, roots, *scalars = zip(*outputs, strict=True)
+        noise, dof, log_evidence = np.array(scalars)
+        shift, spread = np.column_stack(means), FactoredSpread.from_roots(problem.x_mean, list(roots))
+    else:
+        shift, variances = spectrum.update(noise)
+        spread = FactoredSpread(problem.x_mean, basis, variances)
+        dof, log_evidence = np.full(len(noise), np.inf), spectrum.log_evidence(noise, problem.dof)
+    prior_variance = np.repeat(prior.std[:, None] ** 2, len(dof), axis=1)
+    return Posterior(prior.mean[:, None] + basis @ shift, spread, noise, dof, prior_variance, log_evidence)
+
+
+def _integrate_noise(
+    problem: Problem, spectrum: Spectrum, basis: Array, output: int
+) -> tuple[Array, Array, float, float, float]:
+    """Return the mean along ``basis``, a root of the spread, the noise, the degrees of freedom and the evidence."""
+    spectrum = spectrum.output(output)
+    noises, log_masses = _noise_grid(problem, spectrum, output)
+    log_evidence = logsumexp(log_masses)
+    masses = np.exp(log_masses - log_evidence)
+    means, variances = spectrum.update(noises)
+
+    # A Student-t is a Gaussian with variance V = spread * dof / chi^2: match E[1 / V] and Var[log V]
+    # to those of the predictive variance at a typical row.
+    typical = noises * problem.count / problem.weight + (problem.x_std**2 @ basis**2) @ variances
+    log_variance = masses @ (np.log(typical) - masses @ np.log(typical)) ** 2
+    dof = np.inf
+    if log_variance > 1e-12:
+        dof = 2 * np.exp(brentq(lambda x: polygamma(1, np.exp(x)) - log_variance, -10, 30))
+        dof = round(dof, 6)  # so that the grid's error cannot turn an infinite variance into a finite one
+    tilted = masses / typical / (masses / typical).sum()
+
+    mean = means @ masses
+    disagreement = np.linalg.qr(((means - mean[:, None]) * np.sqrt(tilted)).T, mode="r").T
+    root = np.hstack([basis * np.sqrt(variances @ tilted), basis @ disagreement])
+    return mean, root, noises @ tilted, dof, log_evidence
+
+
+def _noise_grid(problem: Problem, spectrum: Spectrum, output: int) -> tuple[Array, Array]:
+    """Return noise variances that cover the posterior, and the log of the evidence that each stands for."""
+    values = spectrum.singular_values
+    can_interpolate = problem.dof <= np.count_nonzero(values > 1e-13 * values.max(initial=0))
+    misfit = (spectrum.projections**2).sum() + spectrum.residual[0]
+    low = np.log(problem.least_misfit[output] / problem.count) - 5
+    high = np.log(misfit + (values**2).sum()) + min(2 * NEGLIGIBLE_LOG_MASS / problem.dof, 100) + 5
+    while True:
+        grid = np.linspace(low, high, GRID_SIZE)
+        noises = np.exp(grid)
+        log_masses = spectrum.log_evidence(noises, problem.dof) + np.log(grid[1] - grid[0])
+        if (
+            can_interpolate
+        ):  # nothing then bounds Jeffreys' prior near zero, so taper it below the variance of y
+            log_masses -= np.log1p(problem.total_misfit[output] / problem.count / noises) / 2
+        first, last = np.flatnonzero(log_masses >= log_masses.max() - NEGLIGIBLE_LOG_MASS)[[0, -1]]
+        if last - first > 0.8 * GRID_SIZE or high - low < 1e-6:
+            return noises, log_masses
+        low, high = grid[max(first - 1, 0)], grid[min(last + 1, GRID_SIZE - 1)]

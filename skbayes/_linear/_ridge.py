@@ -1,0 +1,98 @@
+"""One prior variance for all standardised coefficients, chosen by the evidence."""
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.optimize import brentq
+
+from skbayes._linear._posterior import FactoredSpread, Posterior, WideSpread
+from skbayes._linear._problem import Problem, WideDesign, log_likelihood
+from skbayes._typing import Array
+
+RESOLUTION = 1e-13  # of a Gram matrix's eigenvalues, relative to their sum
+LARGEST_PENALTY = 1e8  # likewise
+
+
+def ridge_posterior(problem: Problem, noise: Array | None) -> Posterior:
+    """Return the posterior under ``coef ~ N(0, noise / penalty)`` on the problem's scaled columns."""
+    design, targets = problem.design, problem.targets
+    if isinstance(design, WideDesign):
+        strengths, vectors = _eigen(_row_products(design))
+        seen = strengths > 0
+        strengths, vectors = strengths[seen], vectors[:, len(seen) - seen.sum() :]
+        projections = vectors.T @ targets
+        fitted = vectors @ projections
+    else:
+        strengths, vectors = _eigen(design.T @ design)
+        inverse_values = np.divide(1, np.sqrt(strengths), out=np.zeros_like(strengths), where=strengths > 0)[
+            :, None
+        ]
+        projections = vectors.T @ (design.T @ targets) * inverse_values
+        fitted = design @ (vectors @ (projections * inverse_values))
+    residual = ((targets - fitted) ** 2).sum(axis=0) + problem.least_misfit
+
+    known = [None] * len(residual) if noise is None else noise
+    outputs = zip(projections.T**2, residual, known, strict=True)
+    penalty = np.array([best_penalty(strengths, u, r, problem.count, problem.dof, s) for u, r, s in outputs])
+    total = strengths[:, None] + penalty
+    misfit = residual + (projections**2 * penalty / total).sum(axis=0)
+    log_evidence = log_likelihood(misfit, problem.dof, noise) - np.log(total / penalty).sum(axis=0) / 2
+    dof = np.full(len(misfit), problem.dof if noise is None else np.inf)
+    noise = misfit / problem.dof if noise is None else noise
+
+    inverse_scale = problem.inverse_scale[:, None]
+    spread: FactoredSpread | WideSpread
+    if isinstance(design, WideDesign):
+        coef = inverse_scale * design.combine(vectors @ (projections / total))
+        spread = WideSpread(design, vectors, strengths, penalty, noise / penalty)
+    else:
+        vectors *= inverse_scale
+        coef = vectors @ (np.sqrt(strengths)[:, None] * projections / total)
+        spread = FactoredSpread(problem.x_mean, vectors, noise / total)
+    return Posterior(coef, spread, noise, dof, inverse_scale**2 * noise / penalty, log_evidence)
+
+
+def _row_products(design: WideDesign) -> Array:
+    gram, root_weights = design.inner(design.rows.X, design.rows.X), np.sqrt(design.rows.weights)
+    gram *= root_weights
+    gram *= root_weights[:, None]
+    return gram
+
+
+def _eigen(gram: Array) -> tuple[Array, Array]:
+    """Return ascending eigenvalues, with those lost in rounding set to zero, and eigenvectors."""
+    values, vectors = eigh(gram.T, overwrite_a=True, check_finite=False, driver="evd")
+    values[values <= RESOLUTION * values[-1]] = 0
+    return values, vectors
+
+
+def best_penalty(
+    strengths: Array, signal: Array, residual: float, count: float, dof: float, noise: float | None
+) -> float:
+    """Maximise the evidence, times a uniform prior on the share of variance that the columns explain.
+
+    That prior keeps a few rows from choosing "no signal" or "no noise", either of which would leave
+    an interval of zero width. ``signal`` holds the squared projections of y on the eigenvectors.
+    """
+    trace = strengths.sum()
+    if not trace:
+        return 1.0
+    balance = trace / count  # the penalty at which signal and noise are expected to be equal
+
+    def objective(penalty: Array) -> Array:
+        shares = penalty / (strengths[:, None] + penalty)
+        evidence = log_likelihood(residual + signal @ shares, dof, noise) + np.log(shares).sum(axis=0) / 2
+        return evidence + np.log(penalty) - 2 * np.log(penalty + balance)
+
+    def slope(log_penalty: float) -> float:
+        penalty = np.exp(log_penalty)
+        shares, rest = penalty / (strengths + penalty), strengths / (strengths + penalty)
+        variance = (residual + signal @ shares) / dof if noise is None else noise
+        return (rest.sum() - signal @ (shares * rest) / variance) / 2 + (balance - penalty) / (
+            balance + penalty
+        )
+
+    lowest = RESOLUTION if noise is None else min(RESOLUTION, 1e-3 * noise / (signal.sum() + residual))
+    grid = np.log(trace) + np.arange(np.log(lowest), np.log(LARGEST_PENALTY), 0.5)
+    best = int(objective(np.exp(grid)).argmax())
+    low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    return float(np.exp(brentq(slope, low, high) if slope(low) > 0 > slope(high) else grid[best]))
