@@ -234,7 +234,7 @@ class FeatureGPRegressor(ProbabilisticRegressor):
         rows, unseen = self._rows, unseen_rows(self.features_)
         if not len(unseen):
             return posterior
-        mean, variance = (values[unseen] for values in rows.leave_one_out(posterior, output))
+        mean, variance, _ = (values[unseen] for values in rows.leave_one_out(posterior, output))
         unseen = np.flatnonzero(rows.counts)[unseen]
         excess = ((rows.Y[unseen, output] - mean) ** 2 - variance) / rows.noise_scale[unseen] ** 2
         noise = float(np.average(excess, weights=rows.counts[unseen]))
@@ -334,13 +334,13 @@ class FeatureGPRegressor(ProbabilisticRegressor):
             raise ValueError(
                 "predict_loo needs the X and y that fit saw, in the same order; use predict for other rows."
             )
-        mean, variance = np.empty((2, *y.shape))
+        moments = np.empty((3, *y.shape))
         for output, posterior in enumerate(self._posteriors):
-            mean[kept, output], variance[kept, output] = rows.leave_one_out(posterior, output)
+            moments[:, kept, output] = rows.leave_one_out(posterior, output)
             if not kept.all():
-                mean[~kept, output], variance[~kept, output] = posterior.marginals(X[~kept])
-            variance[:, output] += posterior.noise(X) * rows.noise_scale**2
-        return mean, np.sqrt(variance)
+                moments[:, ~kept, output] = *posterior.marginals(X[~kept]), posterior.noise(X[~kept])
+        mean, variance, noise = moments
+        return mean, np.sqrt(variance + noise * rows.noise_scale[:, None] ** 2)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

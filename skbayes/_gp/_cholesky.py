@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
 
 from skbayes._gaussian._factorize import whiten
 from skbayes._gp._blocks import BLAS_SIZED, map_blocks, row_blocks
+from skbayes._gp._composite import local_blocks
 from skbayes._gp._data import Data
-from skbayes._gp._exact import blas_threads_for, exact_evidence, factorize
-from skbayes._gp._learn import PILOT_ROWS, pilot, refine
-from skbayes._gp._prior import Evidence, Prior
+from skbayes._gp._exact import blas_threads_for, block_evidence, exact_evidence, factorize
+from skbayes._gp._learn import PILOT_ROWS, pilot, refine, search
+from skbayes._gp._prior import Prior
 from skbayes._gp._solver import Posterior, Solver
 from skbayes._gp._space import Space
 from skbayes._typing import Array
@@ -66,13 +68,19 @@ class CholeskySolver(Solver):
 
     name = "cholesky"
 
-    def evidence(self, prior: Prior, data: Data) -> Evidence:
-        return exact_evidence(prior, data)
-
     def learn(self, space: Space, data: Data) -> Prior:
-        # A fixed seed: an exact fit gives one answer, whatever the random state.
-        start = pilot(space, data.sample(PILOT_ROWS, np.random.default_rng(0)))
-        return refine(self.evidence, space, start, data, progress=self.progress).prior
+        rng = np.random.default_rng(0)  # an exact fit gives one answer, whatever the random state
+        start = pilot(space, data if len(data) < 1.5 * PILOT_ROWS else data.sample(PILOT_ROWS, rng))
+        if not space.smoothness or len(data) <= 2 * PILOT_ROWS:
+            with blas_threads_for(len(data)):
+                return search(exact_evidence, space, start, data, rng, progress=self.progress)
+        # Four blocks cost a sixteenth of the whole, and suffice to choose nu and to come close.
+        blocks = local_blocks(start.kernel, data, -(-len(data) // 4), 4, rng)
+        start = search(
+            partial(block_evidence, blocks), space, start, data, rng, tolerance=0.5, progress=self.progress
+        )
+        space = replace(space, smoothness=())
+        return refine(exact_evidence, space, start, data, tolerance=0.25, progress=self.progress).prior
 
     def condition(self, prior: Prior, data: Data) -> Posterior:
         with blas_threads_for(len(data)):

@@ -6,14 +6,29 @@ from collections.abc import Callable
 
 import numpy as np
 
+from skbayes._gp._auto import best_approximation
+from skbayes._gp._cg import CGSolver
 from skbayes._gp._cholesky import CholeskySolver
+from skbayes._gp._composite import learn_from_blocks
 from skbayes._gp._data import Data
+from skbayes._gp._fourier import FourierSolver
+from skbayes._gp._inducing import InducingSolver
+from skbayes._gp._kalman import KalmanSolver
 from skbayes._gp._kernel import Kernel
+from skbayes._gp._neighbors import NeighborSolver
 from skbayes._gp._solver import MAX_DENSE_ROWS, Posterior, Solver
 from skbayes._gp._space import Space
 from skbayes._gp._weight_space import WeightSpaceSolver
 
-SOLVERS: dict[str, type[Solver]] = {solver.name: solver for solver in (CholeskySolver,)}
+SOLVERS: dict[str, type[Solver]] = {
+    solver.name: solver
+    for solver in (CholeskySolver, CGSolver, InducingSolver, FourierSolver, KalmanSolver, NeighborSolver)
+}
+# The limits of "auto", in distinct rows
+MIN_KALMAN_ROWS = 1000
+MAX_EXACT_LEARNING_ROWS = 4000
+MAX_EXACT_ROWS = 10_000
+MAX_EXACT_ELEMENTS = 4e8  # of the factors of all outputs together
 
 
 def _is_weight_space(kernel: Kernel, data: Data) -> bool:
@@ -46,9 +61,28 @@ def fit_output(
     progress: Callable[[str], None],
 ) -> tuple[Solver, Posterior]:
     """Learn the hyperparameters of one output, and condition on its data."""
-    kind = SOLVERS["cholesky" if name == "auto" else name]
-    if kind is CholeskySolver and _is_weight_space(space.typical.kernel, data):
+    kernel, (n_rows, n_columns) = space.typical.kernel, data.X.shape
+    kind: type[Solver]
+    if name in ("auto", "cholesky") and _is_weight_space(kernel, data):
         kind = WeightSpaceSolver
+    elif name != "auto":
+        kind = SOLVERS[name]
+    elif n_rows > MIN_KALMAN_ROWS and KalmanSolver.supports(kernel, n_columns):
+        kind = KalmanSolver
+    elif n_rows <= MIN_KALMAN_ROWS or (
+        n_rows <= MAX_EXACT_ROWS and n_outputs * n_rows**2 <= MAX_EXACT_ELEMENTS
+    ):
+        kind = CholeskySolver
+    elif NeighborSolver.supports(kernel, n_columns):
+        return best_approximation(space, data, rng, progress)
+    else:
+        kind = InducingSolver
+
     solver = kind(rng, size, progress)
-    prior = solver.learn(space, data.without_copies()) if space.free.any() else space.clip(space.typical)
+    if not space.free.any():
+        prior = space.clip(space.typical)
+    elif name == "auto" and kind is CholeskySolver and n_rows > MAX_EXACT_LEARNING_ROWS:
+        prior = learn_from_blocks(space, data.without_copies(), rng, progress)
+    else:
+        prior = solver.learn(space, data.without_copies())
     return solver, solver.condition(prior, data)

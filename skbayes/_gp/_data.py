@@ -36,6 +36,13 @@ class Data:
         """Return at most ``size`` random rows, in order."""
         return self if len(self) <= size else self.take(np.sort(rng.choice(len(self), size, replace=False)))
 
+    @staticmethod
+    def join(parts: list[Data]) -> Data:
+        """Return the rows of all parts, one part after the other."""
+        return Data(
+            *(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Data))
+        )
+
     def replicate_terms(self) -> tuple[float, float, float]:
         """Return (m, s, c): the merged rows add ``-(m log(2 pi noise) + s / noise + c) / 2``."""
         constant = self.log_scales.sum() + np.log(self.precision).sum()

@@ -10,7 +10,7 @@ from scipy.linalg import blas
 from skbayes._gaussian._factorize import cholesky, log_determinant, lower_inverse, solve
 from skbayes._gp._blocks import for_each_block, map_blocks, row_blocks, single_threaded_blas
 from skbayes._gp._data import Data
-from skbayes._gp._prior import NOISE, Evidence, Prior
+from skbayes._gp._prior import MEAN, NOISE, Evidence, Prior
 from skbayes._typing import Array
 
 MIN_THREADED_ROWS = 2000
@@ -37,6 +37,18 @@ def factorize(prior: Prior, data: Data) -> tuple[Array, Array, float]:
     return factor, weights, -float(residuals @ weights + log_determinant(factor) + n * np.log(2 * np.pi)) / 2
 
 
+def assemble_evidence(value: float, slopes: Array, products: Array, rest: Array) -> Evidence:
+    """Return the evidence from ``a' u``, ``u' C^-1 u`` and the gradient of all but the quadratic form.
+
+    The columns of u are those of ``exact_evidence`` and, for the mean, ones.
+    """
+    fit_gradient, information = slopes / 2, products / 2
+    fit_gradient[MEAN] = slopes[MEAN]
+    information[MEAN], information[:, MEAN] = 0, 0  # the mean is orthogonal to the covariance
+    information[MEAN, MEAN] = products[MEAN, MEAN]
+    return Evidence(value, fit_gradient + rest, information, fit_gradient)
+
+
 def exact_evidence(prior: Prior, data: Data) -> Evidence:
     """Return the evidence, its gradient and the average information.
 
@@ -61,8 +73,11 @@ def exact_evidence(prior: Prior, data: Data) -> Evidence:
             return pullback(triangle).sum(axis=0)
 
         traces = sum(map_blocks(half_traces, row_blocks(n, n, 2**16, min_rows=4 * X.shape[1])))
-        information = pushes.T @ blas.dsymm(0.5, inverse, pushes, lower=1)
-    gradient = weights @ pushes / 2 - np.append(traces, [noise_trace / 2, -weights.sum() / 2])
-    information[-1, :-1] = information[:-1, -1] = 0  # the mean is orthogonal to the covariance
-    information[-1, -1] *= 2
-    return Evidence(value, gradient, information)
+        products = pushes.T @ blas.dsymm(1.0, inverse, pushes, lower=1)
+    return assemble_evidence(value, weights @ pushes, products, -np.append(traces, [noise_trace / 2, 0]))
+
+
+def block_evidence(blocks: list[Data], prior: Prior, _: Data) -> Evidence:
+    """Return the evidence as if the blocks were independent."""
+    parts = map_blocks(lambda block: exact_evidence(prior, block), blocks)
+    return Evidence(*(sum(values) for values in zip(*parts, strict=True)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -11,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from skbayes._gp._blocks import single_threaded_blas
 from skbayes._gp._data import Data
 from skbayes._gp._exact import exact_evidence, factorize
+from skbayes._gp._local import NeighborIndex
 from skbayes._gp._maximize import TOLERANCE, Objective, Optimum, maximize
 from skbayes._gp._prior import Prior
 from skbayes._gp._space import Space, smoothness_of, with_smoothness
@@ -18,6 +20,7 @@ from skbayes._gp._space import Space, smoothness_of, with_smoothness
 PILOT_ROWS = 250
 START_LENGTHS = (1.0, 0.3, 0.1, 0.03)  # times the typical length
 START_NOISE = 0.1  # as a share of the variance of y
+CLEAR_MARGIN = 3.0  # nats by which one nu must beat the next before those beyond it are tried
 
 
 def _exact_value(prior: Prior, data: Data) -> float:
@@ -31,9 +34,8 @@ def pilot(space: Space, data: Data) -> Prior:
     """Return a good start, from exact fits of a few hundred rows that the caller has chosen."""
     with single_threaded_blas():
         lengths = START_LENGTHS if space.shortening.any() else START_LENGTHS[:1]
-        starts = [
-            max((space.start(length, START_NOISE) for length in lengths), key=lambda p: _exact_value(p, data))
-        ]
+        scaled = [space.start(length, START_NOISE) for length in lengths]
+        starts = [max(scaled, key=lambda prior: _exact_value(prior, data))]
         if space.given is not None:
             starts.append(space.given)
         optima = [maximize(exact_evidence, space, start, data, tolerance=0.5) for start in starts]
@@ -54,19 +56,15 @@ def refine(
 
     A solver that lacks some values of nu passes ``dataclasses.replace(space, smoothness=...)``.
     """
-
-    def climb(prior: Prior, to_beat: float = -np.inf) -> Optimum:
-        return maximize(
-            objective,
-            space,
-            prior,
-            data,
-            tolerance=tolerance,
-            max_evaluations=max_evaluations,
-            to_beat=to_beat,
-            progress=progress,
-        )
-
+    climb = partial(
+        maximize,
+        objective,
+        space,
+        data=data,
+        tolerance=tolerance,
+        max_evaluations=max_evaluations,
+        progress=progress,
+    )
     best = climb(start)
     if space.smoothness:
         first = smoothness_of(start)
@@ -74,11 +72,12 @@ def refine(
         smoother = [nu for nu in space.smoothness if nu > first]
         for ladder in (rougher, smoother):
             for nu in ladder:
-                rival = climb(with_smoothness(best.prior, nu), best.value)
-                if rival.value <= best.value:
+                rival = climb(with_smoothness(best.prior, nu), to_beat=best.value)
+                gain = rival.value - best.value
+                best = rival if gain > 0 else best
+                if not gain > CLEAR_MARGIN:
                     break
-                best = rival
-            if smoothness_of(best.prior) != first:
+            if smoothness_of(best.prior) != first or (ladder and gain > -CLEAR_MARGIN):
                 break
     if not best.converged:
         warnings.warn(
@@ -88,3 +87,50 @@ def refine(
             stacklevel=2,
         )
     return best
+
+
+def second_start(space: Space, prior: Prior, data: Data, rng: np.random.Generator) -> Prior | None:
+    """Return a start with short lengths if ``prior`` takes for noise what nearest neighbours share.
+
+    Half the squared difference of neighbouring targets bounds the noise from above. A fit that claims more
+    noise has missed structure finer than its length scales: it sits in the "all noise" optimum.
+    """
+    if len(data) < 10 or not space.shortening.any():
+        return None
+    rows = rng.choice(len(data), min(len(data), 2000), replace=False)
+    index = NeighborIndex(space.typical.kernel, data.X)
+    nearest = index.others(data.X, rows, 1)[:, 0]
+    bound = np.mean(
+        (data.y[rows] - data.y[nearest]) ** 2 / (1 / data.precision[rows] + 1 / data.precision[nearest])
+    )
+    if not 0 < bound < prior.noise * (1 - 2 / np.sqrt(len(rows))):
+        return None
+    spacing = np.linalg.norm((data.X[rows] - data.X[nearest]) * index.factors, axis=1).mean()
+    return space.start(min(10 * spacing, 0.3), bound / 2 / space.spread**2)
+
+
+def search(
+    objective: Objective,
+    space: Space,
+    start: Prior,
+    data: Data,
+    rng: np.random.Generator,
+    *,
+    dense_rows: Data | None = None,
+    tolerance: float = TOLERANCE,
+    progress: Callable[[str], None] = lambda status: None,
+) -> Prior:
+    """Refine ``start``, and the user's values or short length scales too where they look better.
+
+    ``dense_rows`` are distinct rows at the density of the whole data, if ``data`` is not.
+    """
+    climb = partial(refine, objective, space, data=data, tolerance=tolerance, progress=progress)
+    best = climb(start)
+    if (short := second_start(space, best.prior, dense_rows or data, rng)) is not None:
+        best = max(best, climb(short), key=lambda optimum: optimum.value)
+    if space.given is not None:
+        rival = maximize(
+            objective, space, space.given, data, tolerance=tolerance, to_beat=best.value, progress=progress
+        )
+        best = max(best, rival, key=lambda optimum: optimum.value)
+    return best.prior

@@ -28,37 +28,75 @@ class Optimum(NamedTuple):
     converged: bool
 
 
-def penalized(objective: Objective, space: Space, prior: Prior, data: Data) -> Evidence:
-    """Add the merged rows and the weak priors to a solver's evidence; -inf if its algebra fails."""
-    try:
-        value, gradient, information = objective(prior, data)
-    except np.linalg.LinAlgError:
-        return Evidence(-np.inf, np.zeros(len(space.lower)))
-    log_belief, pull = space.log_belief(prior.vector)
+def _with_replicates(found: Evidence, prior: Prior, data: Data) -> Evidence:
     extra_rows, scatter, _ = data.replicate_terms()
-    pull[NOISE] += (scatter / prior.noise - extra_rows) / 2
-    if information is not None:
-        information = information + np.diag(space.belief)
-        information[NOISE, NOISE] += (scatter / prior.noise + max(extra_rows, 0)) / 4
-    value += log_belief + data.replicate_log_evidence(prior.noise)
-    return Evidence(value if np.isfinite(value) else -np.inf, gradient + pull, information)
+    along_noise = np.eye(len(found.gradient))[NOISE]
+    misfit = scatter / prior.noise / 2
+    return Evidence(
+        found.value + data.replicate_log_evidence(prior.noise),
+        found.gradient + (misfit - extra_rows / 2) * along_noise,
+        None if found.information is None else found.information + misfit * np.diag(along_noise),
+        None if found.fit_gradient is None else found.fit_gradient + misfit * along_noise,
+    )
 
 
-def _direction(gradient: Array, curvature: Array, pairs: list[tuple[Array, Array]], moving: Array) -> Array:
-    """Return the L-BFGS step on top of ``curvature``, damped until no entry exceeds ``MAX_STEP``."""
+def _rescale(found: Evidence, space: Space, vector: Array) -> tuple[Array, Evidence]:
+    """Multiply kernel and noise by the best factor ``exp(t)``, which takes no new evaluation."""
+    scaling, scaled = space.scaling, space.scaling > 0
+    if found.fit_gradient is None or found.information is None or not scaled.any():
+        return vector, found
+    misfit = found.fit_gradient @ scaling
+    half_rows = misfit - found.gradient @ scaling
+    if not min(misfit, half_rows) > 0:
+        return vector, found
+    t = np.log(misfit / half_rows)
+    for _ in range(5):  # Newton's method, for the pull of the weak priors
+        slope = misfit * np.exp(-t) - half_rows + space.log_belief(vector + t * scaling)[1] @ scaling
+        t += np.clip(slope / (misfit * np.exp(-t) + space.belief @ scaling), -1, 1)
+    t = np.clip(t, (space.lower - vector)[scaled].max(), (space.upper - vector)[scaled].min())
+    return vector + t * scaling, Evidence(
+        found.value - misfit * np.expm1(-t) - half_rows * t,
+        found.gradient + found.fit_gradient * np.expm1(-t),
+        found.information * np.exp(-t),
+    )
+
+
+def penalized(objective: Objective, space: Space, prior: Prior, data: Data) -> tuple[Array, Evidence]:
+    """Add the merged rows and the weak priors to a solver's evidence; -inf if its algebra fails.
+
+    The hyperparameters come back too, at their best overall scale where the solver allows it.
+    """
+    vector = np.clip(prior.vector, space.lower, space.upper)
+    failure = Evidence(-np.inf, np.zeros(len(vector)))
+    try:
+        found = objective(prior, data)
+    except np.linalg.LinAlgError:
+        return vector, failure
+    if not np.isfinite(found.value):
+        return vector, failure
+    vector, found = _rescale(_with_replicates(found, prior, data), space, vector)
+    log_belief, pull = space.log_belief(vector)
+    information = None if found.information is None else found.information + np.diag(space.belief)
+    return vector, Evidence(found.value + log_belief, found.gradient + pull, information)
+
+
+def _curvature(information: Array, pairs: list[tuple[Array, Array]]) -> Array:
+    """Return the information after BFGS updates with the latest steps and their changes of gradient."""
     for step, change in pairs:
-        pushed = curvature @ step
-        if step @ change > 0.1 * step @ pushed > 0:
-            curvature = curvature + np.outer(change, change) / (step @ change)
-            curvature -= np.outer(pushed, pushed) / (step @ pushed)
-    values, vectors = np.linalg.eigh(curvature[np.ix_(moving, moving)])
-    projected = vectors.T @ gradient[moving]
-    direction, damping = np.zeros(len(gradient)), 1e-3
-    while True:
-        direction[moving] = vectors @ (projected / (values.clip(0) + damping))
-        if abs(direction).max() <= MAX_STEP:
-            return direction
-        damping *= 2
+        pushed = information @ step
+        if step @ change > step @ pushed / 2 > 0:
+            information = information + np.outer(change, change) / (step @ change)
+            information -= np.outer(pushed, pushed) / (step @ pushed)
+    return information
+
+
+def _damped_step(gradient: Array, curvature: Array, radius: float) -> Array:
+    """Return Newton's step, damped until no entry exceeds the radius."""
+    values, vectors = np.linalg.eigh(curvature)
+    projected, damping = vectors.T @ gradient, 1e-3
+    while abs(step := vectors @ (projected / (values.clip(0) + damping))).max() > radius:
+        damping *= 1.5
+    return step
 
 
 def maximize(
@@ -80,18 +118,17 @@ def maximize(
     """
     units, evaluations = space.units, 0
 
-    def evaluate(vector: Array) -> Evidence:
+    def evaluate(vector: Array) -> tuple[Array, Evidence]:
         nonlocal evaluations
         evaluations += 1
-        found = penalized(objective, space, start.with_vector(vector), data)
+        vector, found = penalized(objective, space, start.with_vector(vector), data)
         progress(f"log evidence {found.value:.6g}")
-        return found
+        return vector, found
 
-    vector = np.clip(start.vector, space.lower, space.upper)
-    here = evaluate(vector)
+    vector, here = evaluate(np.clip(start.vector, space.lower, space.upper))
     while here.value == -np.inf and vector[NOISE] < min(space.upper[NOISE], 2 * np.log(space.spread)):
         vector[NOISE] = min(vector[NOISE] + 3, space.upper[NOISE])
-        here = evaluate(vector)
+        vector, here = evaluate(vector)
     if here.value == -np.inf or not space.free.any():
         return Optimum(start.with_vector(vector), here.value, True)
     if here.information is None:
@@ -99,36 +136,34 @@ def maximize(
         return Optimum(start.with_vector(vector), value, converged)
 
     pairs: list[tuple[Array, Array]] = []
+    radius = MAX_STEP
     while evaluations < max_evaluations:
         assert here.information is not None
         gradient = here.gradient * units
         moving = np.where(gradient > 0, vector < space.upper, vector > space.lower)
         if not moving.any():
             break
-        direction = _direction(gradient, here.information * np.outer(units, units), pairs, moving)
-        slope = gradient @ direction
-        if slope / 2 < tolerance or here.value + 2 * slope < to_beat:
+        curvature = _curvature(here.information * np.outer(units, units), pairs)
+        step = np.zeros(len(vector))
+        step[moving] = _damped_step(gradient[moving], curvature[np.ix_(moving, moving)], radius)
+        promise = gradient @ step - step @ curvature @ step / 2
+        if promise < tolerance or (pairs and here.value + 4 * promise < to_beat):
             break
-        length = 1.0
-        while True:
-            trial = np.clip(vector + length * direction * units, space.lower, space.upper)
-            there = evaluate(trial)
-            if there.value > here.value or length * slope < tolerance:
-                break
-            # The top of the parabola through both values and the first slope.
-            length *= np.clip(length * slope / (2 * (length * slope + here.value - there.value)), 0.2, 0.5)
-        if there.value <= here.value:
-            if not pairs:
-                break
-            pairs = []
-            continue
-        pairs = [*pairs, ((trial - vector) / units, gradient - there.gradient * units)][-MEMORY:]
-        vector, here = trial, there
+        trial, there = evaluate(np.clip(vector + step * units, space.lower, space.upper))
+        gain = there.value - here.value
+        if gain < promise / 4:
+            radius = abs(step).max() / (2 if gain > 0 else 3)
+        elif gain > promise / 2:
+            radius = min(2 * radius, MAX_STEP)
+        if there.value > -np.inf:
+            pairs = [*pairs, ((trial - vector) / units, gradient - there.gradient * units)][-MEMORY:]
+        if gain > 0:
+            vector, here = trial, there
     return Optimum(start.with_vector(vector), here.value, evaluations < max_evaluations)
 
 
 def _plain_lbfgs(
-    evaluate: Callable[[Array], Evidence],
+    evaluate: Callable[[Array], tuple[Array, Evidence]],
     space: Space,
     start: Array,
     first: Evidence,
@@ -144,7 +179,7 @@ def _plain_lbfgs(
         nonlocal best, best_value
         vector = start.copy()
         vector[free] += offset * units
-        found = evaluate(vector) if offset.any() else first
+        found = evaluate(vector)[1] if offset.any() else first
         if found.value > best_value:
             best, best_value = vector, found.value
         return min((first.value - found.value) / steepness, 10.0), -found.gradient[free] * units / steepness

@@ -155,6 +155,11 @@ def build_model(
         _warn_of_fixed_scale(fast, data.X, variance)
     level, low, high = _noise_range(white, noise, variance, optimize)
     centre = centre if mean is None else mean
+    amplitudes = np.isin(roles, ["amplitude", "roughness"]).astype(float)
+    rows = data.X[:: -(-len(data) // 10)]
+    is_scalable = np.allclose(
+        typical.with_theta(typical.theta + amplitudes)(rows, rows), np.e * typical(rows, rows), 1e-9, 0
+    )
     space = Space(
         typical=Prior(typical, TYPICAL_NOISE * variance, centre),
         given=None if kernel is None else Prior(fast, level, centre),
@@ -162,6 +167,7 @@ def build_model(
         upper=np.append(bounds[:, 1], [np.log(high), np.inf if mean is None else mean]),
         belief=np.append(belief, [NOISE_DOUBT**-2 if white is None else 0, 0]),
         shortening=np.append(3.0 * (roles == "roughness") - (roles == "length"), [0, 0]),
+        scaling=np.append(amplitudes, [1, 0]) * float(is_scalable),
         spread=float(np.sqrt(variance)),
         smoothness=SMOOTHNESS if is_default and optimize else (),
     )

@@ -42,3 +42,6 @@ class Evidence(NamedTuple):
     value: float
     gradient: Array
     information: Array | None = None  # a positive semi-definite estimate of minus the Hessian
+    # The gradient of -(y - mean)' C^-1 (y - mean) / 2 alone. It and the information must both go as 1 / s
+    # when the covariance C is multiplied by s; the search then finds the best s at no cost.
+    fit_gradient: Array | None = None

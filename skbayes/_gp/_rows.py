@@ -21,14 +21,13 @@ class TrainingRows:
     groups: Array  # each row's place in ``merged``; -1 where its count is 0
     merged: list[Data]  # one per output
 
-    def leave_one_out(self, posterior: Posterior, output: int) -> tuple[Array, Array]:
-        """Return the mean and the noise-free variance at each row of non-zero count, without that row."""
+    def leave_one_out(self, posterior: Posterior, output: int) -> tuple[Array, Array, Array]:
+        """Return the mean, the variance and the noise at each row of non-zero count, without that row."""
         data, kept = self.merged[output], self.groups >= 0
         groups, own = self.groups[kept], (self.counts / self.noise_scale**2)[kept]
-        mean, variance = (values[groups] for values in posterior.leave_one_out(data))
+        mean, variance, noise = (values[groups] for values in posterior.leave_one_out_with_noise(data))
         # That left out every row at the same input; bring the others back in.
         others = np.maximum(data.precision[groups] - own, 0)
         pull = others * (data.y[groups] - mean) + own * (data.y[groups] - self.Y[kept, output])
-        noise = posterior.noise(data.X)[groups]
         gain = variance / (noise + others * variance)
-        return mean + gain * pull, gain * noise
+        return mean + gain * pull, gain * noise, noise

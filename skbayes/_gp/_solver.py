@@ -11,7 +11,7 @@ import numpy as np
 from skbayes._gaussian._factorize import square_root
 from skbayes._gp._data import Data
 from skbayes._gp._kernel import Kernel
-from skbayes._gp._prior import Evidence, Prior
+from skbayes._gp._prior import Prior
 from skbayes._gp._space import Space
 from skbayes._typing import Array
 
@@ -30,6 +30,12 @@ def check_joint_size(n_rows: int) -> None:
 def draw_jointly(mean: Array, covariance: Array, n_samples: int, rng: np.random.Generator) -> Array:
     """Return draws from a Gaussian, (n, n_samples)."""
     return mean[:, None] + square_root(covariance) @ rng.normal(size=(len(mean), n_samples))
+
+
+def remove_own_row(prior: Prior, data: Data, mean: Array, variance: Array) -> tuple[Array, Array]:
+    """Divide each row's own likelihood out of its marginal posterior."""
+    rest = np.maximum(1 - variance * data.precision / prior.noise, 1e-12)
+    return data.y - (data.y - mean) / rest, variance / rest
 
 
 class Posterior(ABC):
@@ -69,10 +75,11 @@ class Posterior(ABC):
 
     def leave_one_out(self, data: Data) -> tuple[Array, Array]:
         """Return the mean and the variance at each row of the training data, given the other rows."""
-        mean, variance = self.marginals(data.X)
-        # Divide the row's own likelihood out of its marginal.
-        rest = np.maximum(1 - variance * data.precision / self.prior.noise, 1e-12)
-        return data.y - (data.y - mean) / rest, variance / rest
+        return remove_own_row(self.prior, data, *self.marginals(data.X))
+
+    def leave_one_out_with_noise(self, data: Data) -> tuple[Array, Array, Array]:
+        """Return that mean and variance, and the noise variance."""
+        return *self.leave_one_out(data), self.noise(data.X)
 
 
 class Solver(ABC):
@@ -107,12 +114,11 @@ class Solver(ABC):
         return True
 
     @abstractmethod
-    def evidence(self, prior: Prior, data: Data) -> Evidence:
-        """Return the log evidence and its gradient. May raise ``LinAlgError``: the search then backs off."""
-
-    @abstractmethod
     def learn(self, space: Space, data: Data) -> Prior:
-        """Return the hyperparameters that fit best; as a rule ``_learn.pilot``, then ``_learn.refine``."""
+        """Return the hyperparameters that fit best.
+
+        As a rule, this hands the solver's own ``Evidence`` to ``_learn.refine``, from a cheap start.
+        """
 
     @abstractmethod
     def condition(self, prior: Prior, data: Data) -> Posterior:

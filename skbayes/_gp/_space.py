@@ -11,6 +11,8 @@ from skbayes._gp._prior import MEAN, NOISE, Prior
 from skbayes._gp._stationary import Matern
 from skbayes._typing import Array
 
+MATCHING_LENGTH = {np.inf: 1.0, 2.5: 1.6, 1.5: 2.5, 0.5: 12.0}  # a rougher kernel needs longer ones
+
 
 @dataclass(frozen=True, eq=False)
 class Space:
@@ -22,6 +24,7 @@ class Space:
     upper: Array
     belief: Array  # the precision of a normal prior around ``typical.vector``; 0 where there is none
     shortening: Array  # the change that divides every length by e
+    scaling: Array  # the change that multiplies kernel and noise by e; zeros if there is none
     spread: float  # the standard deviation of y
     smoothness: tuple[float, ...] = ()  # the values of nu to choose from, for the default kernel
 
@@ -60,6 +63,8 @@ def smoothness_of(prior: Prior) -> float:
 
 
 def with_smoothness(prior: Prior, nu: float) -> Prior:
-    """Return the default kernel with another nu."""
+    """Return the default kernel with another nu, and length scales that fit about the same data."""
     assert isinstance(prior.kernel, Scaled) and isinstance(prior.kernel.kernel, Matern)
-    return replace(prior, kernel=Scaled(prior.kernel.variance, replace(prior.kernel.kernel, nu=nu)))
+    matern = prior.kernel.kernel
+    stretch = MATCHING_LENGTH[nu] / MATCHING_LENGTH[matern.nu]
+    return replace(prior, kernel=Scaled(prior.kernel.variance, Matern(matern.length_scale * stretch, nu)))

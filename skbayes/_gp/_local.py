@@ -1,0 +1,96 @@
+"""Many small exact problems at once: each row with its nearest neighbours."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.spatial import KDTree
+
+from skbayes._gp._blocks import core_count, map_blocks, row_blocks
+from skbayes._gp._data import Data
+from skbayes._gp._kernel import Kernel
+from skbayes._gp._prior import Prior
+from skbayes._typing import Array
+
+NEAREST_RESIDUALS = 64
+
+
+def kernel_coordinates(kernel: Kernel, X: Array) -> tuple[Array, Array]:
+    """Return an origin and a factor per column, after which near rows are those that the kernel ties."""
+    metric = kernel.metric(X.shape[1])
+    if not metric.any():
+        variances = X.var(axis=0)
+        metric = 1 / np.where(variances > 0, variances, np.inf)
+    return X[0], np.sqrt(metric)
+
+
+class NeighborIndex:
+    """Finds the nearest training rows in length-scaled space."""
+
+    def __init__(self, kernel: Kernel, X: Array) -> None:
+        self.origin, self.factors = kernel_coordinates(kernel, X)
+        self.tree = KDTree((X - self.origin) * self.factors, leafsize=48, balanced_tree=False)
+
+    def query(self, X: Array, size: int) -> Array:
+        """Return the ``size`` nearest rows to each row of X, nearest first."""
+        ranks = np.arange(1, min(size, self.tree.n) + 1)
+        return self.tree.query((X - self.origin) * self.factors, ranks, workers=core_count())[1]
+
+    def others(self, X: Array, rows: Array, size: int) -> Array:
+        """Return the nearest rows to the training rows ``X[rows]``, without themselves."""
+        nearest = self.query(X[rows], size + 1)
+        order = np.argsort(nearest == rows[:, None], axis=1, kind="stable")
+        return np.take_along_axis(nearest, order[:, :-1], axis=1)
+
+
+class LocalFit(NamedTuple):
+    """The posterior at some rows, each given its own neighbours."""
+
+    mean: Array
+    variance: Array
+    residuals: Array  # (n, <= NEAREST_RESIDUALS): each neighbour's z-score given the farther ones
+
+
+def _covariances(prior: Prior, data: Data, neighbors: Array) -> Array:
+    inputs = data.X[neighbors]
+    C = prior.kernel(inputs, inputs)
+    np.einsum("bii->bi", C)[:] += prior.noise / data.precision[neighbors]
+    return C
+
+
+def _factor(C: Array) -> Array:
+    factor, info = lapack.dpotrf(C.T, 1, 0, 1)
+    if info:
+        raise np.linalg.LinAlgError("The covariance of a neighbourhood is not positive definite.")
+    return factor
+
+
+def local_fit(prior: Prior, data: Data, X: Array, neighbors: Array) -> LocalFit:
+    """Condition each row of X on its neighbours."""
+    size = neighbors.shape[1]
+
+    def fit(rows: slice) -> tuple[Array, Array, Array]:
+        inward = neighbors[rows, ::-1]
+        sides = np.stack([prior.kernel(X[rows, None], data.X[inward])[:, 0], data.y[inward] - prior.mean], 1)
+        for C, side in zip(_covariances(prior, data, inward), sides, strict=True):
+            side[:] = lapack.dtrtrs(_factor(C), side.T, 1)[0].T
+        cross, residuals = sides[:, 0], sides[:, 1]
+        nearest = residuals[:, ::-1][:, :NEAREST_RESIDUALS].copy()
+        return (cross * residuals).sum(axis=1), (cross * cross).sum(axis=1), nearest
+
+    parts = map_blocks(fit, row_blocks(len(X), size**2, 2**16))
+    shift, explained, residuals = map(np.concatenate, zip(*parts, strict=True))
+    return LocalFit(prior.mean + shift, np.maximum(prior.kernel.diagonal(X) - explained, 0), residuals)
+
+
+def local_weights(prior: Prior, data: Data, X: Array, neighbors: Array) -> Array:
+    """Return the weight of each neighbour's target in the mean at each row of X."""
+
+    def solve(rows: slice) -> Array:
+        cross = prior.kernel(X[rows, None], data.X[neighbors[rows]])[:, 0]
+        pairs = zip(_covariances(prior, data, neighbors[rows]), cross, strict=True)
+        return np.array([lapack.dpotrs(_factor(C), side, 1)[0] for C, side in pairs])
+
+    return np.concatenate(list(map_blocks(solve, row_blocks(len(X), neighbors.shape[1] ** 2, 2**16))))
