@@ -1,0 +1,106 @@
+"""The evidence and its gradient from conjugate gradients, along one climb of the hyperparameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from skbayes._gp._cg_iterate import Solution, solve
+from skbayes._gp._cg_recycle import Subspace
+from skbayes._gp._cg_system import System
+from skbayes._gp._data import Data
+from skbayes._gp._pivots import pivoted_cholesky
+from skbayes._gp._prior import Evidence, Prior
+from skbayes._typing import Array
+
+N_PROBES = 16
+ALLOWED_ERROR = 0.1  # e' C e of a solution, against about n for the solution itself
+INFORMATION_ERROR = 0.05  # relative
+
+
+def log_evidence(system: System, solution: Solution) -> float:
+    """Return the evidence from a cold solve for the targets and then the probes."""
+    missed = np.mean([solution.log_quadrature(1 + probe) for probe in range(N_PROBES)])
+    constant = len(system.X) * np.log(2 * np.pi)
+    return -float(solution.explained[0] + system.log_preconditioner + missed + constant) / 2
+
+
+class Climb:
+    """Evaluations of one kernel's evidence at nearby hyperparameters, each helped by those before it.
+
+    Pivots and probes stay fixed, so solutions change smoothly and the last ones make good starts. The
+    Lanczos estimate of the log determinant needs a cold solve, and its noise would hide the gain of a small
+    step. So only the first value comes from it; the others add the integral of the gradient from the best
+    point so far, by the trapezoid rule.
+    """
+
+    def __init__(
+        self,
+        prior: Prior,
+        data: Data,
+        rank: int,
+        recycled: int,
+        rng: np.random.Generator,
+        progress: Callable[[str], None],
+    ) -> None:
+        self.data, self.progress = data, progress
+        self.pivots = data.X[pivoted_cholesky(prior.kernel, data.X, rank)[0]]
+        self.shocks = rng.normal(size=(len(data) + len(self.pivots), N_PROBES))
+        self.subspace = Subspace(len(data), recycled)
+        self.solutions = np.empty((len(data), 0))
+        self.visited: list[tuple[float, Array, Evidence]] = []
+
+    def system(self, prior: Prior) -> tuple[System, Array]:
+        """Return the system, and its right-hand sides: the targets and the probes."""
+        system = System(prior, self.data, self.pivots, self.shocks)
+        return system, np.column_stack([self.data.y - prior.mean, system.probes])
+
+    def solve(
+        self,
+        system: System,
+        rhs: Array,
+        allowed: Callable[[Array], Array | float],
+        start: tuple[Array, Array] | None = None,
+    ) -> Solution:
+        """Solve, and keep what the solve learned for the next."""
+        recycle = self.subspace.size > 0
+        return solve(
+            system, self.subspace, rhs, allowed, start=start, recycle=recycle, progress=self.progress
+        )
+
+    def evidence(self, prior: Prior) -> Evidence:
+        """Return estimates of what ``exact_evidence`` returns."""
+        system, rhs = self.system(prior)
+        first_start, second_start = self._carry_over(system)
+        first = self.solve(system, rhs, lambda _: ALLOWED_ERROR, first_start)
+        weights = first.x[:, 0]
+        pushes, traces = system.derivatives(weights, first.x[:, 1:])
+        gradient = np.append((weights @ pushes - traces) / 2, weights.sum())
+
+        pushes = np.column_stack([pushes, np.ones(len(pushes))])
+        second = self.solve(system, pushes, lambda explained: INFORMATION_ERROR * explained, second_start)
+        information = second.x.T @ (pushes - second.residual) / 2  # as x' C x, to be semidefinite
+        information[-1, :-1] = information[:-1, -1] = 0
+        information[-1, -1] *= 2
+        self.solutions = np.hstack([first.x, second.x])
+
+        if self.visited:
+            _, vector, best = max(self.visited, key=lambda visit: visit[0])
+            value = best.value + float((best.gradient + gradient) @ (prior.vector - vector)) / 2
+        else:
+            value = log_evidence(system, first)
+        found = Evidence(value, gradient, information)
+        self.visited.append((value + self.data.replicate_log_evidence(prior.noise), prior.vector, found))
+        return found
+
+    def _carry_over(self, system: System) -> list[tuple[Array, Array] | None]:
+        """Move the subspace to a new system, and return both solves' starts, in one pass over the kernel."""
+        if not self.visited:
+            self.subspace = Subspace(len(self.data), self.subspace.size)  # a failed solve may have left some
+            return [None, None]
+        n_solutions = self.solutions.shape[1]
+        images = system.multiply(np.hstack([self.solutions, self.subspace.basis]))
+        self.subspace.move_to(images[:, n_solutions:])
+        parts = slice(1 + N_PROBES), slice(1 + N_PROBES, n_solutions)
+        return [(self.solutions[:, part], images[:, part]) for part in parts]

@@ -1,0 +1,135 @@
+"""The exact solver for Markov kernels on one column, in O(n) time and memory."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from skbayes._gp._data import Data
+from skbayes._gp._kalman_filter import Filter
+from skbayes._gp._kalman_posterior import KalmanPosterior
+from skbayes._gp._kalman_terms import is_markov, state_space, term_jacobian
+from skbayes._gp._kernel import Kernel
+from skbayes._gp._learn import START_NOISE, refine
+from skbayes._gp._maximize import maximize
+from skbayes._gp._prior import MEAN, Evidence, Prior
+from skbayes._gp._solver import Posterior, Solver
+from skbayes._gp._space import Space
+from skbayes._typing import Array
+
+FIRST_ROWS, GROWTH, N_RUNS, N_SCATTERED = 1500, 16, 4, 500  # of the subsets on which the search begins
+DIFFERENCE_STEP = 1e-3
+STALE_DISTANCE = 0.3  # in log hyperparameters: the information matrix is reused within it
+
+
+def _time_unit(data: Data) -> float:
+    """Return a power of two near the spacing of the rows: slopes are then of the size of values."""
+    return 2.0 ** np.frexp((data.X[-1, 0] - data.X[0, 0]) / len(data))[1]
+
+
+def _filter(prior: Prior, data: Data) -> Filter:
+    unit = _time_unit(data)
+    model = state_space(prior.kernel, unit)
+    return Filter(model, data.X[:, 0] / unit, data.y - prior.mean, prior.noise / data.precision)
+
+
+def _value(prior: Prior, data: Data) -> float:
+    try:
+        return _filter(prior, data).log_evidence + data.replicate_log_evidence(prior.noise)
+    except np.linalg.LinAlgError:
+        return -np.inf
+
+
+def _information(prior: Prior, data: Data, innovations: Array, weights: Array) -> Array:
+    """Return ``sum dv dv' / S + dS dS' / (2 S²)`` over the innovations v and their variances S.
+
+    It only shapes the steps of the search, so finite differences are good enough.
+    """
+    units = np.ones(len(prior.vector))
+    units[MEAN] = np.sqrt(prior.noise)
+    real = weights > 0
+    innovations, weights = innovations[real], weights[real]
+    slopes = np.empty((len(units), 2, len(data)))
+    for slope, step in zip(slopes, np.diag(DIFFERENCE_STEP * units), strict=True):
+        moved = _filter(prior.with_vector(prior.vector + step), data)
+        slope[0] = (moved.innovations[real] - innovations) * np.sqrt(weights)
+        slope[1] = (moved.weights[real] / weights - 1) / np.sqrt(2)
+    slopes = slopes.reshape(len(units), -1)
+    return slopes @ slopes.T / np.outer(units, units) / DIFFERENCE_STEP**2
+
+
+def _thinned(data: Data, size: int) -> Data:
+    """Return about ``size`` rows: a few unbroken runs show fast changes, and scattered rows slow ones."""
+    if len(data) < 3 * size:
+        return data
+    length = size // N_RUNS
+    runs = np.linspace(0, len(data) - length, N_RUNS).astype(int)[:, None] + np.arange(length)
+    # Multiples of the golden ratio spread evenly, yet cannot fall in step with a season.
+    scattered = (np.arange(N_SCATTERED) * (np.sqrt(5) - 1) / 2 % 1 * len(data)).astype(int)
+    return data.take(np.union1d(runs, scattered))
+
+
+def _starts(space: Space, data: Data, n_rows: int) -> list[Prior]:
+    """Return the best of the lengths from the whole series down to a few rows, and the user's values."""
+    lengths = 3.0 ** -np.arange(np.log(n_rows + 1) / np.log(3)) if space.shortening.any() else np.ones(1)
+    starts = [max((space.start(length, START_NOISE) for length in lengths), key=lambda p: _value(p, data))]
+    if space.given is not None:
+        starts.append(space.given)
+        is_length = space.shortening < 0
+        if is_length.sum() > 1:  # terms that start alike stay alike, so part them in the user's order
+            vector = starts[0].vector
+            vector[is_length] += 3 * space.given.vector[is_length].argsort().argsort() - 1
+            starts.append(space.given.with_vector(vector))
+    return starts
+
+
+class KalmanSolver(Solver):
+    """Filtering and smoothing of the kernel's state-space form."""
+
+    name = "kalman"
+    handles = (
+        "one input column, and a sum of Matern (nu of 0.5, 1.5 or 2.5), IntegratedWiener, DotProduct "
+        "and constant kernels"
+    )
+    _known: tuple[Data, Array, Array] | None = None  # the last information matrix, and where it holds
+
+    @classmethod
+    def supports(cls, kernel: Kernel, n_columns: int) -> bool:
+        return n_columns == 1 and is_markov(kernel)
+
+    def evidence(self, prior: Prior, data: Data) -> Evidence:
+        forward = _filter(prior, data)
+        value, found = forward.log_evidence, forward.gradient()
+        by_theta = term_jacobian(prior.kernel) @ np.append(found.log_variances, found.log_length_scales)
+        innovations, weights = forward.innovations, forward.weights
+        del forward  # its states are most of the memory
+        known, logs = self._known, prior.vector[:MEAN]
+        if known is None or known[0] is not data or abs(known[1] - logs).max() > STALE_DISTANCE:
+            known = self._known = data, logs, _information(prior, data, innovations, weights)
+        return Evidence(value, np.append(by_theta, [found.log_noise, found.mean]), known[2])
+
+    def learn(self, space: Space, data: Data) -> Prior:
+        space = replace(space, smoothness=tuple(nu for nu in space.smoothness if nu < np.inf))
+        size, subset = FIRST_ROWS, _thinned(data, FIRST_ROWS)
+        optima = [
+            maximize(self.evidence, space, start, subset, progress=self.progress)
+            for start in _starts(space, subset, len(data))
+        ]
+        prior = max(optima, key=lambda optimum: optimum.value).prior
+        while (subset := _thinned(data, size := size * GROWTH)) is not data:
+            prior = refine(self.evidence, space, prior, subset, progress=self.progress).prior
+        return refine(self.evidence, space, prior, data, progress=self.progress).prior
+
+    def condition(self, prior: Prior, data: Data) -> Posterior:
+        forward, unit = _filter(prior, data), _time_unit(data)
+        return KalmanPosterior(
+            prior,
+            forward.log_evidence,
+            unit,
+            data.X[:, 0] / unit,
+            data.y - prior.mean,
+            prior.noise / data.precision,
+            forward.before_each_row(),
+            forward.after_each_row(),
+        )
