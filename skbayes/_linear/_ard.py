@@ -24,18 +24,20 @@ def ard_posterior(problem: Problem, noise: Array | None) -> Posterior:
     design, n_outputs = problem.dense_design(), problem.targets.shape[1]
     gram = design.T @ design if len(design) >= design.shape[1] else None
     coef, prior_variance = np.zeros((2, design.shape[1], n_outputs))
-    variance, log_evidence = np.empty((2, n_outputs))
+    variance, dof, log_evidence = np.full((3, n_outputs), np.inf)
     roots = []
     for j in range(n_outputs):
         search = _Search(problem, design, gram, j, None if noise is None else noise[j])
         search.run()
         kept, inverse_scale = search.kept, problem.inverse_scale[search.kept]
         variance[j], log_evidence[j] = search.variance, search.log_evidence
+        if noise is None:  # each variance that was fitted costs a degree of freedom
+            dof[j] = problem.dof - len(kept)
+            variance[j] = search.misfit / dof[j]
         coef[kept, j] = inverse_scale * search.mean
-        prior_variance[kept, j] = inverse_scale**2 * variance[j] / search.penalty
+        prior_variance[kept, j] = inverse_scale**2 * search.variance / search.penalty
         roots.append(np.zeros((len(coef), len(kept))))
         roots[j][kept] = np.sqrt(variance[j]) * inverse_scale[:, None] * search.root
-    dof = np.full(n_outputs, problem.dof if noise is None else np.inf)
     return Posterior(
         coef, FactoredSpread.from_roots(problem.x_mean, roots), variance, dof, prior_variance, log_evidence
     )

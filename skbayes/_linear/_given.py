@@ -13,10 +13,10 @@ from skbayes._gaussian._distribution import Gaussian
 from skbayes._gaussian._spectrum import Spectrum, diagonalize
 from skbayes._linear._posterior import FactoredSpread, Posterior
 from skbayes._linear._problem import Problem
+from skbayes._linear._quadrature import NEGLIGIBLE_LOG_MASS, cover
 from skbayes._typing import Array
 
-GRID_SIZE = 301
-NEGLIGIBLE_LOG_MASS = 36
+GRID_SIZE = 401
 
 
 def given_posterior(problem: Problem, noise: Array | None, prior: Gaussian) -> Posterior:
@@ -65,21 +65,18 @@ def _integrate_noise(
 
 
 def _noise_grid(problem: Problem, spectrum: Spectrum, output: int) -> tuple[Array, Array]:
-    """Return noise variances that cover the posterior, and the log of the evidence that each stands for."""
+    """Return noise variances that cover the posterior, and the log evidence that each stands for."""
     values = spectrum.singular_values
     can_interpolate = problem.dof <= np.count_nonzero(values > 1e-13 * values.max(initial=0))
     misfit = (spectrum.projections**2).sum() + spectrum.residual[0]
     low = np.log(problem.least_misfit[output] / problem.count) - 5
     high = np.log(misfit + (values**2).sum()) + min(2 * NEGLIGIBLE_LOG_MASS / problem.dof, 100) + 5
-    while True:
-        grid = np.linspace(low, high, GRID_SIZE)
-        noises = np.exp(grid)
-        log_masses = spectrum.log_evidence(noises, problem.dof) + np.log(grid[1] - grid[0])
-        if (
-            can_interpolate
-        ):  # nothing then bounds Jeffreys' prior near zero, so taper it below the variance of y
-            log_masses -= np.log1p(problem.total_misfit[output] / problem.count / noises) / 2
-        first, last = np.flatnonzero(log_masses >= log_masses.max() - NEGLIGIBLE_LOG_MASS)[[0, -1]]
-        if last - first > 0.8 * GRID_SIZE or high - low < 1e-6:
-            return noises, log_masses
-        low, high = grid[max(first - 1, 0)], grid[min(last + 1, GRID_SIZE - 1)]
+
+    def log_density(log_noise: Array) -> Array:
+        noises = np.exp(log_noise)
+        # Nothing bounds Jeffreys' prior near zero if the rows can be fitted exactly: taper it there.
+        taper = np.log1p(problem.total_misfit[output] / problem.count / noises) / 2
+        return spectrum.log_evidence(noises, problem.dof) - can_interpolate * taper
+
+    grid, log_masses = cover(log_density, low, high, GRID_SIZE)
+    return np.exp(grid), log_masses

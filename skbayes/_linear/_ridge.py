@@ -2,14 +2,15 @@
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.optimize import brentq
 
 from skbayes._linear._posterior import FactoredSpread, Posterior, WideSpread
 from skbayes._linear._problem import Problem, WideDesign, log_likelihood
+from skbayes._linear._quadrature import cover
 from skbayes._typing import Array
 
 RESOLUTION = 1e-13  # of a Gram matrix's eigenvalues, relative to their sum
 LARGEST_PENALTY = 1e8  # likewise
+GRID_SIZE = 81
 
 
 def ridge_posterior(problem: Problem, noise: Array | None) -> Posterior:
@@ -32,7 +33,7 @@ def ridge_posterior(problem: Problem, noise: Array | None) -> Posterior:
 
     known = [None] * len(residual) if noise is None else noise
     outputs = zip(projections.T**2, residual, known, strict=True)
-    penalty = np.array([best_penalty(strengths, u, r, problem.count, problem.dof, s) for u, r, s in outputs])
+    penalty = np.array([choose_penalty(strengths, u, r, problem.count, problem.dof, s) for u, r, s in outputs])
     total = strengths[:, None] + penalty
     misfit = residual + (projections**2 * penalty / total).sum(axis=0)
     log_evidence = log_likelihood(misfit, problem.dof, noise) - np.log(total / penalty).sum(axis=0) / 2
@@ -65,34 +66,25 @@ def _eigen(gram: Array) -> tuple[Array, Array]:
     return values, vectors
 
 
-def best_penalty(
-    strengths: Array, signal: Array, residual: float, count: float, dof: float, noise: float | None
-) -> float:
-    """Maximise the evidence, times a uniform prior on the share of variance that the columns explain.
+def choose_penalty(strengths: Array, signal: Array, residual: float, count: float, dof: float, noise: float | None) -> float:
+    """Return the geometric mean of the penalty, weighted by the evidence.
 
-    That prior keeps a few rows from choosing "no signal" or "no noise", either of which would leave
-    an interval of zero width. ``signal`` holds the squared projections of y on the eigenvectors.
+    On few rows the evidence often peaks at "no signal" or "no noise", which would leave intervals of
+    zero width; its mean does not. The share of variance that the columns explain has a Beta(1/3, 2/3)
+    prior. ``signal`` holds the squared projections of y on the eigenvectors.
     """
     trace = strengths.sum()
     if not trace:
         return 1.0
     balance = trace / count  # the penalty at which signal and noise are expected to be equal
 
-    def objective(penalty: Array) -> Array:
+    def log_posterior(log_penalty: Array) -> Array:
+        penalty = np.exp(log_penalty)
         shares = penalty / (strengths[:, None] + penalty)
         evidence = log_likelihood(residual + signal @ shares, dof, noise) + np.log(shares).sum(axis=0) / 2
-        return evidence + np.log(penalty) - 2 * np.log(penalty + balance)
-
-    def slope(log_penalty: float) -> float:
-        penalty = np.exp(log_penalty)
-        shares, rest = penalty / (strengths + penalty), strengths / (strengths + penalty)
-        variance = (residual + signal @ shares) / dof if noise is None else noise
-        return (rest.sum() - signal @ (shares * rest) / variance) / 2 + (balance - penalty) / (
-            balance + penalty
-        )
+        return evidence + 2 / 3 * log_penalty - np.log(penalty + balance)
 
     lowest = RESOLUTION if noise is None else min(RESOLUTION, 1e-3 * noise / (signal.sum() + residual))
-    grid = np.log(trace) + np.arange(np.log(lowest), np.log(LARGEST_PENALTY), 0.5)
-    best = int(objective(np.exp(grid)).argmax())
-    low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
-    return float(np.exp(brentq(slope, low, high) if slope(low) > 0 > slope(high) else grid[best]))
+    grid, log_masses = cover(log_posterior, np.log(trace * lowest), np.log(trace * LARGEST_PENALTY), GRID_SIZE)
+    masses = np.exp(log_masses - log_masses.max())
+    return float(np.exp(masses @ grid / masses.sum()))
