@@ -33,7 +33,9 @@ def ridge_posterior(problem: Problem, noise: Array | None) -> Posterior:
 
     known = [None] * len(residual) if noise is None else noise
     outputs = zip(projections.T**2, residual, known, strict=True)
-    penalty = np.array([choose_penalty(strengths, u, r, problem.count, problem.dof, s) for u, r, s in outputs])
+    penalty = np.array(
+        [choose_penalty(strengths, u, r, problem.count, problem.dof, s) for u, r, s in outputs]
+    )
     total = strengths[:, None] + penalty
     misfit = residual + (projections**2 * penalty / total).sum(axis=0)
     log_evidence = log_likelihood(misfit, problem.dof, noise) - np.log(total / penalty).sum(axis=0) / 2
@@ -66,7 +68,9 @@ def _eigen(gram: Array) -> tuple[Array, Array]:
     return values, vectors
 
 
-def choose_penalty(strengths: Array, signal: Array, residual: float, count: float, dof: float, noise: float | None) -> float:
+def choose_penalty(
+    strengths: Array, signal: Array, residual: float, count: float, dof: float, noise: float | None
+) -> float:
     """Return the geometric mean of the penalty, weighted by the evidence.
 
     On few rows the evidence often peaks at "no signal" or "no noise", which would leave intervals of
@@ -85,6 +89,8 @@ def choose_penalty(strengths: Array, signal: Array, residual: float, count: floa
         return evidence + 2 / 3 * log_penalty - np.log(penalty + balance)
 
     lowest = RESOLUTION if noise is None else min(RESOLUTION, 1e-3 * noise / (signal.sum() + residual))
-    grid, log_masses = cover(log_posterior, np.log(trace * lowest), np.log(trace * LARGEST_PENALTY), GRID_SIZE)
+    grid, log_masses = cover(
+        log_posterior, np.log(trace * lowest), np.log(trace * LARGEST_PENALTY), GRID_SIZE
+    )
     masses = np.exp(log_masses - log_masses.max())
     return float(np.exp(masses @ grid / masses.sum()))

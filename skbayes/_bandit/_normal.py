@@ -1,0 +1,124 @@
+"""Real-valued rewards, with or without context: a Bayesian linear model for each arm.
+
+The arms share what sets the scale: the ridge penalty, chosen as the linear regressor chooses it, and
+the centre of the priors on their levels and noises. No prior has units of its own.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skbayes._bandit._belief import BellBelief
+from skbayes._bandit._model import Feedback, RewardModel, take_arms
+from skbayes._bandit._weights import ArmWeights, ContextScale, solve, with_prior
+from skbayes._linear._ridge import choose_penalty
+from skbayes._typing import Array
+
+POOLED_NOISE_STRENGTH = 10  # how many of an arm's own rows the pooled noise is worth
+LEAST_DOF = 3  # until the residuals have this many, the variance of all rewards makes up the rest
+RESOLUTION = 1e-11  # of the sums of squares
+
+
+@dataclass(frozen=True)
+class NormalModel(RewardModel):
+    scale: ContextScale
+    origin: float  # the first reward
+    grams: Array  # (K, d + 2, d + 2), of [1, x - scale.origin, reward - origin]
+    weights: ArmWeights
+    dof: Array  # (K,)
+    is_informed: bool
+
+    @classmethod
+    def blank(cls, scale: ContextScale, n_arms: int) -> NormalModel:
+        size = len(scale.origin) + 2
+        return cls._from_sums(scale, 0.0, np.zeros((n_arms, size, size)))
+
+    @classmethod
+    def _from_sums(cls, scale: ContextScale, origin: float, grams: Array) -> NormalModel:
+        counts, variances = grams[:, 0, 0], scale.variances()
+        total = max(counts.sum(), 1e-300)
+        means = grams[:, 0, 1:] / np.maximum(counts, 1e-300)[:, None]
+        level, mean_square = grams[:, 0, -1].sum() / total, grams[:, -1, -1].sum() / total
+        variance = mean_square - level**2
+        is_informed = bool(variance > RESOLUTION * mean_square + (1e-15 * origin) ** 2)
+        if not is_informed:  # all rewards are equal, so any scale gives the same choices
+            variance = mean_square + (1e-6 * origin) ** 2 or 1.0
+
+        scatters = grams[:, 1:, 1:] - grams[:, 1:, :1] * means[:, None]
+        own_dof = np.maximum(counts - 1, 0)
+        residual_dof = own_dof.sum()
+        padding = max(LEAST_DOF - residual_dof, 0)
+        floor = variance * (padding + RESOLUTION * total if is_informed else residual_dof + padding)
+        penalty, misfits = _ridge(scatters, variances, floor, total, residual_dof + padding)
+        pooled = (misfits.sum() + floor) / (residual_dof + padding)
+        borrowed = np.minimum(residual_dof + padding - own_dof, POOLED_NOISE_STRENGTH)
+        dof = np.maximum(borrowed + own_dof, LEAST_DOF)
+        noises = np.maximum((borrowed * pooled + misfits) / dof, 1e-3 * floor / dof)
+
+        seen = np.minimum(counts, 1)
+        level_variance = variance + seen @ (means[:, -1] - level) ** 2 / max(seen.sum(), 1)
+        natural = with_prior(
+            grams[:, :-1, :-1], grams[:, :-1, -1], scale, penalty * variances, level, noises / level_variance
+        )
+        weights, roots = zip(*map(solve, *natural), strict=True)
+        return cls(
+            scale,
+            origin,
+            grams,
+            ArmWeights(np.array(weights), np.sqrt(noises)[:, None, None] * roots),
+            dof,
+            is_informed,
+        )
+
+    def updated(self, feedback: Feedback, decay: float) -> NormalModel:
+        contexts = np.empty((len(feedback.arms), 0)) if feedback.contexts is None else feedback.contexts
+        design, grams = self.scale.design(contexts), self.grams * decay
+        origin = self.origin if self.scale.weight or feedback.rewards is None else float(feedback.rewards[0])
+        scale = self.scale.updated(design, feedback.weights)
+        for arm, rows, rewards, weights in feedback.by_arm(len(grams)):
+            table = np.concatenate([design[rows], rewards[:, None] - origin], axis=1)
+            grams[arm] += (table.T * weights) @ table
+        return self._from_sums(scale, origin, grams)
+
+    def discounted(self, decay: float) -> NormalModel:
+        return self._from_sums(self.scale, self.origin, self.grams * decay)
+
+    def rearranged(self, sources: Array, priors: Array) -> NormalModel:
+        return self._from_sums(self.scale, self.origin, take_arms(self.grams, sources))
+
+    def belief(self, contexts: Any, exploration: float | None = 1.0) -> BellBelief:
+        if not len(self.scale.origin):
+            return BellBelief(*self.weights.marginals(np.ones((1, 1)), exploration), self.dof, self.origin)
+        # A Gaussian of the same variance stands in for the Student-t, whose integrals cost ten times as much.
+        location, scale = self.weights.marginals(self.scale.design(contexts), exploration)
+        return BellBelief(location, scale * self._inflation(), offset=self.origin)
+
+    def _inflation(self) -> Array:
+        return np.sqrt(self.dof / (self.dof - 2))
+
+    def draw_jointly(self, contexts: Any, n_samples: int, rng: np.random.Generator) -> Array:
+        if not len(self.scale.origin):
+            return super().draw_jointly(None, n_samples, rng)
+        design = self.scale.design(contexts)
+        return self.origin + self.weights.draw(design, n_samples, rng, self._inflation()[:, None, None])
+
+
+def _ridge(scatters: Array, variances: Array, floor: float, count: float, dof: float) -> tuple[float, Array]:
+    """Return the penalty that all arms share, and each arm's penalised sum of squared residuals."""
+    totals = np.maximum(scatters[:, -1, -1], 0)
+    if not len(variances):
+        return 1.0, totals
+    inverse_std = variances**-0.5
+    strengths, vectors = np.linalg.eigh(scatters[:, :-1, :-1] * (inverse_std[:, None] * inverse_std))
+    seen = strengths > RESOLUTION * count * len(variances)
+    if not seen.any():
+        return float(len(variances)), totals
+    products = ((scatters[:, None, -1, :-1] * inverse_std) @ vectors)[:, 0]
+    signal = np.divide(products**2, strengths, out=np.zeros_like(strengths), where=seen)
+    residuals = np.maximum(totals - signal.sum(axis=1), 0)
+    penalty = choose_penalty(strengths[seen], signal[seen], residuals.sum() + floor, count, dof, None)
+    penalty = max(penalty, RESOLUTION * count * len(variances))
+    return penalty, residuals + (signal * penalty / (strengths * seen + penalty)).sum(axis=1)
