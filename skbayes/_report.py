@@ -59,7 +59,9 @@ class Table:
 
         def row(tag: str, cells: Sequence[str]) -> str:
             pairs = zip(cells, sides, strict=True)
-            marked = (f'<{tag} style="padding:2px 10px;text-align:{s}">{_as_html(c)}</{tag}>' for c, s in pairs)
+            marked = (
+                f'<{tag} style="padding:2px 10px;text-align:{s}">{_as_html(c)}</{tag}>' for c, s in pairs
+            )
             return f"<tr>{''.join(marked)}</tr>"
 
         title = f"<p><b>{_as_html(self.title)}</b></p>" if self.title else ""

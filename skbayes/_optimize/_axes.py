@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 from sklearn.base import BaseEstimator
+from sklearn.model_selection import ParameterGrid
 
 from skbayes._optimize._dimensions import Categorical, Integer, Real
 from skbayes._typing import Array
@@ -27,20 +28,33 @@ def is_number(value: Any) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool) and value == value
 
 
+def is_distribution(value: Any) -> bool:
+    return isinstance(getattr(value, "dist", None), stats.rv_continuous | stats.rv_discrete)
+
+
+def _is_blank_estimator(value: Any) -> bool:
+    """Tell whether a value is an estimator that its parameters describe in full."""
+    return isinstance(value, BaseEstimator) and vars(value).keys() <= value.get_params(deep=False).keys()
+
+
 def identity(value: Any) -> Hashable:
     """Return a key that equal choices share. It keeps 1, 1.0 and True apart."""
     if isinstance(value, np.generic):
         value = value.item()
+    if value is None or isinstance(value, str | int | float):
+        return type(value), value if value == value else "nan"
     if isinstance(value, list | tuple):
         return type(value), tuple(map(identity, value))
     if isinstance(value, dict):
         return dict, frozenset((key, identity(item)) for key, item in value.items())
     if isinstance(value, np.ndarray):
         return np.ndarray, identity(value.tolist())
-    if isinstance(value, BaseEstimator) and type(value).__sklearn_clone__ is BaseEstimator.__sklearn_clone__:
+    if isinstance(value, Categorical):
+        return identity(value.choices)
+    if is_distribution(value):
+        return value.dist.name, identity((value.args, value.kwds, getattr(value.dist, "xk", None)))
+    if _is_blank_estimator(value):
         return type(value), identity(value.get_params(deep=False))
-    if isinstance(value, float) and math.isnan(value):
-        return float, "nan"
     return type(value), value if isinstance(value, Hashable) else id(value)
 
 
@@ -185,7 +199,9 @@ class ChoiceAxis(Axis):
         self.is_ordered = self.n_numbers > 1
         self.is_nominal = self.n_distinct > max(self.n_numbers, 1)
         if self.n_numbers > 2:
-            low, middle, high = (choices[self._order[i]] for i in (0, self.n_numbers // 2, self.n_numbers - 1))
+            low, middle, high = (
+                choices[self._order[i]] for i in (0, self.n_numbers // 2, self.n_numbers - 1)
+            )
             self.is_log = bool(low > 0 and 30 * low <= high < math.inf and middle < high / 4)
 
     def _slot(self, units: Array) -> Array:
@@ -241,7 +257,7 @@ def make_axis(name: str, values: Any) -> Axis:
     _refuse_interval_tuple(name, values)
     if isinstance(values, Real | Integer):
         return IntervalAxis(values)
-    if isinstance(getattr(values, "dist", None), stats.rv_continuous | stats.rv_discrete):
+    if is_distribution(values):
         support = np.array(values.support())
         if support.ndim > 1 or np.isnan(support).any():
             raise ValueError(f"The distribution of {name!r} has invalid arguments {values.args}.")
@@ -249,20 +265,10 @@ def make_axis(name: str, values: Any) -> Axis:
             return RangeAxis(range(int(support[0]), int(support[1]) + 1))
         return DistributionAxis(values)
     values = values.choices if isinstance(values, Categorical) else values
-    if isinstance(values, np.ndarray) and values.ndim != 1:
-        raise ValueError(
-            f"Parameter array for {name!r} should be one-dimensional, got shape {values.shape}. "
-            "To choose among its rows, pass list(array)."
-        )
-    if isinstance(values, str) or not isinstance(values, np.ndarray | Sequence):
+    try:
+        ParameterGrid({name: values.item() if getattr(values, "ndim", 1) == 0 else values})
+    except TypeError as error:
         raise TypeError(
-            f"Parameter grid for parameter {name!r} needs to be a list or a numpy array, a Real, Integer or "
-            f"Categorical of skbayes, or a frozen scipy.stats distribution; got {values!r} (of type "
-            f"{type(values).__name__}). Wrap a single value in a list."
-        )
-    if len(values) == 0:
-        raise ValueError(
-            f"Parameter grid for parameter {name!r} is empty: it needs to be a non-empty sequence. "
-            "Give at least one value, or leave the parameter out."
-        )
+            f"{error} For an interval, use skbayes.Real, skbayes.Integer or scipy.stats."
+        ) from None
     return RangeAxis(values) if isinstance(values, range) else ChoiceAxis(values)

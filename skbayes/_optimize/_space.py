@@ -25,9 +25,6 @@ class Inputs(NamedTuple):
     positions: Array  # (n, ordered columns), in [0, 1]
     labels: Array  # (n, nominal columns)
 
-    def take(self, rows: Any) -> Inputs:
-        return Inputs(self.positions[rows], self.labels[rows])
-
 
 class Space:
     """One dict of parameters, or a list of them. Axis 0 chooses the branch."""
@@ -38,6 +35,7 @@ class Space:
             raise TypeError(f"Parameter grid is not a dict or a list of dicts ({grid!r}).")
         if not branches:
             raise ValueError("No fits were performed: the list of parameter grids is empty. Give a dict.")
+        self.grid = branches
         self.names = ["branch"]
         self.axes: list[Axis] = [ChoiceAxis([str(i) for i in range(len(branches))])]
         self.written: list[Any] = [None]
@@ -60,9 +58,7 @@ class Space:
             raise ValueError(f"The space has {self.free.sum()} parameters to tune; the limit is {MAX_AXES}.")
 
     def _column(self, name: str, values: Any, columns: dict[Hashable, int]) -> int:
-        is_short_list = isinstance(values, list | tuple | np.ndarray) and getattr(values, "ndim", 1) == 1
-        comparable = (is_short_list and len(values) <= 1000) or hasattr(values, "prior")
-        key = name, identity(values) if comparable else id(values)
+        key = name, identity(values) if self.axes[0].size > 1 else None
         if key not in columns:
             columns[key] = len(self.axes)
             self.axes.append(make_axis(name, values))
@@ -88,7 +84,7 @@ class Space:
     def from_units(self, units: Array) -> Array:
         """Return the points at these places."""
         points = np.column_stack([axis.from_unit(units[:, j]) for j, axis in enumerate(self.axes)])
-        return np.where(self.active_axes(units), points, np.nan)
+        return np.where(self.active_axes(units), points + 0.0, np.nan)  # adding 0.0 turns -0.0 into 0.0
 
     def to_units(self, points: Array) -> Array:
         """Return the places of these points."""
@@ -124,7 +120,9 @@ class Space:
         """Return what two points share if they stand for the same parameters, in any branches."""
         return point.tobytes() if len(self.branches) == 1 else identity(self.params(point))
 
-    def point(self, params: Any, argument: str = "params", defaults: Mapping[str, Any] | None = None) -> Array:
+    def point(
+        self, params: Any, argument: str = "params", defaults: Mapping[str, Any] | None = None
+    ) -> Array:
         """Return the point of these parameters, or say why there is none. ``defaults`` fills gaps."""
         if not isinstance(params, Mapping):
             raise TypeError(f"{argument} must be a dict of parameters, or a list of such; got {params!r}.")
@@ -140,7 +138,7 @@ class Space:
                 if code is None and name not in params and defaults is not None and not self.free[j]:
                     code = 0
                 if code is not None:
-                    point[j] = code
+                    point[j] = code + 0.0
                 elif name in params:
                     faults.append(f"{name}={params[name]!r} is not in {_abridge(self.written[j])}")
                 else:

@@ -1,0 +1,123 @@
+"""A Gaussian process over warped scores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import rankdata
+
+from skbayes._gaussian._factorize import cholesky, solve, whiten
+from skbayes._optimize._kernel import JITTER, Kernel, NegativeLogEvidence, fit_hyperparameters
+from skbayes._optimize._space import Space
+from skbayes._optimize._warp import Warp
+from skbayes._typing import Array
+
+MAX_POINTS = 600  # that the posterior rests on
+MAX_FITTED_POINTS = 200  # that the hyperparameters rest on
+PRIOR_QUANTILE = 0.25  # far from all trials, expect a poor score
+POOR_SCORE_NOISE = 0.0
+EDGE_PENALTY = 0.0
+EDGE_POWER = 2
+CONFIDENCE_WIDTH = 2.0  # standard deviations, for ruling regions out
+
+
+class Evidence(NamedTuple):
+    """All trials so far, one row each."""
+
+    points: Array
+    scores: Array  # higher is better; NaN for a failure or a pending trial
+    variances: Array  # of the scores that are estimates
+    pending: Array
+    seconds: Array | None = None  # given where cheap trials are preferred
+
+
+def _best_and_spread(ranks: Array, size: int) -> Array:
+    """Return at most ``size`` rows: the best, and the others evenly over time."""
+    if len(ranks) <= size:
+        return np.arange(len(ranks))
+    order = np.argsort(-ranks, kind="stable")
+    best, others = order[: size // 2], np.sort(order[size // 2 :])
+    return np.concatenate([best, others[np.linspace(0, len(others) - 1, size - len(best)).astype(int)]])
+
+
+class Surrogate:
+    """Needs one finite score. Its methods take snapped units and speak of warped scores."""
+
+    def __init__(self, space: Space, evidence: Evidence, start: Array | None = None) -> None:
+        self.space = space
+        units = space.to_units(evidence.points)
+        scores, variances = evidence.scores[~evidence.pending], evidence.variances[~evidence.pending]
+        self.warp = Warp(scores)
+        warped = self.warp.forward(scores)
+        poorness = 1 - (rankdata(warped) - 0.5) / len(warped)
+        estimation = np.nan_to_num(np.minimum(np.sqrt(variances) * self.warp.slope(scores), 1) ** 2)
+        extra_noise = estimation + POOR_SCORE_NOISE * poorness**2
+        self.level = np.quantile(warped, PRIOR_QUANTILE)
+        known = units[~evidence.pending]
+        targets = warped - self._prior_mean(space.inputs(known).positions)
+
+        rows = _best_and_spread(warped, MAX_FITTED_POINTS)
+        loss = NegativeLogEvidence(space.inputs(known[rows]), targets[rows], extra_noise[rows])
+        self.hyperparameters = fit_hyperparameters(loss, space.n_dimensions, start)
+        self.kernel = Kernel(self.hyperparameters, len(space.ordered))
+
+        rows = _best_and_spread(warped, MAX_POINTS)
+        known, targets, extra_noise = known[rows], targets[rows], extra_noise[rows]
+        self._condition(known, targets, extra_noise)
+        mean, std = self.predict(known)
+        self.leaders = known[np.argsort(-mean, kind="stable")[:5]]
+        self.best, self.best_lower_bound = mean.max(), (mean - CONFIDENCE_WIDTH * std).max()
+        if evidence.pending.any():
+            # Pending trials count as if they had scored as expected, or as the best: that spreads the next.
+            pending = units[evidence.pending][-MAX_POINTS:]
+            believed = np.minimum(self.predict(pending)[0], self.best)
+            believed -= self._prior_mean(space.inputs(pending).positions)
+            extra_noise = np.pad(extra_noise, (0, len(pending)))
+            self._condition(np.vstack([known, pending]), np.concatenate([targets, believed]), extra_noise)
+
+    def _prior_mean(self, positions: Array) -> Array:
+        return self.level - EDGE_PENALTY * ((2 * positions - 1) ** EDGE_POWER).sum(axis=1)
+
+    def _condition(self, units: Array, targets: Array, extra_noise: Array) -> None:
+        self._inputs = self.space.inputs(units)
+        self._noise = self.kernel.noise + JITTER + extra_noise
+        self._factor = cholesky(
+            self.kernel(self._inputs, self._inputs) + np.diag(self._noise), overwrite=True
+        )
+        self._alpha = solve(self._factor, targets)
+
+    def mean(self, units: Array) -> Array:
+        inputs = self.space.inputs(units)
+        return self._prior_mean(inputs.positions) + self.kernel(inputs, self._inputs) @ self._alpha
+
+    def predict(self, units: Array) -> tuple[Array, Array]:
+        """Return the mean and the standard deviation, without noise."""
+        inputs = self.space.inputs(units)
+        cross = self.kernel(inputs, self._inputs)
+        mean = self._prior_mean(inputs.positions) + cross @ self._alpha
+        explained = whiten(self._factor, cross.T, overwrite=True)
+        variance = self.kernel.diagonal(inputs) - np.einsum("ij,ij->j", explained, explained)
+        return mean, np.sqrt(np.maximum(variance, 1e-12))
+
+    def upper_bound(self, units: Array) -> Array:
+        mean, std = self.predict(units)
+        return mean + CONFIDENCE_WIDTH * std
+
+    def is_in_play(self, units: Array) -> Array:
+        """Tell whether points may still be the best: their upper bound reaches the best lower bound."""
+        return self.upper_bound(units) >= self.best_lower_bound
+
+    def draw(self, rng: np.random.Generator) -> Callable[[Array], Array]:
+        """Return a function from the posterior: one from the prior, corrected by the data (Matheron)."""
+        seed = int(rng.integers(2**62))
+        noisy = self.kernel.prior_draw(self._inputs, seed) + rng.normal(scale=np.sqrt(self._noise))
+        alpha = self._alpha - solve(self._factor, noisy)
+
+        def function(units: Array) -> Array:
+            inputs = self.space.inputs(units)
+            prior = self._prior_mean(inputs.positions) + self.kernel.prior_draw(inputs, seed)
+            return prior + self.kernel(inputs, self._inputs) @ alpha
+
+        return function
