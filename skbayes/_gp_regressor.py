@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
@@ -20,9 +21,12 @@ from skbayes._gp._prior import NOISE
 from skbayes._gp._relevance import relevance
 from skbayes._gp._rows import TrainingRows
 from skbayes._gp._solver import Posterior, Solver, check_joint_size, draw_jointly
+from skbayes._gp._times import times_as_seconds
 from skbayes._random import as_generator
 from skbayes._regressor import ProbabilisticRegressor, check_row_weights, check_total_weight
 from skbayes._typing import Array, Seed
+
+MAX_SOLVER_SIZE = 10_000
 
 
 class FeatureGPRegressor(ProbabilisticRegressor):
@@ -121,7 +125,7 @@ class FeatureGPRegressor(ProbabilisticRegressor):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The inputs, in any units.
+            The inputs, in any units. Dates and durations are read as seconds.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The targets, in any units.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -154,7 +158,7 @@ class FeatureGPRegressor(ProbabilisticRegressor):
         if self.solver not in ("auto", *SOLVERS):
             raise ValueError(f"solver must be one of {['auto', *SOLVERS]}; got {self.solver!r}.")
         if self.solver_size is not None:
-            check_scalar(self.solver_size, "solver_size", Integral, min_val=2)
+            check_scalar(self.solver_size, "solver_size", Integral, min_val=2, max_val=MAX_SOLVER_SIZE)
             if self.solver == "auto":
                 raise ValueError("solver_size means something else to each solver; name a solver with it.")
 
@@ -168,8 +172,9 @@ class FeatureGPRegressor(ProbabilisticRegressor):
         )
         if not are_numbers or len(values) not in (1, n_outputs):
             number = "a finite number" + (" >= 0" if minimum == 0 else "")
+            hint = " Noise that differs by row goes in fit's noise_scale." if minimum == 0 else ""
             raise ValueError(
-                f"{name} must be None, {number}, or one per output ({n_outputs}); got {given!r}."
+                f"{name} must be None, {number}, or one per output ({n_outputs}); got {reprlib.repr(given)}.{hint}"
             )
         return [float(value) for value in values] * (n_outputs // len(values))
 
@@ -216,7 +221,8 @@ class FeatureGPRegressor(ProbabilisticRegressor):
                 )
                 if model.space.free[NOISE]:
                     posterior = self._allow_for_learned_features(solver, posterior, output)
-                solver_name = solver.name if solver.name != "cholesky" else solver_name
+                if solver.name != "cholesky":  # the first output's choice holds for the others
+                    solver_name = solver.name
                 kernels.append(model.kernel_of(posterior.prior))
                 self._posteriors.append(posterior)
 
@@ -282,7 +288,7 @@ class FeatureGPRegressor(ProbabilisticRegressor):
         else:
             self._check_parameters()
             if self.features is None:
-                X = check_array(X, dtype=np.float64, input_name="X")
+                X = check_array(times_as_seconds(X), dtype=np.float64, input_name="X")
             else:
                 X = fit_features(self.features, X, None, np.ones(len(X)), as_generator(self.random_state))[1]
             mean = self._per_output("mean", 1)[0] or 0.0
@@ -293,7 +299,11 @@ class FeatureGPRegressor(ProbabilisticRegressor):
 
     def _validate_inputs(self, X: Any, reset: bool) -> Any:
         if self.features is None:
-            return validate_data(self, X, reset=reset, dtype=np.float64, order="C")
+            numbers = check_array(
+                times_as_seconds(X), dtype=np.float64, order="C", input_name="X", estimator=self
+            )
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return numbers
         if not hasattr(X, "columns"):  # a frame goes to the transformer as it is, with its names and types
             X = check_array(X, dtype=None, accept_sparse="csr", ensure_all_finite=False, input_name="X")
         return validate_data(self, X, reset=reset, skip_check_array=True)

@@ -12,7 +12,9 @@ from typing import Any, TypeVar
 from sklearn import config_context, get_config
 from threadpoolctl import ThreadpoolController
 
-CACHE_SIZED = 2**15  # elements: the temporaries of a kernel evaluation then stay in the L2 cache
+from skbayes._typing import Array
+
+CACHE_SIZED = 2**16  # elements: the temporaries of a kernel evaluation then stay in the L2 cache
 BLAS_SIZED = 2**20  # elements: enough rows for a matrix product to run at full speed
 ARRAYS_PER_BLOCK = 8  # an upper estimate of the temporaries that are alive at once
 
@@ -68,6 +70,11 @@ def row_blocks(n_rows: int, row_size: int, elements: int = CACHE_SIZED, min_rows
     row_size = max(row_size, 1)
     step = max(1, int(min(max(elements / row_size, min_rows), allowed / row_size)))
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def kernel_blocks(X: Array, n_others: int) -> list[slice]:
+    """Split X for a kernel against other rows. Each block rescales those, so a wide table needs more rows."""
+    return row_blocks(len(X), n_others, min_rows=min(4 * X.shape[1], 128, max(len(X), n_others) // 16))
 
 
 def map_blocks(function: Callable[[Item], Result], blocks: Sequence[Item]) -> Iterator[Result]:

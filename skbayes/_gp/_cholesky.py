@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from skbayes._gaussian._factorize import whiten
-from skbayes._gp._blocks import BLAS_SIZED, map_blocks, row_blocks
+from skbayes._gp._blocks import BLAS_SIZED, kernel_blocks, map_blocks, row_blocks
 from skbayes._gp._composite import local_blocks
 from skbayes._gp._data import Data
 from skbayes._gp._exact import blas_threads_for, block_evidence, exact_evidence, factorize
@@ -22,7 +22,7 @@ from skbayes._typing import Array
 
 def kernel_mean(prior: Prior, centres: Array, weights: Array, X: Array) -> Array:
     """Return ``mean + K(X, centres) weights``, in blocks."""
-    blocks = row_blocks(len(X), len(centres), min_rows=4 * X.shape[1])
+    blocks = kernel_blocks(X, len(centres))
     return prior.mean + np.concatenate(
         list(map_blocks(lambda rows: prior.kernel(X[rows], centres) @ weights, blocks))
     )
@@ -43,7 +43,7 @@ class CholeskyPosterior(Posterior):
 
     def marginals(self, X: Array) -> tuple[Array, Array]:
         mean, explained = np.empty((2, len(X)))
-        for rows in row_blocks(len(X), len(self.X), BLAS_SIZED, min_rows=256):
+        for rows in row_blocks(len(X), len(self.X), BLAS_SIZED // 4, min_rows=256):
             cross = self.prior.kernel.matrix(X[rows], self.X)
             mean[rows] = np.einsum("ij,j->i", cross, self.weights)
             whitened = whiten(self.factor, cross.T, overwrite=True)
@@ -74,10 +74,18 @@ class CholeskySolver(Solver):
         if not space.smoothness or len(data) <= 2 * PILOT_ROWS:
             with blas_threads_for(len(data)):
                 return search(exact_evidence, space, start, data, rng, progress=self.progress)
-        # Four blocks cost a sixteenth of the whole, and suffice to choose nu and to come close.
+        # A few blocks cost a fraction of the whole, and suffice to choose nu and to come close.
         blocks = local_blocks(start.kernel, data, -(-len(data) // 4), 4, rng)
+        blocks.append(data.sample(len(blocks[0]), rng))  # sees across the cuts
         start = search(
-            partial(block_evidence, blocks), space, start, data, rng, tolerance=0.5, progress=self.progress
+            partial(block_evidence, blocks),
+            space,
+            start,
+            Data.join(blocks),
+            rng,
+            dense_rows=data,
+            tolerance=0.5,
+            progress=self.progress,
         )
         space = replace(space, smoothness=())
         return refine(exact_evidence, space, start, data, tolerance=0.25, progress=self.progress).prior

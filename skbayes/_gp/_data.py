@@ -58,8 +58,8 @@ class Data:
         mean = float(np.average(self.y, weights=self.counts))
         squares = self.counts * ((self.y - mean) ** 2 + self.scatter / self.precision)
         variance = float(squares.sum() / self.counts.sum())
-        if variance <= (1e-14 * mean) ** 2:
-            variance = (1e-6 * mean) ** 2 or 1e-12
+        if variance <= (1e-14 * mean) ** 2:  # a single row does not show that the targets are constant
+            variance = (mean**2 or 1) * (1e-12 if self.counts.sum() > 1 else 1)
         return mean, variance
 
     def without_copies(self) -> Data:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from skbayes._gaussian._factorize import cholesky, log_determinant, lower_inverse, solve
-from skbayes._gp._blocks import for_each_block, map_blocks, row_blocks, single_threaded_blas
+from skbayes._gp._blocks import for_each_block, kernel_blocks, map_blocks, single_threaded_blas
 from skbayes._gp._data import Data
 from skbayes._gp._prior import MEAN, NOISE, Evidence, Prior
 from skbayes._typing import Array
@@ -29,7 +29,7 @@ def factorize(prior: Prior, data: Data) -> tuple[Array, Array, float]:
     def fill(rows: slice) -> None:  # the upper triangle, which is the lower one in Fortran's order
         C[rows, rows.start :] = prior.kernel(X[rows], X[rows.start :])
 
-    for_each_block(fill, row_blocks(n, n // 2, min_rows=4 * X.shape[1]))
+    for_each_block(fill, kernel_blocks(X, n // 2))
     C.flat[:: n + 1] += prior.noise / data.precision
     factor = cholesky(C, overwrite=True)
     residuals = data.y - prior.mean
@@ -72,7 +72,7 @@ def exact_evidence(prior: Prior, data: Data) -> Evidence:
             triangle.flat[rows.start :: n + 1] /= 2
             return pullback(triangle).sum(axis=0)
 
-        traces = sum(map_blocks(half_traces, row_blocks(n, n, 2**16, min_rows=4 * X.shape[1])))
+        traces = sum(map_blocks(half_traces, kernel_blocks(X, n)))
         products = pushes.T @ blas.dsymm(1.0, inverse, pushes, lower=1)
     return assemble_evidence(value, weights @ pushes, products, -np.append(traces, [noise_trace / 2, 0]))
 

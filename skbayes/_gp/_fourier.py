@@ -41,9 +41,10 @@ def _sample_term(term: Kernel, size: int, d: int, rng: np.random.Generator) -> t
         frequencies, power = np.zeros((size, d)), np.ones(size)
         for factor in (term.left, term.right):
             drawn, weights = sample_spectrum(factor, size, d, rng)
-            picks = np.resize(rng.permutation(len(drawn)), size)
+            chances = (weights / weights.sum() + 1 / len(weights)) / 2
+            picks = rng.permutation(np.searchsorted(chances.cumsum(), (np.arange(size) + 0.5) / size))
             frequencies += drawn[picks]
-            power *= (weights / np.bincount(picks, minlength=len(drawn)).clip(1))[picks] * size
+            power *= (weights / chances)[picks]
         return frequencies, power / size
     # Data resolve frequencies far out in the tail, so the strata of the radius get finer towards it.
     edges = np.linspace(1, 0, size + 1) ** 3
@@ -62,7 +63,7 @@ def _sample_term(term: Kernel, size: int, d: int, rng: np.random.Generator) -> t
         squared_radius = stats.chi2.isf(tail, d)
     if isinstance(term, RationalQuadratic):  # a gamma mixture of RBF kernels
         squared_radius *= stats.gamma.ppf((rng.permutation(size) + 0.5) / size, term.alpha) / term.alpha
-    return directions * np.sqrt(squared_radius)[:, None] / term.length_scale, power
+    return directions * np.sqrt(squared_radius[:, None] * term.metric(d)), power
 
 
 def sample_spectrum(kernel: Kernel, size: int, d: int, rng: np.random.Generator) -> tuple[Array, Array]:

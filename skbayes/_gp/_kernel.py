@@ -16,7 +16,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from skbayes._gp._blocks import for_each_block, row_blocks
+from skbayes._gp._blocks import for_each_block, kernel_blocks
 from skbayes._typing import Array
 
 Pullback: TypeAlias = Callable[[Array], Array]
@@ -74,7 +74,7 @@ class Kernel(ABC):
         def fill(rows: slice) -> None:
             K[rows] = self(A[rows], B)
 
-        for_each_block(fill, row_blocks(len(A), len(B), min_rows=4 * A.shape[1]))
+        for_each_block(fill, kernel_blocks(A, len(B)))
         return K
 
 

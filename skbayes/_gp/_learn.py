@@ -106,7 +106,7 @@ def second_start(space: Space, prior: Prior, data: Data, rng: np.random.Generato
     if not 0 < bound < prior.noise * (1 - 2 / np.sqrt(len(rows))):
         return None
     spacing = np.linalg.norm((data.X[rows] - data.X[nearest]) * index.factors, axis=1).mean()
-    return space.start(min(10 * spacing, 0.3), bound / 2 / space.spread**2)
+    return space.start(min(10 * spacing, 0.3), bound / 2 / space.all_noise)
 
 
 def search(

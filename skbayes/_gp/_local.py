@@ -15,6 +15,7 @@ from skbayes._gp._prior import Prior
 from skbayes._typing import Array
 
 NEAREST_RESIDUALS = 64
+JITTER = 1e-12  # relative: no neighbourhood may fail at prediction time for its rounding
 
 
 def kernel_coordinates(kernel: Kernel, X: Array) -> tuple[Array, Array]:
@@ -56,7 +57,8 @@ class LocalFit(NamedTuple):
 def _covariances(prior: Prior, data: Data, neighbors: Array) -> Array:
     inputs = data.X[neighbors]
     C = prior.kernel(inputs, inputs)
-    np.einsum("bii->bi", C)[:] += prior.noise / data.precision[neighbors]
+    diagonal = np.einsum("bii->bi", C)
+    diagonal += JITTER * diagonal + prior.noise / data.precision[neighbors]
     return C
 
 

@@ -52,7 +52,7 @@ def _rescale(found: Evidence, space: Space, vector: Array) -> tuple[Array, Evide
     t = np.log(misfit / half_rows)
     for _ in range(5):  # Newton's method, for the pull of the weak priors
         slope = misfit * np.exp(-t) - half_rows + space.log_belief(vector + t * scaling)[1] @ scaling
-        t += np.clip(slope / (misfit * np.exp(-t) + space.belief @ scaling), -1, 1)
+        t += np.clip(slope / (misfit * np.exp(-t) + scaling @ space.belief @ scaling), -1, 1)
     t = np.clip(t, (space.lower - vector)[scaled].max(), (space.upper - vector)[scaled].min())
     return vector + t * scaling, Evidence(
         found.value - misfit * np.expm1(-t) - half_rows * t,
@@ -76,7 +76,7 @@ def penalized(objective: Objective, space: Space, prior: Prior, data: Data) -> t
         return vector, failure
     vector, found = _rescale(_with_replicates(found, prior, data), space, vector)
     log_belief, pull = space.log_belief(vector)
-    information = None if found.information is None else found.information + np.diag(space.belief)
+    information = None if found.information is None else found.information + space.belief
     return vector, Evidence(found.value + log_belief, found.gradient + pull, information)
 
 
@@ -126,7 +126,7 @@ def maximize(
         return vector, found
 
     vector, here = evaluate(np.clip(start.vector, space.lower, space.upper))
-    while here.value == -np.inf and vector[NOISE] < min(space.upper[NOISE], 2 * np.log(space.spread)):
+    while here.value == -np.inf and vector[NOISE] < min(space.upper[NOISE], np.log(space.all_noise)):
         vector[NOISE] = min(vector[NOISE] + 3, space.upper[NOISE])
         vector, here = evaluate(vector)
     if here.value == -np.inf or not space.free.any():

@@ -10,19 +10,27 @@ import numpy as np
 from sklearn.gaussian_process import kernels as sk
 
 from skbayes._gp._data import Data
-from skbayes._gp._kernel import Kernel
+from skbayes._gp._defaults import column_spreads, default_belief, default_kernel, is_too_wide, linear_kernel
+from skbayes._gp._kernel import Kernel, Scaled
 from skbayes._gp._prior import Prior
-from skbayes._gp._space import Space, smoothness_of
-from skbayes._gp._stationary import SMOOTHNESS
-from skbayes._gp._translate import Parameter, describe, place_origins, split_noise, translate, write_back
+from skbayes._gp._space import Space
+from skbayes._gp._stationary import SMOOTHNESS, Matern
+from skbayes._gp._translate import (
+    UNSET_BOUNDS,
+    Parameter,
+    bounds_around,
+    describe,
+    place_origins,
+    split_noise,
+    translate,
+    write_back,
+)
 from skbayes._typing import Array
 
-UNSET_BOUNDS = (1e-5, 1e5)  # scikit-learn's default, which says nothing about the user's units
 NOISE_FLOOR = 1e-9  # as a share of the variance of y
 TYPICAL_NOISE = 0.1  # likewise
-# Standard deviations of the weak priors, and the reach of the search, in natural logarithms.
-LENGTH_DOUBT, AMPLITUDE_DOUBT, NOISE_DOUBT = 2.0, 2.0, 3.0
-REACH = {"length": 16.0, "amplitude": 25.0, "roughness": 50.0, "other": 12.0}
+NOISE_DOUBT = 3.0  # the standard deviation of the weak prior on the log of the noise
+REACH = {"length": 16.0, "amplitude": 25.0, "roughness": 50.0, "other": 12.0}  # of the search, in logarithms
 SAMPLE_ROWS = 1000
 
 
@@ -32,35 +40,22 @@ class Model:
 
     space: Space
     source: Any
-    parameters: list[Parameter]
+    parameters: list[Parameter] | None  # None for the default kernel
 
     def kernel_of(self, prior: Prior) -> Any:
         """Return the prior's kernel in scikit-learn's classes."""
-        kernel = write_back(self.source, self.parameters, prior.kernel.theta)
-        return kernel.set_params(k2__nu=smoothness_of(prior)) if self.space.smoothness else kernel
+        if self.parameters is not None:
+            return write_back(self.source, self.parameters, prior.kernel.theta)
+        ((variance, matern),) = prior.kernel.terms()
+        assert isinstance(matern, Matern)
+        lengths = matern.length_scale * matern.column_units
+        return sk.ConstantKernel(variance, bounds_around(variance)) * sk.Matern(
+            lengths, bounds_around(lengths), matern.nu
+        )
 
 
-def column_spreads(X: Array) -> Array:
-    """Return the scale of each column; 0 if it is constant up to rounding."""
-    low, high = X.min(axis=0), X.max(axis=0)
-    spreads = np.array([column.std() for column in X.T])
-    # The standard deviation of a rare indicator would put its few rows out of everyone's reach.
-    is_indicator = ((low == X) | (high == X)).all(axis=0)
-    spreads = np.where(is_indicator, (high - low) / 2, spreads)
-    return np.where(high - low > 1e-14 * np.maximum(abs(low), abs(high)), spreads, 0)
-
-
-def default_kernel(X: Array, spreads: Array, variance: float) -> Any:
-    """Return a Matérn kernel under which two rows are, on average, a good length scale apart."""
-    # A constant column teaches nothing, so a new value in it must change nothing.
-    lengths = np.where(spreads > 0, spreads * np.sqrt(np.count_nonzero(spreads)), 1e12 * (1 + abs(X[0])))
-    return sk.ConstantKernel(variance) * sk.Matern(lengths, nu=2.5)
-
-
-def linear_kernel(X: Array, variance: float) -> Any:
-    """Return the kernel of a linear model whose weights share one prior variance."""
-    mean_square = np.einsum("ij,ij->", X, X) / len(X)
-    return sk.ConstantKernel(variance / (mean_square or 1)) * sk.DotProduct(0.0, "fixed")
+def _sample(X: Array, size: int = SAMPLE_ROWS) -> Array:
+    return X[:: -(-len(X) // size)]
 
 
 def _scale_to_data(
@@ -77,7 +72,7 @@ def _scale_to_data(
             lengths = np.linalg.norm(spreads) if parameter.size == 1 else spreads * len(spreads) ** 0.5
             theta[entries] = np.log(np.where(lengths > 0, lengths, np.exp(theta[entries])))
     # The variance is linear in an amplitude, so its derivative is that term's share.
-    shares = kernel.diagonal_gradient(X[:: -(-len(X) // SAMPLE_ROWS)]).mean(axis=0)
+    shares = kernel.diagonal_gradient(_sample(X)).mean(axis=0)
     is_amplitude &= shares > 0
     theta[is_amplitude] += np.log(variance / (is_amplitude.sum() * shares[is_amplitude]))
     return kernel.with_theta(theta)
@@ -103,7 +98,7 @@ def _noise_range(
     """Return the start and the bounds of the noise. A ``WhiteKernel`` adds to ``noise``, as to ``alpha``."""
     floor, ceiling = NOISE_FLOOR * variance, 1e12 * variance
     if white is None:
-        return (TYPICAL_NOISE * variance, floor, ceiling) if noise is None else (noise or floor,) * 3
+        return (TYPICAL_NOISE * variance, floor, ceiling) if noise is None else (noise, noise, noise)
     bounds = describe(white, "noise_level", "other").bounds
     level = white.noise_level + (noise or 0)
     if bounds is None or not optimize:
@@ -113,7 +108,7 @@ def _noise_range(
 
 
 def _warn_of_fixed_scale(kernel: Kernel, X: Array, variance: float) -> None:
-    prior_variance = kernel.diagonal(X[:: -(-len(X) // SAMPLE_ROWS)]).mean()
+    prior_variance = kernel.diagonal(_sample(X)).mean()
     if variance > 100 * prior_variance:
         warnings.warn(
             f"The kernel's variance is {prior_variance:.3g} and cannot be learned, while that of y is "
@@ -123,55 +118,69 @@ def _warn_of_fixed_scale(kernel: Kernel, X: Array, variance: float) -> None:
         )
 
 
+def _scaling(kernel: Kernel, roles: Array, X: Array) -> Array:
+    """Return the change that multiplies kernel and noise by e, or zeros if some term has no amplitude."""
+    amplitudes, rows = np.isin(roles, ["amplitude", "roughness"]).astype(float), _sample(X, 10)
+    scaled = kernel.with_theta(kernel.theta + amplitudes)
+    return np.append(amplitudes, [1, 0]) * np.allclose(scaled(rows, rows), np.e * kernel(rows, rows), 1e-9, 0)
+
+
 def build_model(
     data: Data, kernel: Any, noise: float | None, mean: float | None, *, optimize: bool, is_linear: bool
 ) -> Model:
     """Return the model for one output. With ``is_linear``, the default kernel is that of a linear model."""
+    X, spreads = data.X, column_spreads(data.X)
     centre, variance = data.target_moments()
-    spreads = column_spreads(data.X)
+    is_default = kernel is None and not is_linear
     source, white = split_noise(kernel)
     if kernel is None:
         signal = variance if mean is None else variance + (centre - mean) ** 2
-        source = linear_kernel(data.X, signal) if is_linear else default_kernel(data.X, spreads, signal)
+        source = linear_kernel(X, signal) if is_linear else default_kernel(X, spreads, signal)
     elif source is None:
         raise ValueError("kernel is white noise alone; add a kernel for the signal, such as 1.0 * Matern().")
     elif optimize:
-        source = place_origins(source, data.X)
-    fast, parameters = translate(source, data.X)
+        source = place_origins(source, X)
+
+    fast, parameters = translate(source, X)
+    if is_default and is_too_wide(X):
+        fast = Scaled(source.k1.constant_value, Matern(np.ones(1), source.k2.nu, source.k2.length_scale))
+        parameters[1] = replace(parameters[1], size=1, bounds=np.array([UNSET_BOUNDS]))
     if not optimize:
         parameters = [replace(parameter, bounds=None) for parameter in parameters]
     roles = np.array(
         [p.role if p.bounds is not None else "fixed" for p in parameters for _ in range(p.size)], str
     )
-    typical = fast if kernel is None else _scale_to_data(fast, parameters, data.X, spreads, variance)
-    bounds = _bounds(parameters, fast.theta, typical.theta)
-    belief = np.zeros(len(roles))
-    is_default = kernel is None and not is_linear
-    if is_default:
-        belief = np.where(roles == "length", LENGTH_DOUBT**-2, AMPLITUDE_DOUBT**-2)
-        constant = 1 + np.flatnonzero(spreads == 0)
-        bounds[constant] = fast.theta[constant, None]
     if optimize and not np.isin(roles, ["amplitude", "roughness", "other"]).any():
-        _warn_of_fixed_scale(fast, data.X, variance)
-    level, low, high = _noise_range(white, noise, variance, optimize)
+        _warn_of_fixed_scale(fast, X, variance)
+
+    typical = fast if kernel is None else _scale_to_data(fast, parameters, X, spreads, variance)
+    bounds = _bounds(parameters, fast.theta, typical.theta)
+    belief = np.diag(np.append(np.zeros(len(roles)), [NOISE_DOUBT**-2 if white is None else 0, 0]))
+    if is_default:
+        learned = np.flatnonzero(np.append(True, is_too_wide(X) or spreads > 0))
+        belief[np.ix_(learned, learned)] = default_belief(len(learned) - 1)
+        constant = np.setdiff1d(np.arange(len(roles)), learned)
+        bounds[constant] = fast.theta[constant, None]
+
+    # The noise variance at which a typical row, with its noise_scale, is all noise.
+    all_noise = variance * np.exp(-data.log_scales.sum() / data.counts.sum())
+    if noise == 0 and white is None:
+        noise = NOISE_FLOOR / 10 * all_noise * max(1, typical.diagonal(_sample(X)).mean() / variance)
+    level, low, high = _noise_range(white, noise, all_noise, optimize)
     centre = centre if mean is None else mean
-    amplitudes = np.isin(roles, ["amplitude", "roughness"]).astype(float)
-    rows = data.X[:: -(-len(data) // 10)]
-    is_scalable = np.allclose(
-        typical.with_theta(typical.theta + amplitudes)(rows, rows), np.e * typical(rows, rows), 1e-9, 0
-    )
     space = Space(
-        typical=Prior(typical, TYPICAL_NOISE * variance, centre),
+        typical=Prior(typical, level if low == high else TYPICAL_NOISE * all_noise, centre),
         given=None if kernel is None else Prior(fast, level, centre),
         lower=np.append(bounds[:, 0], [np.log(low), -np.inf if mean is None else mean]),
         upper=np.append(bounds[:, 1], [np.log(high), np.inf if mean is None else mean]),
-        belief=np.append(belief, [NOISE_DOUBT**-2 if white is None else 0, 0]),
+        belief=belief,
         shortening=np.append(3.0 * (roles == "roughness") - (roles == "length"), [0, 0]),
-        scaling=np.append(amplitudes, [1, 0]) * float(is_scalable),
+        scaling=_scaling(typical, roles, X),
         spread=float(np.sqrt(variance)),
+        all_noise=float(all_noise),
         smoothness=SMOOTHNESS if is_default and optimize else (),
     )
-    return Model(space, source, parameters)
+    return Model(space, source, None if is_default else parameters)
 
 
 def prior_before_data(X: Array, kernel: Any, mean: float, *, is_linear: bool) -> Prior:

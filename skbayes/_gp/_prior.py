@@ -31,9 +31,9 @@ class Prior:
 
     def with_vector(self, vector: Array) -> Prior:
         """Return the same model with other hyperparameters."""
-        return Prior(
-            self.kernel.with_theta(vector[:NOISE]), float(np.exp(vector[NOISE])), float(vector[MEAN])
-        )
+        # A noise that was given must not pick up a rounding error on its way through the logarithm.
+        noise = self.noise if vector[NOISE] == np.log(self.noise) else float(np.exp(vector[NOISE]))
+        return Prior(self.kernel.with_theta(vector[:NOISE]), noise, float(vector[MEAN]))
 
 
 class Evidence(NamedTuple):

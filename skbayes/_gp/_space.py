@@ -22,10 +22,11 @@ class Space:
     given: Prior | None  # the user's values, if there are any
     lower: Array
     upper: Array
-    belief: Array  # the precision of a normal prior around ``typical.vector``; 0 where there is none
+    belief: Array  # the precision matrix of a normal prior around ``typical.vector``; 0 where there is none
     shortening: Array  # the change that divides every length by e
     scaling: Array  # the change that multiplies kernel and noise by e; zeros if there is none
     spread: float  # the standard deviation of y
+    all_noise: float  # the noise that would account for all of it
     smoothness: tuple[float, ...] = ()  # the values of nu to choose from, for the default kernel
 
     @property
@@ -47,13 +48,14 @@ class Space:
     def start(self, length: float, noise_share: float) -> Prior:
         """Return the typical prior with lengths ``length`` times as long, and this share of y as noise."""
         vector = self.typical.vector - np.log(length) * self.shortening
-        vector[NOISE] = np.log(noise_share * self.spread**2)
+        vector[NOISE] = np.log(noise_share * self.all_noise)
         return self.clip(self.typical.with_vector(vector))
 
     def log_belief(self, vector: Array) -> tuple[float, Array]:
         """Return the log density of the weak priors, up to a constant, and its gradient."""
         offset = vector - self.typical.vector
-        return -float(self.belief @ offset**2) / 2, -self.belief * offset
+        pull = -self.belief @ offset
+        return float(pull @ offset) / 2, pull
 
 
 def smoothness_of(prior: Prior) -> float:
@@ -67,4 +69,5 @@ def with_smoothness(prior: Prior, nu: float) -> Prior:
     assert isinstance(prior.kernel, Scaled) and isinstance(prior.kernel.kernel, Matern)
     matern = prior.kernel.kernel
     stretch = MATCHING_LENGTH[nu] / MATCHING_LENGTH[matern.nu]
-    return replace(prior, kernel=Scaled(prior.kernel.variance, Matern(matern.length_scale * stretch, nu)))
+    changed = replace(matern, length_scale=stretch * matern.length_scale, nu=nu)
+    return replace(prior, kernel=Scaled(prior.kernel.variance, changed))

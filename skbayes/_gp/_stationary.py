@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -51,20 +51,22 @@ class Matern(_Stationary):
 
     length_scale: Array
     nu: float
+    column_units: Array | float = 1.0  # fixed factors on the length scale, where columns share one
 
     @property
     def theta(self) -> Array:
         return np.log(self.length_scale)
 
     def with_theta(self, theta: Array) -> Kernel:
-        return Matern(np.exp(theta), self.nu)
+        return replace(self, length_scale=np.exp(theta))
 
     def metric(self, n_columns: int) -> Array:
-        return np.broadcast_to(self.length_scale**-2.0, n_columns)
+        return np.broadcast_to((self.length_scale * self.column_units) ** -2.0, n_columns)
 
     def _inputs(self, A: Array, B: Array) -> tuple[Array, Array]:
         """Scale the inputs so that the exponent is their distance, or its square for the RBF kernel."""
-        return _scaled(A, B, self.length_scale * (np.sqrt(2) if self.nu == np.inf else (2 * self.nu) ** -0.5))
+        factor = np.sqrt(2) if self.nu == np.inf else (2 * self.nu) ** -0.5
+        return _scaled(A, B, factor * self.length_scale * self.column_units)
 
     def _correlation(self, squared: Array, with_slope: bool) -> tuple[Array, Array]:
         """Return k and, on request, the slope ``-2 dk/d(squared)``. Works in place."""

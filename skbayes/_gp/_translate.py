@@ -15,6 +15,8 @@ from skbayes._gp._stationary import SMOOTHNESS, Matern, Periodic, RationalQuadra
 from skbayes._typing import Array
 from skbayes.kernels import IntegratedWiener
 
+UNSET_BOUNDS = (1e-5, 1e5)  # scikit-learn's default, which says nothing about the user's units
+
 # An "amplitude" multiplies one whole term of the kernel; a "roughness" is that of a Wiener process.
 Role = Literal["amplitude", "roughness", "length", "other"]
 
@@ -135,6 +137,13 @@ def translate(kernel: Any, X: Array) -> tuple[Kernel, list[Parameter]]:
     return fast, parameters
 
 
+def bounds_around(values: Array | float) -> tuple[float, float]:
+    """Return scikit-learn's default bounds, or wider ones if the values lie outside them."""
+    least, most = float(np.min(values)), float(np.max(values))
+    low, high = UNSET_BOUNDS
+    return low if least > low else least * low, high if most < high else most * high
+
+
 def write_back(kernel: Any, parameters: list[Parameter], theta: Array) -> Any:
     """Return a copy of the scikit-learn kernel in which the free hyperparameters take their new values."""
     given, values, start = kernel.get_params(), {}, 0
@@ -147,10 +156,7 @@ def write_back(kernel: Any, parameters: list[Parameter], theta: Array) -> Any:
         low, high = parameter.bounds.T
         was_widened = (value < low * (1 - 1e-9)).any() or (value > high * (1 + 1e-9)).any()
         if was_widened and f"{parameter.path}_bounds" in given:
-            values[f"{parameter.path}_bounds"] = (
-                float(min(low.min(), value.min() / 1e5)),
-                float(max(high.max(), value.max() * 1e5)),
-            )
+            values[f"{parameter.path}_bounds"] = bounds_around(value)
     return clone(kernel).set_params(**values)
 
 
