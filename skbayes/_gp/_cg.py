@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from skbayes._gp._blocks import row_blocks
-from skbayes._gp._cg_evidence import ALLOWED_ERROR, N_PROBES, Climb, log_evidence
+from skbayes._gp._cg_evidence import N_PROBES, QUADRATURE_ERROR, Climb
 from skbayes._gp._cg_iterate import Solution, solve
 from skbayes._gp._cg_recycle import Subspace
 from skbayes._gp._cg_system import System
 from skbayes._gp._cholesky import CholeskySolver, kernel_mean
+from skbayes._gp._composite import BLOCK_ROWS, learn_from_blocks
 from skbayes._gp._data import Data
 from skbayes._gp._learn import refine
 from skbayes._gp._prior import Evidence, Prior
 from skbayes._gp._solver import Posterior, Solver
-from skbayes._gp._space import Space, smoothness_of
+from skbayes._gp._space import Space
 from skbayes._typing import Array
 
-START_ROWS = 1000  # an exact fit of so many rows starts the search
 MAX_RANK, MAX_RECYCLED = 1000, 256
 MEAN_ERROR = 0.01  # in posterior standard deviations
 VARIANCE_ERROR = 0.01  # relative, and always upwards
@@ -95,22 +95,20 @@ class CGSolver(Solver):
         return self._climb(prior, data).evidence(prior)
 
     def learn(self, space: Space, data: Data) -> Prior:
-        exact = CholeskySolver(self.rng, progress=self.progress)
-        start = exact.learn(space, data.sample(START_ROWS, self.rng))
-        if len(data) <= START_ROWS:
-            return start
-        climbs: dict[float | None, Climb] = {}
-
-        def objective(prior: Prior, data: Data) -> Evidence:
-            nu = smoothness_of(prior) if space.smoothness else None
-            if nu not in climbs:
-                climbs.clear()
-                climbs[nu] = self._climb(prior, data)
-            return climbs[nu].evidence(prior)
-
+        if len(data) <= BLOCK_ROWS:  # the start is then exact, and the estimates could only spoil it
+            return CholeskySolver(self.rng, progress=self.progress).learn(space, data)
+        start = learn_from_blocks(space, data, self.rng, self.progress)
+        climb = self._climb(start, data)
         # The probes' noise alone promises about this much.
         tolerance = max(space.free.sum() / (2 * N_PROBES), 0.25)
-        return refine(objective, space, start, data, tolerance=tolerance, progress=self.progress).prior
+        return refine(
+            lambda prior, _: climb.evidence(prior),
+            replace(space, smoothness=()),
+            start,
+            data,
+            tolerance=tolerance,
+            progress=self.progress,
+        ).prior
 
     def condition(self, prior: Prior, data: Data) -> Posterior:
         climb = self._climb(prior, data)
@@ -118,9 +116,11 @@ class CGSolver(Solver):
         # An error e of the weights moves the mean by at most (e' C e)^1/2 prior standard deviations, and no
         # variance shrinks by more than this factor.
         shrinkage = 1 + (prior.kernel.diagonal(data.X) / system.noise).sum()
-        allowed = np.append(MEAN_ERROR**2 / shrinkage / system.slack, np.full(N_PROBES, ALLOWED_ERROR))
-        found = climb.solve(system, rhs, lambda _: allowed)
-        return CGPosterior(prior, log_evidence(system, found), system, climb.subspace, found.x[:, 0].copy())
+        allowed = np.append(
+            MEAN_ERROR**2 / shrinkage / system.slack, np.full(N_PROBES, QUADRATURE_ERROR * len(data))
+        )
+        found, value = climb.solve_afresh(system, rhs, allowed)
+        return CGPosterior(prior, value, system, climb.subspace, found.x[:, 0].copy())
 
     def _climb(self, prior: Prior, data: Data) -> Climb:
         # At a rank of a few sqrt(n), to build the preconditioner costs about as much as an iteration.

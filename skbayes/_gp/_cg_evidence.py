@@ -10,6 +10,7 @@ from skbayes._gp._cg_iterate import Solution, solve
 from skbayes._gp._cg_recycle import Subspace
 from skbayes._gp._cg_system import System
 from skbayes._gp._data import Data
+from skbayes._gp._exact import assemble_evidence
 from skbayes._gp._pivots import pivoted_cholesky
 from skbayes._gp._prior import Evidence, Prior
 from skbayes._typing import Array
@@ -17,13 +18,7 @@ from skbayes._typing import Array
 N_PROBES = 16
 ALLOWED_ERROR = 0.1  # e' C e of a solution, against about n for the solution itself
 INFORMATION_ERROR = 0.05  # relative
-
-
-def log_evidence(system: System, solution: Solution) -> float:
-    """Return the evidence from a cold solve for the targets and then the probes."""
-    missed = np.mean([solution.log_quadrature(1 + probe) for probe in range(N_PROBES)])
-    constant = len(system.X) * np.log(2 * np.pi)
-    return -float(solution.explained[0] + system.log_preconditioner + missed + constant) / 2
+QUADRATURE_ERROR = 1e-3  # relative; the logarithm converges long before the inverse
 
 
 class Climb:
@@ -69,36 +64,46 @@ class Climb:
             system, self.subspace, rhs, allowed, start=start, recycle=recycle, progress=self.progress
         )
 
+    def solve_afresh(self, system: System, rhs: Array, allowed: Array | float) -> tuple[Solution, float]:
+        """Return the solution, and the evidence by Lanczos quadrature, which needs a cold, undeflated start.
+
+        Once the quadrature has settled, the solve restarts with the subspace that it has found so far.
+        """
+        n_rows = len(rhs)
+        self.subspace = Subspace(n_rows, self.subspace.size)
+        settled = np.maximum(allowed, QUADRATURE_ERROR * n_rows if self.subspace.size else 0)
+        cold = self.solve(system, rhs, lambda _: settled)
+        missed = np.mean([cold.log_quadrature(1 + probe) for probe in range(N_PROBES)])
+        found = self.solve(system, rhs, lambda _: allowed, (cold.x, rhs - cold.residual))
+        log_determinant = system.log_preconditioner + missed
+        return found, -float(found.explained[0] + log_determinant + n_rows * np.log(2 * np.pi)) / 2
+
     def evidence(self, prior: Prior) -> Evidence:
         """Return estimates of what ``exact_evidence`` returns."""
         system, rhs = self.system(prior)
-        first_start, second_start = self._carry_over(system)
-        first = self.solve(system, rhs, lambda _: ALLOWED_ERROR, first_start)
+        if self.visited:
+            first_start, second_start = self._carry_over(system)
+            first = self.solve(system, rhs, lambda _: ALLOWED_ERROR, first_start)
+        else:
+            (first, value), second_start = self.solve_afresh(system, rhs, ALLOWED_ERROR), None
         weights = first.x[:, 0]
         pushes, traces = system.derivatives(weights, first.x[:, 1:])
-        gradient = np.append((weights @ pushes - traces) / 2, weights.sum())
-
         pushes = np.column_stack([pushes, np.ones(len(pushes))])
         second = self.solve(system, pushes, lambda explained: INFORMATION_ERROR * explained, second_start)
-        information = second.x.T @ (pushes - second.residual) / 2  # as x' C x, to be semidefinite
-        information[-1, :-1] = information[:-1, -1] = 0
-        information[-1, -1] *= 2
         self.solutions = np.hstack([first.x, second.x])
+        products = second.x.T @ (pushes - second.residual)  # as x' C x, to be semidefinite
+        found = assemble_evidence(0.0, weights @ pushes, products, np.append(-traces / 2, 0))
 
         if self.visited:
             _, vector, best = max(self.visited, key=lambda visit: visit[0])
-            value = best.value + float((best.gradient + gradient) @ (prior.vector - vector)) / 2
-        else:
-            value = log_evidence(system, first)
-        found = Evidence(value, gradient, information)
+            value = best.value + float((best.gradient + found.gradient) @ (prior.vector - vector)) / 2
+        # A rescaled point has an exact value, which the trapezoid rule would then contradict.
+        found = found._replace(value=value, fit_gradient=None)
         self.visited.append((value + self.data.replicate_log_evidence(prior.noise), prior.vector, found))
         return found
 
     def _carry_over(self, system: System) -> list[tuple[Array, Array] | None]:
         """Move the subspace to a new system, and return both solves' starts, in one pass over the kernel."""
-        if not self.visited:
-            self.subspace = Subspace(len(self.data), self.subspace.size)  # a failed solve may have left some
-            return [None, None]
         n_solutions = self.solutions.shape[1]
         images = system.multiply(np.hstack([self.solutions, self.subspace.basis]))
         self.subspace.move_to(images[:, n_solutions:])

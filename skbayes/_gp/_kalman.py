@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections import Counter
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -18,9 +19,10 @@ from skbayes._gp._solver import Posterior, Solver
 from skbayes._gp._space import Space
 from skbayes._typing import Array
 
-FIRST_ROWS, GROWTH, N_RUNS, N_SCATTERED = 1500, 16, 4, 500  # of the subsets on which the search begins
+FIRST_ROWS, GROWTH, RUN, N_SCATTERED = 1500, 10, 375, 300  # of the subsets on which the search begins
 DIFFERENCE_STEP = 1e-3
-STALE_DISTANCE = 0.3  # in log hyperparameters: the information matrix is reused within it
+STALE_DISTANCE = 0.5  # in log hyperparameters
+MIN_LENDER, MAX_LOANS = 10_000, 4
 
 
 def _time_unit(data: Data) -> float:
@@ -59,14 +61,29 @@ def _information(prior: Prior, data: Data, innovations: Array, weights: Array) -
     return slopes @ slopes.T / np.outer(units, units) / DIFFERENCE_STEP**2
 
 
-def _thinned(data: Data, size: int) -> Data:
-    """Return about ``size`` rows: a few unbroken runs show fast changes, and scattered rows slow ones."""
+@dataclass
+class _Curvature:
+    """An information matrix. It costs a pass per hyperparameter, so it is reused while it is about right."""
+
+    information: Array
+    prior: Prior
+    n_rows: int
+    uses: Counter[int] = field(default_factory=Counter)  # by number of rows
+
+    def serves(self, prior: Prior, data: Data) -> bool:
+        is_near = abs(self.prior.vector - prior.vector)[:MEAN].max() <= STALE_DISTANCE
+        # Scaled up to more rows it is too stiff for slow terms, so a long climb gets a matrix of its own.
+        can_lend = self.n_rows >= MIN_LENDER and self.uses[len(data)] < MAX_LOANS
+        return is_near and (len(data) == self.n_rows or can_lend)
+
+
+def _thinned(data: Data, size: int, n_scattered: int = 0) -> Data:
+    """Return ``size`` rows in unbroken runs, which show fast changes, and scattered rows for slow ones."""
     if len(data) < 3 * size:
         return data
-    length = size // N_RUNS
-    runs = np.linspace(0, len(data) - length, N_RUNS).astype(int)[:, None] + np.arange(length)
+    runs = np.linspace(0, len(data) - RUN, size // RUN).astype(int)[:, None] + np.arange(RUN)
     # Multiples of the golden ratio spread evenly, yet cannot fall in step with a season.
-    scattered = (np.arange(N_SCATTERED) * (np.sqrt(5) - 1) / 2 % 1 * len(data)).astype(int)
+    scattered = (np.arange(n_scattered) * (np.sqrt(5) - 1) / 2 % 1 * len(data)).astype(int)
     return data.take(np.union1d(runs, scattered))
 
 
@@ -92,7 +109,7 @@ class KalmanSolver(Solver):
         "one input column, and a sum of Matern (nu of 0.5, 1.5 or 2.5), IntegratedWiener, DotProduct "
         "and constant kernels"
     )
-    _known: tuple[Data, Array, Array] | None = None  # the last information matrix, and where it holds
+    _known: _Curvature | None = None
 
     @classmethod
     def supports(cls, kernel: Kernel, n_columns: int) -> bool:
@@ -104,21 +121,25 @@ class KalmanSolver(Solver):
         by_theta = term_jacobian(prior.kernel) @ np.append(found.log_variances, found.log_length_scales)
         innovations, weights = forward.innovations, forward.weights
         del forward  # its states are most of the memory
-        known, logs = self._known, prior.vector[:MEAN]
-        if known is None or known[0] is not data or abs(known[1] - logs).max() > STALE_DISTANCE:
-            known = self._known = data, logs, _information(prior, data, innovations, weights)
-        return Evidence(value, np.append(by_theta, [found.log_noise, found.mean]), known[2])
+        known = self._known
+        if known is None or not known.serves(prior, data):
+            known = self._known = _Curvature(
+                _information(prior, data, innovations, weights), prior, len(data)
+            )
+        known.uses[len(data)] += 1
+        information = known.information * (len(data) / known.n_rows)
+        return Evidence(value, np.append(by_theta, [found.log_noise, found.mean]), information)
 
     def learn(self, space: Space, data: Data) -> Prior:
         space = replace(space, smoothness=tuple(nu for nu in space.smoothness if nu < np.inf))
-        size, subset = FIRST_ROWS, _thinned(data, FIRST_ROWS)
+        size, subset = FIRST_ROWS, _thinned(data, FIRST_ROWS, N_SCATTERED)
         optima = [
-            maximize(self.evidence, space, start, subset, progress=self.progress)
+            maximize(self.evidence, space, start, subset, tolerance=0.25, progress=self.progress)
             for start in _starts(space, subset, len(data))
         ]
         prior = max(optima, key=lambda optimum: optimum.value).prior
         while (subset := _thinned(data, size := size * GROWTH)) is not data:
-            prior = refine(self.evidence, space, prior, subset, progress=self.progress).prior
+            prior = refine(self.evidence, space, prior, subset, tolerance=0.25, progress=self.progress).prior
         return refine(self.evidence, space, prior, data, progress=self.progress).prior
 
     def condition(self, prior: Prior, data: Data) -> Posterior:

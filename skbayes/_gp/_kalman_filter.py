@@ -54,17 +54,22 @@ class Filter:
         self.ends = self._to_lanes(times, times[-1])
         self.starts = self._to_lanes(np.append(times[0], times[:-1]), times[-1])
         self.targets, self.noise = self._to_lanes(targets, 0.0), self._to_lanes(noise, np.inf)
-        self.transitions = [model.transition(*pair) for pair in zip(self.starts, self.ends, strict=True)]
+        # A few large arrays, as the system maps them in far fewer pages than many small ones.
+        p, n_lanes = model.size, self.ends.shape[1]
+        self.transitions = np.empty((self.n_steps, 2, p, p, n_lanes))
+        self.predictions = np.empty((self.n_steps, p, 1 + p, n_lanes))  # the mean, then the covariance
+        for pair, start, end in zip(self.transitions, self.starts, self.ends, strict=True):
+            pair[0], pair[1] = model.transition(start, end)
         self.initial = model.prior(times[:1])
         self.innovations, self.weights = np.empty((2, *self.targets.shape))
-        self.predictions = []
         with np.errstate(all="ignore"):
             self.lanes = self._reduce_lanes()
             belief = self._lane_starts()
             for i, (A, Q) in enumerate(self.transitions):
-                self.predictions.append(advance(belief, A, Q))
+                belief = advance(belief, A, Q)
+                np.concatenate(belief, axis=1, out=self.predictions[i])
                 belief, self.innovations[i], self.weights[i] = absorb_row(
-                    self.predictions[i], self.targets[i], self.noise[i]
+                    belief, self.targets[i], self.noise[i]
                 )
             self.last = belief
             log_weights = np.log(self.weights[self.noise < np.inf] / (2 * np.pi)).sum()
@@ -88,7 +93,8 @@ class Filter:
         by_noise, by_mean = 0.0, 0.0
         by_variance, by_drift, by_diffusion = np.zeros((3, model.size, model.size))
         for i in reversed(range(self.n_steps)):
-            (A, Q), (mean, cov), weight = self.transitions[i], self.predictions[i], self.weights[i]
+            (A, Q), weight = self.transitions[i], self.weights[i]
+            mean, cov = self.predictions[i, :, 0], self.predictions[i, :, 1:]
             gain = cov[0] * weight
             pull = np.einsum("ijn,jn->in", N, gain)
             alpha = self.innovations[i] * weight - np.einsum("in,in->n", gain, r)  # of C^-1 y
@@ -105,7 +111,7 @@ class Filter:
             # A shorter length scale acts as a longer step, along dm = F m dt and dP = (F P + P F' + W) dt.
             lag = self.ends[i] - self.starts[i]
             G *= lag
-            by_drift += (r * lag) @ mean[:, 0].T + 2 * np.einsum("ijn,jkn->ik", G, cov)
+            by_drift += (r * lag) @ mean.T + 2 * np.einsum("ijn,jkn->ik", G, cov)
             by_diffusion += G.sum(axis=2)
             r, N = np.einsum("jin,jn->in", A, r), sandwich(transpose(A), N)
         by_variance += (np.outer(r[:, 0], r[:, 0]) - N[..., 0]) @ self.initial[..., 0] / 2
@@ -125,14 +131,15 @@ class Filter:
 
     def before_each_row(self) -> Belief:
         """Return the belief about each row's state, given the earlier rows."""
-        return Belief(*(self._to_rows(field) for field in zip(*self.predictions, strict=True)))
+        return Belief(*self._to_rows(self.predictions))
 
     def after_each_row(self) -> Likelihood:
         """Return the later rows' likelihood of each row's state."""
-        steps = [self._lane_ends()]
-        for i in range(self.n_steps - 1, 0, -1):
-            steps.append(retreat(add_row(steps[-1], self.targets[i], self.noise[i]), *self.transitions[i]))
-        return Likelihood(*(self._to_rows(field) for field in zip(*steps[::-1], strict=True)))
+        steps, after = np.empty_like(self.predictions), self._lane_ends()
+        for i in reversed(range(self.n_steps)):
+            np.concatenate(after, axis=1, out=steps[i])
+            after = retreat(add_row(after, self.targets[i], self.noise[i]), *self.transitions[i])
+        return Likelihood(*self._to_rows(steps))
 
     def _reduce_lanes(self) -> Stretch:
         # The mean is affine in the unknown first state, so p more columns carry its gain.
@@ -162,5 +169,6 @@ class Filter:
         padded = np.append(values, np.full(-self.n_rows % self.n_steps, padding))
         return np.ascontiguousarray(padded.reshape(-1, self.n_steps).T)
 
-    def _to_rows(self, steps: tuple[Array, ...]) -> Array:
-        return np.moveaxis(np.array(steps), 0, -1).reshape(*steps[0].shape[:-1], -1)[..., : self.n_rows]
+    def _to_rows(self, steps: Array) -> tuple[Array, Array]:
+        rows = np.moveaxis(steps, 0, -1).reshape(*steps.shape[1:3], -1)[..., : self.n_rows]
+        return rows[:, :1], rows[:, 1:]
