@@ -37,7 +37,7 @@ def _is_blank_estimator(value: Any) -> bool:
     return isinstance(value, BaseEstimator) and vars(value).keys() <= value.get_params(deep=False).keys()
 
 
-def identity(value: Any) -> Hashable:
+def identity(value: Any) -> Any:
     """Return a key that equal choices share. It keeps 1, 1.0 and True apart."""
     if isinstance(value, np.generic):
         value = value.item()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -95,9 +95,9 @@ class Categorical:
     choices: Any
 
     def __post_init__(self) -> None:
-        if isinstance(self.choices, str | Set | Mapping) or not isinstance(self.choices, Iterable):
+        if isinstance(self.choices, str | Set | Mapping) or not np.iterable(self.choices):
             raise TypeError(f"{self!r}: choices must be a list, whose order makes the search repeatable.")
-        if not isinstance(self.choices, range | np.ndarray):
-            object.__setattr__(self, "choices", tuple(self.choices))
-        if len(self.choices) == 0:
+        choices = self.choices if isinstance(self.choices, range | np.ndarray) else tuple(self.choices)
+        if len(choices) == 0:
             raise ValueError(f"{self!r}: choices is empty; give at least one.")
+        object.__setattr__(self, "choices", choices)

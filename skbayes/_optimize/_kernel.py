@@ -7,6 +7,8 @@ The second term carries what a parameter does by itself to corners that no trial
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from scipy import optimize
 
@@ -108,7 +110,7 @@ class NegativeLogEvidence:
         sloped = weights * slope * kernel.amplitude
         mismatches = [sloped[labels[:, None] != labels].sum() for labels in inputs.labels.T]
         additive = np.einsum("ij,ij->j", weights @ features, features) * kernel.additive_weights
-        gradient = [
+        gradient: list[Any] = [
             weighted_squared_differences(sloped, kernel.scaled(inputs)),
             mismatches * kernel.mismatch_costs,
             additive.reshape(-1, N_POLYNOMIALS).sum(axis=1),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -119,7 +120,7 @@ class Landscape:
         anchor, columns = self.axis_index(names)
         sweeps = [list(dict.fromkeys(space.axes[j].from_unit(np.linspace(0, 1, n_points)))) for j in columns]
         shape = [len(sweep) for sweep in sweeps]
-        points = np.tile(anchor, (np.prod(shape), 1))
+        points = np.tile(anchor, (math.prod(shape), 1))
         points[:, columns] = list(itertools.product(*sweeps))
         units = space.to_units(points)
         mean, std = self.surrogate.predict(units)

@@ -126,7 +126,7 @@ class Space:
         """Return the point of these parameters, or say why there is none. ``defaults`` fills gaps."""
         if not isinstance(params, Mapping):
             raise TypeError(f"{argument} must be a dict of parameters, or a list of such; got {params!r}.")
-        complaints = []
+        complaints: list[list[str]] = []
         # The branch with the fewest gaps goes first, so that exact parameters find their own.
         for index, branch in sorted(enumerate(self.branches), key=lambda b: len(b[1].keys() ^ params.keys())):
             point = np.full(len(self.axes), np.nan)
@@ -146,7 +146,8 @@ class Space:
             if not faults:
                 return point
             complaints.append(faults)
-        reason = "; ".join(min(complaints, key=len))
+        nearest = min(complaints, key=len)
+        reason = "; ".join(nearest)
         raise ValueError(f"{argument} lies outside the space: {reason}. Correct it, or widen the space.")
 
 

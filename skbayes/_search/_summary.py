@@ -84,7 +84,7 @@ def _parts(summary: SearchSummary, history: History) -> list[str | Table]:
     names = list(dict.fromkeys([*summary.importance, *best]))
     hints = {"low": "at the low end: try lower", "high": "at the high end: try higher"}
     shown = summary.tied[:MAX_TIED_SHOWN]
-    parameters = {
+    parameters: dict[str, list[Any]] = {
         "parameter": names,
         "best value": [format_cell(best.get(name, "")) for name in names],
         "importance": [round(summary.importance.get(name, 0.0), 2) for name in names],

@@ -92,7 +92,7 @@ class BackendWorkers(Workers):
         self._backend, self._on_pickle = parallel._backend, parallel._reducer_callback
 
     def submit(self, job: Job, task: Task) -> None:
-        call = task, (self.workload, self.splits[job.fold]), {}
+        call: Any = task, (self.workload, self.splits[job.fold]), {}
         batch = BatchedCalls([call], self._backend.get_nested_backend(), self._on_pickle)
         self.running[job] = self._backend.submit(batch, callback=lambda out: self._ended.put((job, out)))
 
