@@ -15,12 +15,13 @@ from skbayes._gp._cholesky import CholeskySolver, kernel_mean
 from skbayes._gp._composite import BLOCK_ROWS, learn_from_blocks
 from skbayes._gp._data import Data
 from skbayes._gp._learn import refine
-from skbayes._gp._prior import Evidence, Prior
+from skbayes._gp._prior import NOISE, Evidence, Prior
 from skbayes._gp._solver import Posterior, Solver
 from skbayes._gp._space import Space
 from skbayes._typing import Array
 
 MAX_RANK, MAX_RECYCLED = 1000, 256
+NOISE_FLOOR_PER_ROW = 1e-9  # as a share of the variance of y
 MEAN_ERROR = 0.01  # in posterior standard deviations
 VARIANCE_ERROR = 0.01  # relative, and always upwards
 LEAVE_ONE_OUT_ERROR = 1e-6  # relative, of the diagonal of the inverse
@@ -97,6 +98,13 @@ class CGSolver(Solver):
     def learn(self, space: Space, data: Data) -> Prior:
         if len(data) <= BLOCK_ROWS:  # the start is then exact, and the estimates could only spoil it
             return CholeskySolver(self.rng, progress=self.progress).learn(space, data)
+        # Keep the noise where the iterations have digits to work with, even if the kernel's variance grows.
+        floor, lower = (
+            np.log(NOISE_FLOOR_PER_ROW * data.precision.sum() * space.spread**2),
+            space.lower.copy(),
+        )
+        lower[NOISE] = np.clip(floor, lower[NOISE], space.upper[NOISE])
+        space = replace(space, lower=lower)
         start = learn_from_blocks(space, data, self.rng, self.progress)
         climb = self._climb(start, data)
         # The probes' noise alone promises about this much.
@@ -114,10 +122,9 @@ class CGSolver(Solver):
         climb = self._climb(prior, data)
         system, rhs = climb.system(prior)
         # An error e of the weights moves the mean by at most (e' C e)^1/2 prior standard deviations, and no
-        # variance shrinks by more than this factor.
-        shrinkage = 1 + (prior.kernel.diagonal(data.X) / system.noise).sum()
+        # variance shrinks by more than the condition number.
         allowed = np.append(
-            MEAN_ERROR**2 / shrinkage / system.slack, np.full(N_PROBES, QUADRATURE_ERROR * len(data))
+            MEAN_ERROR**2 / system.condition / system.slack, np.full(N_PROBES, QUADRATURE_ERROR * len(data))
         )
         found, value = climb.solve_afresh(system, rhs, allowed)
         return CGPosterior(prior, value, system, climb.subspace, found.x[:, 0].copy())

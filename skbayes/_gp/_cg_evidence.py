@@ -8,7 +8,7 @@ import numpy as np
 
 from skbayes._gp._cg_iterate import Solution, solve
 from skbayes._gp._cg_recycle import Subspace
-from skbayes._gp._cg_system import System
+from skbayes._gp._cg_system import MAX_CONDITION, System
 from skbayes._gp._data import Data
 from skbayes._gp._exact import assemble_evidence
 from skbayes._gp._pivots import pivoted_cholesky
@@ -81,6 +81,8 @@ class Climb:
     def evidence(self, prior: Prior) -> Evidence:
         """Return estimates of what ``exact_evidence`` returns."""
         system, rhs = self.system(prior)
+        if system.condition > MAX_CONDITION:
+            raise np.linalg.LinAlgError("The noise is too small for conjugate gradients.")
         if self.visited:
             first_start, second_start = self._carry_over(system)
             first = self.solve(system, rhs, lambda _: ALLOWED_ERROR, first_start)

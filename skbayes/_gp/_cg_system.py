@@ -13,6 +13,7 @@ from skbayes._typing import Array
 
 TILE = 256  # rows and columns of the pieces of the kernel matrix, which exist one per core at a time
 JITTER = 1e-11
+MAX_CONDITION = 1e12  # beyond it, rounding rules the iterations
 
 
 class System:
@@ -29,8 +30,10 @@ class System:
         corner.flat[:: rank + 1] += JITTER * (corner.diagonal().max() or prior.noise)
         stacked = np.eye(n + rank, rank, -n, order="F")
         stacked[:n] = whiten(cholesky(corner), self.kernel.matrix(self.X, pivots).T, overwrite=True).T
-        missed = self.kernel.diagonal(self.X) - np.einsum("ij,ij->i", stacked[:n], stacked[:n])
-        self.diagonal = self.noise + missed.clip(0)
+        variances = self.kernel.diagonal(self.X)
+        missed = variances - np.einsum("ij,ij->i", stacked[:n], stacked[:n])
+        self.condition = 1 + float((variances / self.noise).sum())  # a bound, for C scaled by the noise
+        self.diagonal = self.noise + missed.clip(variances.sum() / MAX_CONDITION)
         self.slack = float((self.diagonal / self.noise).max())
         root = np.sqrt(self.diagonal)[:, None]
         self.probes = stacked[:n] @ shocks[n:] + root * shocks[:n]  # draws from N(0, P)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from skbayes._gp._kalman_filter import Filter
 from skbayes._gp._kalman_posterior import KalmanPosterior
 from skbayes._gp._kalman_terms import is_markov, state_space, term_jacobian
 from skbayes._gp._kernel import Kernel
-from skbayes._gp._learn import START_NOISE, refine
+from skbayes._gp._learn import CLEAR_MARGIN, START_NOISE, refine
 from skbayes._gp._maximize import maximize
 from skbayes._gp._prior import MEAN, Evidence, Prior
 from skbayes._gp._solver import Posterior, Solver
@@ -87,18 +88,18 @@ def _thinned(data: Data, size: int, n_scattered: int = 0) -> Data:
     return data.take(np.union1d(runs, scattered))
 
 
-def _starts(space: Space, data: Data, n_rows: int) -> list[Prior]:
-    """Return the best of the lengths from the whole series down to a few rows, and the user's values."""
-    lengths = 3.0 ** -np.arange(np.log(n_rows + 1) / np.log(3)) if space.shortening.any() else np.ones(1)
-    starts = [max((space.start(length, START_NOISE) for length in lengths), key=lambda p: _value(p, data))]
-    if space.given is not None:
-        starts.append(space.given)
-        is_length = space.shortening < 0
-        if is_length.sum() > 1:  # terms that start alike stay alike, so part them in the user's order
-            vector = starts[0].vector
-            vector[is_length] += 3 * space.given.vector[is_length].argsort().argsort() - 1
-            starts.append(space.given.with_vector(vector))
-    return starts
+def _best_length(space: Space, data: Data, n_rows: int, noise_share: float) -> Prior:
+    """Return the best start among lengths from the whole series down to a few rows."""
+    lengths = 4.0 ** -np.arange(np.log(n_rows / 8 + 2) / np.log(4)) if space.shortening.any() else np.ones(1)
+    return max((space.start(length, noise_share) for length in lengths), key=lambda p: _value(p, data))
+
+
+def _staggered(space: Space, given: Prior, found: Prior) -> Prior:
+    """Return a start with lengths from short to long, in the user's order: terms that start alike stay so."""
+    is_length, vector = space.shortening < 0, space.typical.vector
+    lengths = np.linspace(found.vector[is_length].min() - 1, vector[is_length].max(), is_length.sum())
+    vector[is_length] = lengths[given.vector[is_length].argsort().argsort()]
+    return replace(found.with_vector(vector), noise=found.noise)
 
 
 class KalmanSolver(Solver):
@@ -132,12 +133,7 @@ class KalmanSolver(Solver):
 
     def learn(self, space: Space, data: Data) -> Prior:
         space = replace(space, smoothness=tuple(nu for nu in space.smoothness if nu < np.inf))
-        size, subset = FIRST_ROWS, _thinned(data, FIRST_ROWS, N_SCATTERED)
-        optima = [
-            maximize(self.evidence, space, start, subset, tolerance=0.25, progress=self.progress)
-            for start in _starts(space, subset, len(data))
-        ]
-        prior = max(optima, key=lambda optimum: optimum.value).prior
+        size, prior = FIRST_ROWS, self._pilot(space, data)
         while (subset := _thinned(data, size := size * GROWTH)) is not data:
             prior = refine(self.evidence, space, prior, subset, tolerance=0.25, progress=self.progress).prior
         return refine(self.evidence, space, prior, data, progress=self.progress).prior
@@ -154,3 +150,21 @@ class KalmanSolver(Solver):
             forward.before_each_row(),
             forward.after_each_row(),
         )
+
+    def _pilot(self, space: Space, data: Data) -> Prior:
+        """Return the best of a few climbs on a few rows."""
+        subset = _thinned(data, FIRST_ROWS, N_SCATTERED)
+        climb = partial(maximize, self.evidence, space, data=subset, tolerance=0.25, progress=self.progress)
+        best, starts = climb(_best_length(space, subset, len(data), 1.0)), []
+        if best.prior.noise > START_NOISE * space.spread**2:
+            starts.append(_best_length(space, subset, len(data), START_NOISE))
+        if space.given is not None:
+            starts.append(space.given)
+            if (space.shortening < 0).sum() > 1:
+                starts.append(_staggered(space, space.given, best.prior))
+        for start in starts:
+            # A length below the spacing of the rows imitates noise, so less noise has to earn its place.
+            rival = climb(start, to_beat=best.value)
+            if rival.value > best.value + CLEAR_MARGIN * (rival.prior.noise < 0.95 * best.prior.noise):
+                best = rival
+        return best.prior

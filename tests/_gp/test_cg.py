@@ -141,3 +141,11 @@ def test_a_solve_that_is_cut_short_warns_with_its_residual(monkeypatch):
     monkeypatch.setattr(_cg_iterate, "MAX_ITERATIONS", 2)
     with pytest.warns(ConvergenceWarning, match=r"relative residual is \d.*solver_size"):
         as_given(KERNEL, 0.01, solver_size=5).fit(*table(200))
+
+
+def test_noise_free_data_converge_without_a_warning():
+    X = np.random.default_rng(0).uniform(-2, 2, (600, 1))
+    model = FeatureGPRegressor(solver="cg", random_state=0).fit(X, np.sin(2 * X[:, 0]))
+    mean, std = model.predict(0.9 * X[:20], return_std=True)
+    assert_allclose(mean, np.sin(1.8 * X[:20, 0]), atol=1e-3)
+    assert std.max() < 2e-3

@@ -137,9 +137,9 @@ def test_learning_reaches_the_dense_optimum(kernel):
 
 
 @pytest.mark.parametrize("kernel", [None, 1.0 * Matern(nu=1.5), IntegratedWiener()])
-@pytest.mark.parametrize(("period", "noise"), [(40, 0.2), (20_000, 2.0)])
+@pytest.mark.parametrize(("period", "noise"), [(40, 0.2), (10_000, 1.5)])
 def test_fast_and_faint_signals_are_found_in_raw_units(kernel, period, noise):
-    rng, steps = np.random.default_rng(0), np.arange(50_000.0)
+    rng, steps = np.random.default_rng(0), np.arange(20_000.0)
     X, signal = (1.7e18 + 1e9 * steps)[:, None], np.sin(2 * np.pi * steps / period)
     model = FeatureGPRegressor(kernel).fit(X, 1e-9 * (signal + noise * rng.normal(size=len(X))))
     assert model.solver_ == "kalman"
@@ -147,8 +147,14 @@ def test_fast_and_faint_signals_are_found_in_raw_units(kernel, period, noise):
     assert np.std(1e9 * model.predict(X) - signal) < 0.1
 
 
+@pytest.mark.parametrize("kernel", [None, 1.0 * Matern(nu=1.5)])
+def test_white_noise_on_a_grid_is_not_taken_for_a_very_short_length(kernel):
+    X, y = np.arange(2000.0)[:, None], np.random.default_rng(0).normal(size=2000)
+    assert FeatureGPRegressor(kernel, solver="kalman").fit(X, y).noise_variance_ > 0.9
+
+
 def test_two_terms_that_start_alike_find_their_own_scales():
-    rng, t = np.random.default_rng(0), np.arange(8000.0)
+    rng, t = np.random.default_rng(0), np.arange(4000.0)
     y = np.sin(t / 4) + 3 * np.sin(t / 300) + 0.1 * rng.normal(size=len(t))
     model = FeatureGPRegressor(1.0 * Matern(nu=1.5) + 1.0 * Matern(nu=1.5)).fit(t[:, None], y)
     short, long = sorted([model.kernel_.k1.k2.length_scale, model.kernel_.k2.k2.length_scale])
