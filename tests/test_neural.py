@@ -7,7 +7,8 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skbayes._neural import NeuralFeatures
+from skbayes import FeatureGPRegressor
+from skbayes.features import NeuralFeatures
 
 
 def quick(**changes):
@@ -99,3 +100,24 @@ def test_bad_parameters_are_named(name, value):
     X, y, _ = interactions(20, 0.1)
     with pytest.raises(ValueError, match=name):
         quick(**{name: value}).fit(X, y)
+
+
+@pytest.mark.parametrize("noise", [0.1, 0.4])
+def test_under_a_bayesian_last_layer_it_is_accurate_and_calibrated(noise):
+    X, y, truth = interactions(6000, noise)
+    model = FeatureGPRegressor(features=NeuralFeatures(), random_state=0).fit(X[:2000], y[:2000])
+    X, y, truth = X[2000:], y[2000:], truth[2000:]
+    lower, upper = model.predict_interval(X).T
+    assert model.score(X, y) > r2_score(y, truth) - 0.05
+    assert 0.91 < np.mean((lower < y) & (y < upper)) < 0.985
+
+
+def test_intervals_hold_where_the_network_has_memorised_its_training_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2400, 15))
+    Y = np.column_stack([np.sin(X[:, 0]) * X[:, 1], X[:, 2]]) + 0.2 * rng.normal(size=(2400, 2))
+    model = FeatureGPRegressor(features=NeuralFeatures(), random_state=0).fit(X[:400], Y[:400])
+    seen = np.setdiff1d(np.arange(400), model.features_.validation_rows_)
+    errors, ends = (Y - model.predict(X)) ** 2, model.predict_interval(X[400:])
+    assert errors[seen].mean() < errors[400:].mean() / 2
+    assert np.mean((ends[..., 0] < Y[400:]) & (Y[400:] < ends[..., 1])) > 0.9
