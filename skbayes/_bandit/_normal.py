@@ -14,11 +14,14 @@ import numpy as np
 from skbayes._bandit._belief import BellBelief
 from skbayes._bandit._model import Feedback, RewardModel, take_arms
 from skbayes._bandit._weights import ArmWeights, ContextScale, solve, with_prior
-from skbayes._linear._ridge import choose_penalty
+from skbayes._linear._ridge import penalty_posterior
 from skbayes._typing import Array
 
 POOLED_NOISE_STRENGTH = 10  # how many of an arm's own rows the pooled noise is worth
+LEVEL_SHARE = 0.25  # of the variance of the rewards, by which the arms' levels are expected to differ
 LEAST_DOF = 3  # until the residuals have this many, the variance of all rewards makes up the rest
+# Mistaking signal for noise starves arms, so take the lightest penalty that the evidence allows.
+PENALTY_QUANTILE = 0.01
 RESOLUTION = 1e-11  # of the sums of squares
 
 
@@ -59,7 +62,7 @@ class NormalModel(RewardModel):
         noises = np.maximum((borrowed * pooled + misfits) / dof, 1e-3 * floor / dof)
 
         seen = np.minimum(counts, 1)
-        level_variance = variance + seen @ (means[:, -1] - level) ** 2 / max(seen.sum(), 1)
+        level_variance = LEVEL_SHARE * variance + seen @ (means[:, -1] - level) ** 2 / max(seen.sum(), 1)
         natural = with_prior(
             grams[:, :-1, :-1], grams[:, :-1, -1], scale, penalty * variances, level, noises / level_variance
         )
@@ -113,12 +116,13 @@ def _ridge(scatters: Array, variances: Array, floor: float, count: float, dof: f
         return 1.0, totals
     inverse_std = variances**-0.5
     strengths, vectors = np.linalg.eigh(scatters[:, :-1, :-1] * (inverse_std[:, None] * inverse_std))
-    seen = strengths > RESOLUTION * count * len(variances)
+    least_strength = RESOLUTION * count * len(variances)
+    seen = strengths > least_strength
     if not seen.any():
         return float(len(variances)), totals
     products = ((scatters[:, None, -1, :-1] * inverse_std) @ vectors)[:, 0]
     signal = np.divide(products**2, strengths, out=np.zeros_like(strengths), where=seen)
     residuals = np.maximum(totals - signal.sum(axis=1), 0)
-    penalty = choose_penalty(strengths[seen], signal[seen], residuals.sum() + floor, count, dof, None)
-    penalty = max(penalty, RESOLUTION * count * len(variances))
+    grid, masses = penalty_posterior(strengths[seen], signal[seen], residuals.sum() + floor, count, dof, None)
+    penalty = max(np.exp(np.interp(PENALTY_QUANTILE, masses.cumsum() - masses / 2, grid)), least_strength)
     return penalty, residuals + (signal * penalty / (strengths * seen + penalty)).sum(axis=1)

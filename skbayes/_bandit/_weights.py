@@ -16,7 +16,8 @@ from skbayes._gaussian._factorize import cholesky
 from skbayes._linear._blocks import blocks
 from skbayes._typing import Array
 
-SLOPE_EXPLORATION = 0.5
+AUTO_WIDTH = 0.25
+OPTIMISM = 1.0  # in posterior standard deviations
 RANGE_PER_STD = 8  # a column of rare spikes counts as at least this share of its range
 PINNED = 1e150  # the scale of a constant column, which holds its weight at zero
 MAX_STATE_VALUES = 1e8
@@ -71,10 +72,7 @@ class ContextScale:
 
 @dataclass(frozen=True)
 class ArmWeights:
-    """Arm k's weights are ``means[k] + roots[k] @ N(0, I)``.
-
-    The roots are upper triangular, so their first column is the intercept's spread given the slopes.
-    """
+    """Arm k's weights are ``means[k] + roots[k] @ N(0, I)``."""
 
     means: Array  # (K, 1 + d)
     roots: Array  # (K, 1 + d, 1 + d)
@@ -82,14 +80,17 @@ class ArmWeights:
     def marginals(self, design: Array, exploration: float | None) -> tuple[Array, Array]:
         """Return each arm's mean and standard deviation at each row, both (n, K).
 
-        Varied contexts explore the slopes by themselves, so by default only those draws are narrowed.
+        Varied contexts explore by themselves, and leave one danger: an arm that starves after a bad
+        start. So the default with context is narrow draws around an optimistic centre.
         """
-        widths = np.full(design.shape[1], (exploration or SLOPE_EXPLORATION) ** 2)
-        widths[0] = (exploration or 1.0) ** 2
         variances = np.empty((len(design), len(self.means)))
         for rows in blocks(len(design), self.means.size):
-            variances[rows] = ((design[rows] @ self.roots) ** 2 @ widths).T
-        return design @ self.means.T, np.sqrt(variances)
+            spread = design[rows] @ self.roots
+            variances[rows] = np.einsum("kni,kni->nk", spread, spread)
+        means, stds = design @ self.means.T, np.sqrt(variances)
+        if exploration is None and design.shape[1] > 1:
+            return means + OPTIMISM * stds, AUTO_WIDTH * stds
+        return means, (exploration or 1.0) * stds
 
     def draw(self, design: Array, n_samples: int, rng: np.random.Generator, factor: Any = 1.0) -> Array:
         """Return functions at the rows, (n, K, n_samples), with their spread multiplied by ``factor``."""
@@ -116,6 +117,6 @@ def with_prior(
 
 
 def solve(precision: Array, shift: Array) -> tuple[Array, Array]:
-    """Return the mean, and an upper triangular root of the covariance, from natural parameters."""
+    """Return the mean, and a root of the covariance, from natural parameters."""
     root = lapack.dtrtri(cholesky(precision), lower=1, overwrite_c=True)[0].T
     return root @ (shift @ root), root

@@ -1,5 +1,7 @@
 """One prior variance for all standardised coefficients, chosen by the evidence."""
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import eigh
 
@@ -34,7 +36,7 @@ def ridge_posterior(problem: Problem, noise: Array | None) -> Posterior:
     known = [None] * len(residual) if noise is None else noise
     outputs = zip(projections.T**2, residual, known, strict=True)
     penalty = np.array(
-        [choose_penalty(strengths, u, r, problem.count, problem.dof, s) for u, r, s in outputs]
+        [_typical_penalty(strengths, u, r, problem.count, problem.dof, s) for u, r, s in outputs]
     )
     total = strengths[:, None] + penalty
     misfit = residual + (projections**2 * penalty / total).sum(axis=0)
@@ -68,18 +70,25 @@ def _eigen(gram: Array) -> tuple[Array, Array]:
     return values, vectors
 
 
-def choose_penalty(
-    strengths: Array, signal: Array, residual: float, count: float, dof: float, noise: float | None
-) -> float:
-    """Return the geometric mean of the penalty, weighted by the evidence.
+def _typical_penalty(strengths: Array, *evidence: Any) -> float:
+    """Return the geometric mean of the penalty's posterior.
 
     On few rows the evidence often peaks at "no signal" or "no noise", which would leave intervals of
-    zero width; its mean does not. The share of variance that the columns explain has a Beta(1/3, 2/3)
-    prior. ``signal`` holds the squared projections of y on the eigenvectors.
+    zero width; its mean does not.
+    """
+    if not strengths.any():
+        return 1.0
+    log_penalties, masses = penalty_posterior(strengths, *evidence)
+    return float(np.exp(masses @ log_penalties))
+
+
+def penalty_posterior(strengths: Array, signal: Array, residual: float, count: float, dof: float, noise: float | None) -> tuple[Array, Array]:
+    """Return a grid of log penalties and their posterior probabilities.
+
+    ``signal`` holds the squared projections of y on the eigenvectors. The share of variance that the
+    columns explain has a Beta(1/3, 2/3) prior.
     """
     trace = strengths.sum()
-    if not trace:
-        return 1.0
     balance = trace / count  # the penalty at which signal and noise are expected to be equal
 
     def log_posterior(log_penalty: Array) -> Array:
@@ -89,8 +98,6 @@ def choose_penalty(
         return evidence + 2 / 3 * log_penalty - np.log(penalty + balance)
 
     lowest = RESOLUTION if noise is None else min(RESOLUTION, 1e-3 * noise / (signal.sum() + residual))
-    grid, log_masses = cover(
-        log_posterior, np.log(trace * lowest), np.log(trace * LARGEST_PENALTY), GRID_SIZE
-    )
+    grid, log_masses = cover(log_posterior, np.log(trace * lowest), np.log(trace * LARGEST_PENALTY), GRID_SIZE)
     masses = np.exp(log_masses - log_masses.max())
-    return float(np.exp(masses @ grid / masses.sum()))
+    return grid, masses / masses.sum()
