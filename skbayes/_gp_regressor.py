@@ -138,12 +138,11 @@ class FeatureGPRegressor(ProbabilisticRegressor):
         self
             The fitted estimator.
         """
-        before = vars(self).copy()
+        before = dict(vars(self))
         try:
             self._fit(X, y, sample_weight, noise_scale)
         except BaseException:  # a refused or interrupted fit leaves the last one whole
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
         return self
 
@@ -174,7 +173,8 @@ class FeatureGPRegressor(ProbabilisticRegressor):
             number = "a finite number" + (" >= 0" if minimum == 0 else "")
             hint = " Noise that differs by row goes in fit's noise_scale." if minimum == 0 else ""
             raise ValueError(
-                f"{name} must be None, {number}, or one per output ({n_outputs}); got {reprlib.repr(given)}.{hint}"
+                f"{name} must be None, {number}, or one per output ({n_outputs}); "
+                f"got {reprlib.repr(given)}.{hint}"
             )
         return [float(value) for value in values] * (n_outputs // len(values))
 

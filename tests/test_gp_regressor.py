@@ -77,6 +77,16 @@ class TestDefaults:
         model = FeatureGPRegressor().fit(*sine(n_rows, periods=periods))
         assert model.score(*sine(500, 1, periods)) > 0.7
 
+    def test_fast_oscillation_is_found_among_useless_columns(self):
+        x, y = sine(600, periods=25)
+        X = np.hstack([np.random.default_rng(1).normal(size=(600, 4)), x])
+        assert FeatureGPRegressor().fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.85
+
+    def test_a_wild_input_does_not_set_the_scale(self):
+        X, y = sine(60)
+        X[0] = -999_999_999
+        assert FeatureGPRegressor().fit(X, y).score(*sine(seed=1)) > 0.85
+
     def test_fast_wiggles_on_a_slow_trend_are_not_taken_for_noise(self):
         X, y = sine(900, periods=60, noise=0.1)
         assert FeatureGPRegressor().fit(X, y + 5 * np.sin(X[:, 0] / 60)).noise_variance_ < 0.02

@@ -39,13 +39,13 @@ def best_approximation(
     to_beat = _loss(held_out, *moments)
 
     others = rng.permutation(np.setdiff1d(np.arange(len(data)), rows, assume_unique=True))[:SCREENING_ROWS]
-    quick = InducingSolver(rng, LEARNING_SIZE, progress).condition(
-        prior, distinct.take(np.append(rows, others))
+    quick = InducingSolver(rng, LEARNING_SIZE, progress).condition_within(
+        space, prior, distinct.take(np.append(rows, others))
     )
     if _loss(held_out, *quick.leave_one_out_with_noise(held_out)) < to_beat + HOPELESS:
-        posterior = inducing.condition(
-            inducing.climb(space, prior, distinct) if space.free.any() else prior, data
+        posterior = inducing.condition_within(
+            space, inducing.climb(space, prior, distinct) if space.free.any() else prior, data
         )
         if _loss(held_out, *posterior.leave_one_out_with_noise(data.take(rows))) < to_beat:
             return inducing, posterior
-    return neighbors, neighbors.condition(prior, data)
+    return neighbors, neighbors.condition_within(space, prior, data)

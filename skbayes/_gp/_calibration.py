@@ -53,7 +53,7 @@ def calibrate(fit: LocalFit, prior_variance: Array, noise: float, rows: Data) ->
     """Return the calibration under which the left-out ``rows`` are likeliest."""
 
     def build(x: Array) -> Calibration:
-        return Calibration(*np.exp(x[:4]) * [1, 1, 10, 1], power=x[4])
+        return Calibration(*np.append(np.exp(x[:4]) * [1, 1, 10, 1], x[4]).tolist())
 
     def loss(x: Array) -> float:
         on_signal, on_noise = build(x).factors(fit, prior_variance)

@@ -70,7 +70,7 @@ class CholeskySolver(Solver):
 
     def learn(self, space: Space, data: Data) -> Prior:
         rng = np.random.default_rng(0)  # an exact fit gives one answer, whatever the random state
-        start = pilot(space, data if len(data) < 1.5 * PILOT_ROWS else data.sample(PILOT_ROWS, rng))
+        start = pilot(space, data if len(data) <= 2 * PILOT_ROWS else data.sample(PILOT_ROWS, rng))
         if not space.smoothness or len(data) <= 2 * PILOT_ROWS:
             with blas_threads_for(len(data)):
                 return search(exact_evidence, space, start, data, rng, progress=self.progress)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from skbayes._gp._inducing import InducingSolver
 from skbayes._gp._kalman import KalmanSolver
 from skbayes._gp._kernel import Kernel
 from skbayes._gp._neighbors import NeighborSolver
-from skbayes._gp._prior import NOISE, Prior
 from skbayes._gp._solver import MAX_DENSE_ROWS, Posterior, Solver
 from skbayes._gp._space import Space
 from skbayes._gp._weight_space import WeightSpaceSolver
@@ -51,21 +49,6 @@ def check_solver(name: str, kernel: Kernel, data: Data, n_outputs: int) -> None:
             f"{n_outputs} output(s); its limit is {8 * MAX_DENSE_ROWS**2 / 1e9:.1f} GB. Use solver='auto' or "
             f"one of {able[1:]}."
         )
-
-
-def _condition(solver: Solver, space: Space, prior: Prior, data: Data) -> Posterior:
-    """Condition on the data; a learned noise that is lost in the rounding of all rows is raised."""
-    while True:
-        try:
-            return solver.condition(prior, data)
-        except np.linalg.LinAlgError as error:
-            if 10 * prior.noise > min(np.exp(space.upper[NOISE]), 1e-3 * space.all_noise):
-                raise np.linalg.LinAlgError(
-                    f"The covariance of the rows is not positive definite with a noise variance of {prior.noise:.3g}. "
-                    "Raise noise_variance or leave it at None, and check that the kernel is valid on these "
-                    "columns: ExpSineSquared is on one column only."
-                ) from error
-            prior = replace(prior, noise=10 * prior.noise)
 
 
 def fit_output(
@@ -102,4 +85,4 @@ def fit_output(
         prior = learn_from_blocks(space, data.without_copies(), rng, progress)
     else:
         prior = solver.learn(space, data.without_copies())
-    return solver, _condition(solver, space, prior, data)
+    return solver, solver.condition_within(space, prior, data)

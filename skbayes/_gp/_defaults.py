@@ -11,7 +11,7 @@ from skbayes._typing import Array
 
 # Standard deviations in natural logarithms: of the amplitude, of all lengths together, and of one length.
 AMPLITUDE_DOUBT, LENGTH_DOUBT, COLUMN_DOUBT = 2.0, 1.0, 0.8
-# Columns share one length scale above the first count if they outnumber the rows, and always above the second.
+# Columns share one length scale above the first count if they outnumber the rows; above the second, always.
 MANY_COLUMNS, TOO_MANY_COLUMNS = 200, 1000
 
 
@@ -19,6 +19,9 @@ def column_spreads(X: Array) -> Array:
     """Return the scale of each column; 0 if it is constant up to rounding."""
     low, high = X.min(axis=0), X.max(axis=0)
     spreads = np.array([column.std() for column in X.T])
+    # A few wild values, such as a code for "missing", must not set the scale of the others.
+    lower, upper = np.percentile(X[:: -(-len(X) // 20_000)], [25, 75], axis=0)
+    spreads = np.where(upper - lower > 1e-6 * abs(upper), np.minimum(spreads, 3 * (upper - lower)), spreads)
     # The standard deviation of a rare indicator would put its few rows out of everyone's reach.
     is_indicator = ((low == X) | (high == X)).all(axis=0)
     spreads = np.where(is_indicator, (high - low) / 2, spreads)

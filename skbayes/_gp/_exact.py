@@ -72,7 +72,7 @@ def exact_evidence(prior: Prior, data: Data) -> Evidence:
             triangle.flat[rows.start :: n + 1] /= 2
             return pullback(triangle).sum(axis=0)
 
-        traces = sum(map_blocks(half_traces, kernel_blocks(X, n)))
+        traces = np.sum(list(map_blocks(half_traces, kernel_blocks(X, n))), axis=0)
         products = pushes.T @ blas.dsymm(1.0, inverse, pushes, lower=1)
     return assemble_evidence(value, weights @ pushes, products, -np.append(traces, [noise_trace / 2, 0]))
 
@@ -80,4 +80,4 @@ def exact_evidence(prior: Prior, data: Data) -> Evidence:
 def block_evidence(blocks: list[Data], prior: Prior, _: Data) -> Evidence:
     """Return the evidence as if the blocks were independent."""
     parts = map_blocks(lambda block: exact_evidence(prior, block), blocks)
-    return Evidence(*(sum(values) for values in zip(*parts, strict=True)))
+    return Evidence._make(map(sum, zip(*parts, strict=True)))

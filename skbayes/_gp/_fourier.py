@@ -98,7 +98,7 @@ class FourierSolver(Solver):
         # What the waves cannot express has to count as noise, or the intervals would be too narrow.
         order = self.rng.permutation(len(data))[:CHECKING_ROWS]
         held_out, rest = data.take(order[: len(order) // 10]), data.take(order[len(order) // 10 :])
-        mean, variance = self.condition(prior, rest).marginals(held_out.X)
+        mean, variance = self.condition_within(space, prior, rest).marginals(held_out.X)
         noise = np.mean(((held_out.y - mean) ** 2 - variance) * held_out.precision)
         return space.clip(replace(prior, noise=max(prior.noise, noise)))
 

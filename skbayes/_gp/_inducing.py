@@ -53,7 +53,8 @@ def titsias_bound(points: Array, prior: Prior, data: Data) -> Evidence:
         traces = precision[rows] @ (pullback(cross @ through_cross) - kernel.diagonal_gradient(X[rows]) / 2)
         return traces, kernel.differentiate(points, X[rows])[1](alpha[None, rows])
 
-    traces, at_points = map(sum, zip(*map_blocks(differentiate, blocks), strict=True))
+    parts = list(map_blocks(differentiate, blocks))
+    traces, at_points = (np.sum(values, axis=0) for values in zip(*parts, strict=True))
     pullback = kernel.differentiate(points, points)[1]
     traces = traces - pullback(through_points).sum(axis=0) / 2
     at_points = at_points - pullback(coefficients[None])

@@ -12,9 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 from skbayes._gp._blocks import single_threaded_blas
 from skbayes._gp._data import Data
 from skbayes._gp._exact import exact_evidence, factorize
-from skbayes._gp._local import NeighborIndex
 from skbayes._gp._maximize import TOLERANCE, Objective, Optimum, maximize
 from skbayes._gp._prior import Prior
+from skbayes._gp._restart import second_start, without_leading_column
 from skbayes._gp._space import Space, smoothness_of, with_smoothness
 
 PILOT_ROWS = 250
@@ -38,7 +38,10 @@ def pilot(space: Space, data: Data) -> Prior:
         starts = [max(scaled, key=lambda prior: _exact_value(prior, data))]
         if space.given is not None:
             starts.append(space.given)
-        optima = [maximize(exact_evidence, space, start, data, tolerance=0.5) for start in starts]
+        climb = partial(maximize, exact_evidence, space, data=data, tolerance=0.3)
+        optima = [climb(start) for start in starts]
+        if (other := without_leading_column(space, optima[0].prior)) is not None:
+            optima.append(climb(other))
     return max(optima, key=lambda optimum: optimum.value).prior
 
 
@@ -87,26 +90,6 @@ def refine(
             stacklevel=2,
         )
     return best
-
-
-def second_start(space: Space, prior: Prior, data: Data, rng: np.random.Generator) -> Prior | None:
-    """Return a start with short lengths if ``prior`` takes for noise what nearest neighbours share.
-
-    Half the squared difference of neighbouring targets bounds the noise from above. A fit that claims more
-    noise has missed structure finer than its length scales: it sits in the "all noise" optimum.
-    """
-    if len(data) < 10 or not space.shortening.any():
-        return None
-    rows = rng.choice(len(data), min(len(data), 2000), replace=False)
-    index = NeighborIndex(space.typical.kernel, data.X)
-    nearest = index.others(data.X, rows, 1)[:, 0]
-    bound = np.mean(
-        (data.y[rows] - data.y[nearest]) ** 2 / (1 / data.precision[rows] + 1 / data.precision[nearest])
-    )
-    if not 0 < bound < prior.noise * (1 - 2 / np.sqrt(len(rows))):
-        return None
-    spacing = np.linalg.norm((data.X[rows] - data.X[nearest]) * index.factors, axis=1).mean()
-    return space.start(min(10 * spacing, 0.3), bound / 2 / space.all_noise)
 
 
 def search(

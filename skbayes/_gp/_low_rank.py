@@ -20,6 +20,7 @@ from skbayes._typing import Array
 
 JITTER = 1e-11  # relative, on the diagonal of the inducing points' covariance
 CANDIDATES_PER_POINT = 16
+PANEL = 192  # columns of one product
 
 
 def choose_points(kernel: Kernel, data: Data, size: int, rng: np.random.Generator) -> Array:
@@ -40,7 +41,11 @@ class Basis:
         self.whitener = whiten(cholesky(covariance, overwrite=True), np.eye(len(points)))
 
     def __call__(self, X: Array) -> Array:
-        return self.kernel.matrix(X, self.points) @ self.whitener.T
+        features = self.kernel.matrix(X, self.points)
+        for stop in range(len(self.points), 0, -PANEL):  # in place, and without the zeros of the triangle
+            columns = slice(max(stop - PANEL, 0), stop)
+            features[:, columns] = features[:, :stop] @ self.whitener[columns, :stop].T
+        return features
 
 
 class LinearFit(NamedTuple):

@@ -76,8 +76,14 @@ def penalized(objective: Objective, space: Space, prior: Prior, data: Data) -> t
         return vector, failure
     vector, found = _rescale(_with_replicates(found, prior, data), space, vector)
     log_belief, pull = space.log_belief(vector)
-    information = None if found.information is None else found.information + space.belief
-    return vector, Evidence(found.value + log_belief, found.gradient + pull, information)
+    value, gradient, curvature = found.value + log_belief, found.gradient + pull, space.belief
+    if (excess := vector[0] - vector[NOISE] - space.max_log_ratio) > 0:
+        # The evidence of noise-free data gains about n / 2 for each unit of excess; this wall outweighs that.
+        across = np.eye(len(vector))[0] - np.eye(len(vector))[NOISE]
+        value -= len(data) * excess**2 / 2
+        gradient -= len(data) * excess * across
+        curvature = curvature + len(data) * np.outer(across, across)
+    return vector, Evidence(value, gradient, None if found.information is None else found.information + curvature)
 
 
 def _curvature(information: Array, pairs: list[tuple[Array, Array]]) -> Array:

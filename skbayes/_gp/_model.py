@@ -29,6 +29,7 @@ from skbayes._typing import Array
 
 NOISE_FLOOR = 1e-9  # as a share of the variance of y
 TYPICAL_NOISE = 0.1  # likewise
+MAX_SIGNAL_TO_NOISE = 1e12  # of the default kernel: beyond it, the noise is lost in the rounding
 NOISE_DOUBT = 3.0  # the standard deviation of the weak prior on the log of the noise
 REACH = {"length": 16.0, "amplitude": 25.0, "roughness": 50.0, "other": 12.0}  # of the search, in logarithms
 SAMPLE_ROWS = 1000
@@ -178,6 +179,7 @@ def build_model(
         scaling=_scaling(typical, roles, X),
         spread=float(np.sqrt(variance)),
         all_noise=float(all_noise),
+        max_log_ratio=np.log(MAX_SIGNAL_TO_NOISE * variance / all_noise) if is_default else np.inf,
         smoothness=SMOOTHNESS if is_default and optimize else (),
     )
     return Model(space, source, None if is_default else parameters)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from skbayes._gaussian._factorize import square_root
 from skbayes._gp._data import Data
 from skbayes._gp._kernel import Kernel
-from skbayes._gp._prior import Prior
+from skbayes._gp._prior import NOISE, Prior
 from skbayes._gp._space import Space
 from skbayes._typing import Array
 
@@ -123,3 +124,17 @@ class Solver(ABC):
     @abstractmethod
     def condition(self, prior: Prior, data: Data) -> Posterior:
         """Return the posterior."""
+
+    def condition_within(self, space: Space, prior: Prior, data: Data) -> Posterior:
+        """Condition on the data; a learned noise that is lost in the rounding of all rows is raised."""
+        while True:
+            try:
+                return self.condition(prior, data)
+            except np.linalg.LinAlgError as error:
+                if 10 * prior.noise > min(np.exp(space.upper[NOISE]), 1e-3 * space.all_noise):
+                    raise np.linalg.LinAlgError(
+                        "The covariance of the rows is not positive definite with a noise variance of "
+                        f"{prior.noise:.3g}. Raise noise_variance or leave it at None, and check that the "
+                        "kernel is valid on these columns: ExpSineSquared is on one column only."
+                    ) from error
+                prior = replace(prior, noise=10 * prior.noise)

@@ -27,6 +27,7 @@ class Space:
     scaling: Array  # the change that multiplies kernel and noise by e; zeros if there is none
     spread: float  # the standard deviation of y
     all_noise: float  # the noise that would account for all of it
+    max_log_ratio: float = np.inf  # a soft limit on theta[0] - log(noise), for the default kernel
     smoothness: tuple[float, ...] = ()  # the values of nu to choose from, for the default kernel
 
     @property

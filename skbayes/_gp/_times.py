@@ -22,13 +22,16 @@ def times_as_seconds(X: Any) -> Any:
         return _seconds(X) if X.dtype.kind in "Mm" else X
     if not hasattr(X, "columns") or not hasattr(X, "dtypes"):
         return X
-    if hasattr(X, "iloc"):  # pandas, whose ``values`` are in UTC where the column has a time zone
+    if hasattr(X, "iloc"):  # pandas; the base of a type with a time zone is UTC
         is_time = [dtype.kind in "Mm" for dtype in X.dtypes]
-        columns = (X.iloc[:, c].values for c in range(len(is_time)))
+        columns = (
+            column.to_numpy(getattr(column.dtype, "base", None) if column.dtype.kind in "Mm" else None)
+            for _, column in X.items()
+        )
     else:
         is_time = [dtype.is_temporal() for dtype in X.dtypes]
         columns = (column.to_numpy() for column in X)
     if not any(is_time):
         return X
     pairs = zip(columns, is_time, strict=True)
-    return np.column_stack([_seconds(np.asarray(column)) if time else column for column, time in pairs])
+    return np.column_stack([_seconds(column) if time else column for column, time in pairs])

@@ -146,7 +146,8 @@ def bounds_around(values: Array | float) -> tuple[float, float]:
 
 def write_back(kernel: Any, parameters: list[Parameter], theta: Array) -> Any:
     """Return a copy of the scikit-learn kernel in which the free hyperparameters take their new values."""
-    given, values, start = kernel.get_params(), {}, 0
+    given, start = kernel.get_params(), 0
+    values: dict[str, Any] = {}
     for parameter in parameters:
         value = np.exp(theta[start : start + parameter.size] / parameter.power)
         start += parameter.size

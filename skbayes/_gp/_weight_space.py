@@ -31,7 +31,7 @@ class WeightPosterior(Posterior):
         return self.prior.mean + X @ self.weights
 
     def marginals(self, X: Array) -> tuple[Array, Array]:
-        blocks = row_blocks(*X.shape, BLAS_SIZED)
+        blocks = row_blocks(len(X), X.shape[1], BLAS_SIZED)
         return self.mean(X), np.concatenate([np.square(X[rows] @ self.root).sum(axis=1) for rows in blocks])
 
     def covariance(self, X: Array) -> Array:
@@ -56,7 +56,8 @@ class _Spectrum:
         triangle = np.zeros((m + 2, m + 2))
         for rows in row_blocks(len(data), m, 4 * BLAS_SIZED, min_rows=4 * m):
             block = np.column_stack([data.X[rows], np.ones_like(data.y[rows]), data.y[rows] - centre])
-            triangle = np.linalg.qr(np.vstack([triangle, block * np.sqrt(data.precision[rows, None])]), "r")
+            stacked = np.vstack([triangle, block * np.sqrt(data.precision[rows, None])])
+            triangle = np.asarray(np.linalg.qr(stacked, "r"))
         left, singular, right = np.linalg.svd(triangle[:m, :m])
         return singular, right.T, left.T @ triangle[:m, m:], triangle[m:, m:], centre
 
