@@ -4,7 +4,7 @@ from typing import Any
 
 
 class unchanged_on_error:
-    """Restore an object's attributes if the block raises. The block must replace arrays, not write to them."""
+    """Restore an object's attributes if the block raises. It must replace arrays, not write to them."""
 
     def __init__(self, owner: Any) -> None:
         self.attributes = vars(owner)

@@ -165,7 +165,7 @@ def _blocks(belief: Belief) -> Iterator[tuple[slice, Belief, Array]]:
 
 
 def _nodes(quantiles: Array, lowest: Array, belief: Belief) -> Array:
-    """Spread nodes evenly by rank over all arms' quantiles from ``lowest`` up, so that every width is resolved."""
+    """Space nodes evenly by rank among all arms' quantiles above ``lowest``, to resolve every width."""
     pool = np.sort(quantiles.reshape(len(quantiles), -1), axis=1)
     first, last = (pool < lowest[:, None]).sum(axis=1), pool.shape[1] - 1
     ranks = np.linspace(first, last, _resolution(belief)[1], axis=1)

@@ -298,7 +298,7 @@ class ThompsonBandit(ClassifierMixin, BaseEstimator):
             return None
         if self._has_context is False:
             raise ValueError(
-                "This bandit has learned without context, so X must be None; call fit to start afresh with one."
+                "This bandit has learned without context, so X must be None; call fit to start afresh."
             )
         reset = self._has_context is None
         checker = self if learning or not reset else ThompsonBandit()  # only learning fixes the columns
@@ -535,7 +535,7 @@ class ThompsonBandit(ClassifierMixin, BaseEstimator):
         """
         if not (elapsed >= 0 * elapsed and half_life > 0 * half_life):
             raise ValueError(
-                f"elapsed must be at least 0 and half_life above 0, both finite; got {elapsed!r} and {half_life!r}."
+                f"elapsed must be >= 0 and half_life > 0, both finite; got {elapsed!r} and {half_life!r}."
             )
         self._model = self._ready().discounted(0.5 ** float(elapsed / half_life))
         return self

@@ -98,7 +98,7 @@ def check_numbers(values: Any, name: str, n_rows: int) -> tuple[Array, float, fl
     low, high = numbers.min(), numbers.max()
     if not -1e100 < low <= high < 1e100:
         raise ValueError(
-            f"{name} contains NaN, infinity or a value beyond 1e100; leave out rows whose value is not known yet."
+            f"{name} contains NaN, infinity or a value beyond 1e100; leave out rows that are not known yet."
         )
     return numbers, low, high
 
@@ -107,8 +107,8 @@ def check_rewards(reward: Any, n_rows: int, likelihood: str) -> Array:
     rewards, low, high = check_numbers(reward, "reward", n_rows)
     if likelihood == "bernoulli" and (low < 0 or high > 1):
         raise ValueError(
-            f"reward holds {low if low < 0 else high:g}, outside [0, 1]. Use likelihood='gaussian' for amounts; "
-            "for counts, pass the rate as reward and the trials as sample_weight."
+            f"reward holds {low if low < 0 else high:g}, outside [0, 1]. Use likelihood='gaussian' for "
+            "amounts; for counts, pass the rate as reward and the trials as sample_weight."
         )
     return rewards
 

@@ -48,7 +48,7 @@ class RewardModel(ABC):
 
     @abstractmethod
     def rearranged(self, sources: Array, priors: Array) -> Self:
-        """Put old arm ``sources[k]`` at position k; -1 is a new arm. ``priors`` holds each one's alpha and beta."""
+        """Put old arm ``sources[k]`` at position k; -1 is a new arm. ``priors`` holds the Beta priors."""
 
     @abstractmethod
     def belief(self, contexts: Any, exploration: float | None = 1.0) -> Belief:

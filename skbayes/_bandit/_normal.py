@@ -22,6 +22,7 @@ LEVEL_SHARE = 0.25  # of the variance of the rewards, by which the arms' levels 
 LEAST_DOF = 3  # until the residuals have this many, the variance of all rewards makes up the rest
 # Mistaking signal for noise starves arms, so take the lightest penalty that the evidence allows.
 PENALTY_QUANTILE = 0.01
+LEAST_PENALTY = 1e-4  # keeps an arm that fits its few rows exactly well conditioned
 RESOLUTION = 1e-11  # of the sums of squares
 
 
@@ -122,7 +123,10 @@ def _ridge(scatters: Array, variances: Array, floor: float, count: float, dof: f
         return float(len(variances)), totals
     products = ((scatters[:, None, -1, :-1] * inverse_std) @ vectors)[:, 0]
     signal = np.divide(products**2, strengths, out=np.zeros_like(strengths), where=seen)
-    residuals = np.maximum(totals - signal.sum(axis=1), 0)
+    residuals = totals - signal.sum(axis=1)
+    residuals *= residuals > RESOLUTION * totals
     grid, masses = penalty_posterior(strengths[seen], signal[seen], residuals.sum() + floor, count, dof, None)
-    penalty = max(np.exp(np.interp(PENALTY_QUANTILE, masses.cumsum() - masses / 2, grid)), least_strength)
+    penalty = max(
+        np.exp(np.interp(PENALTY_QUANTILE, masses.cumsum() - masses / 2, grid)), least_strength, LEAST_PENALTY
+    )
     return penalty, residuals + (signal * penalty / (strengths * seen + penalty)).sum(axis=1)

@@ -45,11 +45,10 @@ def doubly_robust(
     shares = ratios / total
     model_value, correction = counts @ direct / counts.sum(), counts @ (shares * residuals)
     effective_rows = 1 / (counts @ shares**2)
-    # The jackknife: how far the estimate moves without each row. Heavy rows pull the correction to themselves.
-    moves = (direct - model_value) / counts.sum() + shares * (residuals - correction) / np.maximum(
-        1 - shares, 1e-12
-    )
-    variance = counts @ (moves**2 + shares**2 * hidden_variance) if effective_rows > 1 + 1e-9 else np.inf
+    # The jackknife: how far the estimate moves without each row, which a heavy row's own pull would hide.
+    pulls = shares / np.maximum(1 - shares, 1e-12)
+    moves = (direct - model_value) / counts.sum() + pulls * (residuals - correction)
+    variance = counts @ (moves**2 + pulls**2 * hidden_variance) if effective_rows > 1 + 1e-9 else np.inf
     value = float(model_value + correction)
     half_width = float(student_half_width(np.asarray(variance), effective_rows - 1, coverage))
     return PolicyValue(

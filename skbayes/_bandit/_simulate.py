@@ -29,7 +29,7 @@ class Simulation:
     bandit: ThompsonBandit
 
     def share(self, window: int = 100) -> Array:
-        """Return each arm's share of the last ``window`` decisions, averaged over runs, (n_rounds, n_arms)."""
+        """Return each arm's share of the last ``window`` decisions over all runs, (n_rounds, n_arms)."""
         check_scalar(window, "window", Integral, min_val=1)
         totals = np.column_stack([(self.choices == arm).mean(axis=0) for arm in self.arms]).cumsum(axis=0)
         totals[window:] = totals[window:] - totals[:-window]

@@ -39,9 +39,10 @@ def summarize(
         verdict = "The rewards have not varied yet, so their scale is unknown."
     elif n_rows == 1:
         where = " at the average context" if has_context and contexts is None else ""
-        verdict = f"Best so far{where}: {arms[mean.argmax()]}, with an expected loss of {loss.min():.3g} per decision."
+        verdict = f"Best so far{where}: {arms[mean.argmax()]}. Its expected loss is {loss.min():.3g}."
     else:
-        verdict = f"Averages over {n_rows} contexts. Choosing by context has an expected loss of {loss.min(axis=1).mean():.3g} per decision."
+        least = loss.min(axis=1).mean()
+        verdict = f"Means over {n_rows} contexts. The best arm for each has an expected loss of {least:.3g}."
     columns = {
         "arm": arms.copy(),
         "pulls": pulls.round().astype(np.int64) if np.allclose(pulls, pulls.round(), rtol=1e-12) else pulls,

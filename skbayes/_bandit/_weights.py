@@ -39,8 +39,8 @@ class ContextScale:
     def blank(cls, origin: Array, n_arms: int, per_column: bool) -> ContextScale:
         if n_arms * len(origin) ** 2 > MAX_STATE_VALUES:
             raise ValueError(
-                f"{n_arms} arms with {len(origin)} context columns pass the limit of {MAX_STATE_VALUES:.0e} for "
-                "arms x columns^2; reduce the columns first."
+                f"{n_arms} arms with {len(origin)} context columns pass the limit of "
+                f"{MAX_STATE_VALUES:.0e} for arms x columns^2; reduce the columns first."
             )
         zeros = np.zeros(len(origin))
         return cls(origin.copy(), 0.0, zeros, zeros, zeros, zeros, per_column)
@@ -108,7 +108,7 @@ def with_prior(
     level_mean: Any,
     level_precision: Array,
 ) -> tuple[Array, Array]:
-    """Add, to each arm's natural parameters, independent priors on the slopes and on the level at the average context."""
+    """Add priors on the slopes and on the level at the average context to each arm's natural parameters."""
     center = scale.design(None)[0]
     precisions = precisions + level_precision[:, None, None] * (center[:, None] * center)
     size = len(center)

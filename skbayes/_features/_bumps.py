@@ -15,7 +15,7 @@ from skbayes._regressor import check_positive
 from skbayes._typing import Array, Seed
 
 WIDTH_PER_SPACING = 1.5
-MARGIN_IN_WIDTHS = 2
+MARGIN_IN_WIDTHS = 3
 ROWS_PER_CENTER = 50  # k-means sees a sample of this size
 
 

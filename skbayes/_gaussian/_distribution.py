@@ -294,7 +294,7 @@ class Gaussian:
         A = np.atleast_2d(_finite(A, "A"))
         if A.shape[1:] != self._mean.shape or not len(A):
             raise ValueError(
-                f"A has shape {A.shape}; give rows with one column for each of the {len(self._mean)} variables."
+                f"A has shape {A.shape}; give one column for each of the {len(self._mean)} variables."
             )
         return A
 
@@ -326,7 +326,7 @@ def _vector(values: Any, name: str, size: int) -> Array:
 
 
 def _independent_parts(cov: Array, name: str, size: int) -> tuple[Array | None, Array]:
-    """Return axes and stds with ``cov = R R'`` for ``R = axes * stds``; the axes are None if it is diagonal."""
+    """Return axes and stds with ``cov = R R'`` for ``R = axes * stds``; no axes if it is diagonal."""
     if cov.shape not in ((), (size,), (size, size)):
         raise ValueError(
             f"{name} has shape {cov.shape}; give a number, {size} variances or a {size} x {size} matrix."

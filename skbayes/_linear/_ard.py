@@ -67,7 +67,7 @@ class _Search:
         return self.design[:, columns].T @ self.design if self.gram is None else self.gram[columns]
 
     def _cost(self, n_kept: int) -> float:
-        """The log prior odds against one more column; where rows are scarce, each costs as much as the first."""
+        """The log prior odds against one more column; with scarce rows, each costs as much as the first."""
         scarcity = min(self.n_candidates / self.dof, 1.0)
         return 0.5 + max(np.log((self.n_candidates - n_kept) / (1 + n_kept * (1 - scarcity))), 0.0)
 

@@ -7,7 +7,6 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import stdtr
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_array, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -21,6 +20,7 @@ from skbayes._linear._posterior import Posterior
 from skbayes._linear._problem import Problem, column_moments, pose
 from skbayes._linear._ridge import ridge_posterior
 from skbayes._linear._rows import RowSummary
+from skbayes._linear._table import coefficient_table
 from skbayes._random import as_generator
 from skbayes._regressor import (
     ProbabilisticRegressor,
@@ -29,7 +29,7 @@ from skbayes._regressor import (
     check_total_weight,
     student_half_width,
 )
-from skbayes._report import Report, Table
+from skbayes._report import Report
 from skbayes._state import unchanged_on_error
 from skbayes._typing import Array, Seed
 
@@ -192,7 +192,7 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
         self._known_noise()
         if min(seen.n_rows + len(Y), X.shape[1]) > MAX_SHORTER_SIDE:
             raise ValueError(
-                f"X may not have both over {MAX_SHORTER_SIDE} rows and over {MAX_SHORTER_SIDE} columns; reduce the columns first."
+                f"X has over {MAX_SHORTER_SIDE} rows and as many columns, which is the limit; reduce the columns first."
             )
         return X, Y, *check_row_weights(sample_weight, noise_scale, len(Y))
 
@@ -324,36 +324,27 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
         if len(feature_names) != n_features:
             raise ValueError(f"feature_names has {len(feature_names)} names for {n_features} columns.")
         terms, mean, spread = list(feature_names), posterior.coef, self._coef_spread()
-        pruned = (posterior.prior_variance == 0) & (self._prior == "ard")
-        notes = np.select(
-            [self._x_std[:, None] == 0, np.isinf(spread), pruned], ["constant", "collinear", "pruned"], ""
-        )
+        constant = np.broadcast_to(self._x_std[:, None] == 0, mean.shape)
         if self._mean_spread.any():
-            terms, mean = ["(intercept)", *terms], np.vstack([self._intercept, mean])
-            spread = np.vstack([self._marginals(np.zeros((1, n_features)), include_noise=False)[1], spread])
-            notes = np.vstack([[""] * self._n_outputs, notes])
-        half_width = student_half_width(spread, posterior.dof, coverage)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            positive = np.where(spread > 0, stdtr(posterior.dof, mean / np.sqrt(spread)), mean > 0)
-        values = {
-            "mean": mean,
-            "std": np.sqrt(self._as_variance(spread)),
-            "lower": mean - half_width,
-            "upper": mean + half_width,
-            "P(>0)": positive.round(4),
-        }
-        if (notes != "").any():
-            values["note"] = notes
-        columns = {"term": terms * self._n_outputs, **{name: v.T.ravel() for name, v in values.items()}}
-        if self._n_outputs > 1:
-            columns = {"output": np.arange(self._n_outputs).repeat(len(terms)), **columns}
+            at_zero = self._marginals(np.zeros((1, n_features)), include_noise=False)
+            terms, mean, spread = (
+                ["(intercept)", *terms],
+                np.vstack([at_zero[0], mean]),
+                np.vstack([at_zero[1], spread]),
+            )
+            constant = np.pad(constant, ((1, 0), (0, 0)))
+        kinds = [constant, np.isinf(spread), (spread == 0) & (self._prior == "ard")]
+        notes = np.select(kinds, ["constant", "collinear", "pruned"], "")
+        table = coefficient_table(
+            terms, mean, spread, self._as_variance(spread), posterior.dof, notes, coverage
+        )
         noise = ", ".join(f"{std:.4g}" for std in np.sqrt(np.atleast_1d(self.noise_variance_)))
         facts = (
-            f"{self._rows.count:.10g} rows, noise std {noise}, log evidence {self.log_marginal_likelihood_value_:.1f}. "
-            f"Intervals hold {100 * coverage:g}%."
+            f"{self._rows.count:.10g} rows, noise std {noise}, "
+            f"log evidence {self.log_marginal_likelihood_value_:.1f}. Intervals hold {100 * coverage:g}%."
         )
         prior = "Gaussian" if isinstance(self._prior, Gaussian) else self._prior
-        return Report(f"Bayesian linear regression, {prior} prior", [facts, Table("", columns)])
+        return Report(f"Bayesian linear regression, {prior} prior", [facts, table])
 
     def sample_prior(self, X: Any, n_samples: int = 1, random_state: Seed = None) -> Array:
         """Draw functions from the prior.
@@ -412,7 +403,7 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
         return matmul(X, self._posterior.coef) + self._intercept
 
     def _is_blind(self, X: Any) -> Array:
-        """Mark the rows that break a linear relation of the training columns, which only a prior could predict."""
+        """Mark rows that break a linear relation of the training columns: only a prior could bound them."""
         blind = self._posterior.blind
         if blind is None:
             return np.zeros(X.shape[0], bool)

@@ -50,6 +50,6 @@ def flat_posterior(problem: Problem, noise: Array | None) -> Posterior:
 
 def _too_few(problem: Problem, needed: int) -> TooFewRows:
     return TooFewRows(
-        f"prior='flat' has too few rows: it needs {needed + problem.fit_intercept} for these columns, and has "
-        f"n_samples = {problem.count:g}, counted by sample_weight. Add rows, or use prior='ridge'."
+        f"prior='flat' has too few rows: it needs {needed + problem.fit_intercept} for these columns, and "
+        f"has n_samples = {problem.count:g}, counted by sample_weight. Add rows, or use prior='ridge'."
     )

@@ -12,19 +12,26 @@ from scipy.special import logsumexp, polygamma
 from skbayes._gaussian._distribution import Gaussian
 from skbayes._gaussian._spectrum import Spectrum, diagonalize
 from skbayes._linear._posterior import FactoredSpread, Posterior
-from skbayes._linear._problem import Problem
+from skbayes._linear._problem import EPS, Problem
 from skbayes._linear._quadrature import NEGLIGIBLE_LOG_MASS, cover
 from skbayes._typing import Array
 
 GRID_SIZE = 401
+ROUNDING = 1e-12
 
 
 def given_posterior(problem: Problem, noise: Array | None, prior: Gaussian) -> Posterior:
     """Return the posterior under ``coef ~ prior``, the same prior for each output."""
     design = problem.dense_design() * problem.x_std
     spectrum = diagonalize(design @ prior._root, problem.targets - (design @ prior.mean)[:, None])
-    spectrum = spectrum._replace(residual=spectrum.residual + problem.least_misfit)
     basis = prior._root @ spectrum.directions
+    # Where the rows fit exactly the noise tends to zero, and rounding must not pass for evidence.
+    sizes = np.linalg.norm(design, axis=0) @ abs(prior._root) @ abs(spectrum.directions)
+    seen = spectrum.singular_values > ROUNDING * (sizes + EPS * sizes.max(initial=0))
+    floor = problem.least_misfit + ROUNDING**2 * (spectrum.projections**2).sum(axis=0)
+    spectrum = spectrum._replace(
+        singular_values=spectrum.singular_values * seen, residual=spectrum.residual + floor
+    )
     if noise is None:
         outputs = (_integrate_noise(problem, spectrum, basis, j) for j in range(len(spectrum.residual)))
         means, roots, *scalars = zip(*outputs, strict=True)
@@ -41,7 +48,7 @@ def given_posterior(problem: Problem, noise: Array | None, prior: Gaussian) -> P
 def _integrate_noise(
     problem: Problem, spectrum: Spectrum, basis: Array, output: int
 ) -> tuple[Array, Array, float, float, float]:
-    """Return the mean along ``basis``, a root of the spread, the noise, the degrees of freedom and the evidence."""
+    """Return the mean along ``basis``, a root of the spread, the noise, the dof and the evidence."""
     spectrum = spectrum.output(output)
     noises, log_masses = _noise_grid(problem, spectrum, output)
     log_evidence = logsumexp(log_masses)
@@ -67,7 +74,7 @@ def _integrate_noise(
 def _noise_grid(problem: Problem, spectrum: Spectrum, output: int) -> tuple[Array, Array]:
     """Return noise variances that cover the posterior, and the log evidence that each stands for."""
     values = spectrum.singular_values
-    can_interpolate = problem.dof <= np.count_nonzero(values > 1e-13 * values.max(initial=0))
+    can_interpolate = problem.dof <= np.count_nonzero(values)
     misfit = (spectrum.projections**2).sum() + spectrum.residual[0]
     low = np.log(problem.least_misfit[output] / problem.count) - 5
     high = np.log(misfit + (values**2).sum()) + min(2 * NEGLIGIBLE_LOG_MASS / problem.dof, 100) + 5

@@ -69,7 +69,7 @@ class WideDesign:
         n_rows, n_columns = self.rows.X.shape
         if n_rows * n_columns > MAX_DENSE_VALUES:
             raise ValueError(
-                f"X has {n_rows} x {n_columns} entries, over the limit of {MAX_DENSE_VALUES:.0e} for this prior; "
+                f"X has {n_rows} x {n_columns} entries, over this prior's limit of {MAX_DENSE_VALUES:.0e}; "
                 "use prior='ridge' or fewer columns."
             )
         design = dense(self.rows.X) - (self.shift + self.remainder)

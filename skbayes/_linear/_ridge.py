@@ -82,7 +82,9 @@ def _typical_penalty(strengths: Array, *evidence: Any) -> float:
     return float(np.exp(masses @ log_penalties))
 
 
-def penalty_posterior(strengths: Array, signal: Array, residual: float, count: float, dof: float, noise: float | None) -> tuple[Array, Array]:
+def penalty_posterior(
+    strengths: Array, signal: Array, residual: float, count: float, dof: float, noise: float | None
+) -> tuple[Array, Array]:
     """Return a grid of log penalties and their posterior probabilities.
 
     ``signal`` holds the squared projections of y on the eigenvectors. The share of variance that the
@@ -98,6 +100,8 @@ def penalty_posterior(strengths: Array, signal: Array, residual: float, count: f
         return evidence + 2 / 3 * log_penalty - np.log(penalty + balance)
 
     lowest = RESOLUTION if noise is None else min(RESOLUTION, 1e-3 * noise / (signal.sum() + residual))
-    grid, log_masses = cover(log_posterior, np.log(trace * lowest), np.log(trace * LARGEST_PENALTY), GRID_SIZE)
+    grid, log_masses = cover(
+        log_posterior, np.log(trace * lowest), np.log(trace * LARGEST_PENALTY), GRID_SIZE
+    )
     masses = np.exp(log_masses - log_masses.max())
     return grid, masses / masses.sum()

@@ -41,7 +41,7 @@ class Triangle:
         return cls(np.zeros(n_columns), np.zeros((n_columns + 1, n_columns + 1), order="F"))
 
     def extended(self, X: Any, Y: Array, weights: Array, precise: bool) -> Triangle:
-        """Return the triangle with more rows. ``precise`` rules out the Gram matrix, which halves the digits."""
+        """Return the triangle with more rows. ``precise`` avoids the Gram matrix and its loss of digits."""
         total = np.concatenate([weighted_sum(X, weights), weights @ Y])
         origin = (total + self.weight * self.origin) / (weights.sum() + self.weight)
         root = self.root.copy(order="F")

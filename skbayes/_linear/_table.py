@@ -1,0 +1,30 @@
+"""The table of coefficients."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtr
+
+from skbayes._regressor import student_half_width
+from skbayes._report import Table
+from skbayes._typing import Array
+
+
+def coefficient_table(
+    terms: list[Any], mean: Array, spread: Array, variance: Array, dof: Array, notes: Array, coverage: float
+) -> Table:
+    """Lay out arrays of shape (terms, outputs), one output after another."""
+    half_width, n_outputs = student_half_width(spread, dof, coverage), mean.shape[1]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        positive = np.where(spread > 0, stdtr(dof, mean / np.sqrt(spread)), mean > 0)
+    values = {
+        "mean": mean,
+        "std": np.sqrt(variance),
+        "lower": mean - half_width,
+        "upper": mean + half_width,
+        "P(>0)": positive.round(4),
+    }
+    if (notes != "").any():
+        values["note"] = notes
+    outputs = {"output": np.arange(n_outputs).repeat(len(terms))} if n_outputs > 1 else {}
+    return Table("", {**outputs, "term": terms * n_outputs, **{k: v.T.ravel() for k, v in values.items()}})
