@@ -1,0 +1,36 @@
+"""Plots of regressors, searches and bandits. They need matplotlib: ``pip install "skbayes[plot]"``.
+
+Each function takes ``ax=`` and returns the axes that it drew on.
+"""
+
+try:
+    import matplotlib  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        'skbayes.plot needs matplotlib. Install it with: pip install "skbayes[plot]"'
+    ) from error
+
+from skbayes.plot._bandit import plot_arms, plot_regret, plot_traffic
+from skbayes.plot._regression import (
+    plot_calibration,
+    plot_coefficients,
+    plot_posterior,
+    plot_prior,
+    plot_relevance,
+)
+from skbayes.plot._search import plot_effect, plot_importance, plot_progress, plot_surrogate
+
+__all__ = [
+    "plot_arms",
+    "plot_calibration",
+    "plot_coefficients",
+    "plot_effect",
+    "plot_importance",
+    "plot_posterior",
+    "plot_prior",
+    "plot_progress",
+    "plot_regret",
+    "plot_relevance",
+    "plot_surrogate",
+    "plot_traffic",
+]
