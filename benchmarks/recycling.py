@@ -69,7 +69,8 @@ def compare(X: np.ndarray, y: np.ndarray, replay: bool) -> str:
             FeatureGPRegressor(solver="cg", random_state=0).fit(X, y)
         line = (
             f"recycling {recycled.count:5} in {recycled.seconds:5.1f} s   "
-            f"warm starts {warm.count:5} in {warm.seconds:5.1f} s   cut {1 - recycled.count / warm.count:4.0%}"
+            f"warm starts {warm.count:5} in {warm.seconds:5.1f} s   "
+            f"cut {1 - recycled.count / warm.count:4.0%}"
         )
         if not replay:
             return line

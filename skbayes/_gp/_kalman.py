@@ -13,8 +13,8 @@ from skbayes._gp._kalman_filter import Filter
 from skbayes._gp._kalman_posterior import KalmanPosterior
 from skbayes._gp._kalman_terms import is_markov, state_space, term_jacobian
 from skbayes._gp._kernel import Kernel
-from skbayes._gp._learn import CLEAR_MARGIN, START_NOISE, refine
-from skbayes._gp._maximize import maximize
+from skbayes._gp._learn import CLEAR_MARGIN, refine, second_start
+from skbayes._gp._maximize import Optimum, maximize
 from skbayes._gp._prior import MEAN, Evidence, Prior
 from skbayes._gp._solver import Posterior, Solver
 from skbayes._gp._space import Space
@@ -58,8 +58,8 @@ def _information(prior: Prior, data: Data, innovations: Array, weights: Array) -
         moved = _filter(prior.with_vector(prior.vector + step), data)
         slope[0] = (moved.innovations[real] - innovations) * np.sqrt(weights)
         slope[1] = (moved.weights[real] / weights - 1) / np.sqrt(2)
-    slopes = slopes.reshape(len(units), -1)
-    return slopes @ slopes.T / np.outer(units, units) / DIFFERENCE_STEP**2
+    flat = slopes.reshape(len(units), -1)
+    return flat @ flat.T / np.outer(units, units) / DIFFERENCE_STEP**2
 
 
 @dataclass
@@ -88,10 +88,10 @@ def _thinned(data: Data, size: int, n_scattered: int = 0) -> Data:
     return data.take(np.union1d(runs, scattered))
 
 
-def _best_length(space: Space, data: Data, n_rows: int, noise_share: float) -> Prior:
+def _best_length(space: Space, data: Data, n_rows: int) -> Prior:
     """Return the best start among lengths from the whole series down to a few rows."""
     lengths = 4.0 ** -np.arange(np.log(n_rows / 8 + 2) / np.log(4)) if space.shortening.any() else np.ones(1)
-    return max((space.start(length, noise_share) for length in lengths), key=lambda p: _value(p, data))
+    return max((space.start(length, noise_share=1.0) for length in lengths), key=lambda p: _value(p, data))
 
 
 def _staggered(space: Space, given: Prior, found: Prior) -> Prior:
@@ -155,16 +155,16 @@ class KalmanSolver(Solver):
         """Return the best of a few climbs on a few rows."""
         subset = _thinned(data, FIRST_ROWS, N_SCATTERED)
         climb = partial(maximize, self.evidence, space, data=subset, tolerance=0.25, progress=self.progress)
-        best, starts = climb(_best_length(space, subset, len(data), 1.0)), []
-        if best.prior.noise > START_NOISE * space.spread**2:
-            starts.append(_best_length(space, subset, len(data), START_NOISE))
-        if space.given is not None:
-            starts.append(space.given)
-            if (space.shortening < 0).sum() > 1:
-                starts.append(_staggered(space, space.given, best.prior))
-        for start in starts:
+
+        def challenge(best: Optimum, start: Prior | None) -> Optimum:
+            rival = best if start is None else climb(start, to_beat=best.value)
             # A length below the spacing of the rows imitates noise, so less noise has to earn its place.
-            rival = climb(start, to_beat=best.value)
-            if rival.value > best.value + CLEAR_MARGIN * (rival.prior.noise < 0.95 * best.prior.noise):
-                best = rival
+            margin = CLEAR_MARGIN if rival.prior.noise < 0.95 * best.prior.noise else 0
+            return rival if rival.value > best.value + margin else best
+
+        best = climb(_best_length(space, subset, len(data)))
+        best = challenge(best, second_start(space, best.prior, _thinned(data, FIRST_ROWS), self.rng))
+        best = challenge(best, space.given)
+        if space.given is not None and (space.shortening < 0).sum() > 1:
+            best = challenge(best, _staggered(space, space.given, best.prior))
         return best.prior

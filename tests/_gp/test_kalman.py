@@ -153,6 +153,13 @@ def test_white_noise_on_a_grid_is_not_taken_for_a_very_short_length(kernel):
     assert FeatureGPRegressor(kernel, solver="kalman").fit(X, y).noise_variance_ > 0.9
 
 
+@pytest.mark.parametrize("kernel", [None, 1.0 * Matern(nu=2.5)])
+def test_a_small_ripple_on_a_large_swell_is_not_taken_for_noise(kernel):
+    t = np.arange(10_000.0)
+    y = np.sin(t / 4) + 10 * np.sin(t / 900) + 0.1 * np.random.default_rng(0).normal(size=len(t))
+    assert FeatureGPRegressor(kernel).fit(1e6 * t[:, None], y).noise_variance_ < 0.02
+
+
 def test_two_terms_that_start_alike_find_their_own_scales():
     rng, t = np.random.default_rng(0), np.arange(4000.0)
     y = np.sin(t / 4) + 3 * np.sin(t / 300) + 0.1 * rng.normal(size=len(t))
