@@ -14,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from skbayes._typing import Array
 
-CACHE_SIZED = 2**16  # elements: the temporaries of a kernel evaluation then stay in the L2 cache
+CACHE_SIZED = 2**15  # elements: the temporaries of a kernel evaluation then stay in the L2 cache
 BLAS_SIZED = 2**20  # elements: enough rows for a matrix product to run at full speed
 ARRAYS_PER_BLOCK = 8  # an upper estimate of the temporaries that are alive at once
 

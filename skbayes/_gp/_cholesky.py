@@ -13,11 +13,14 @@ from skbayes._gp._blocks import BLAS_SIZED, kernel_blocks, map_blocks, row_block
 from skbayes._gp._composite import local_blocks
 from skbayes._gp._data import Data
 from skbayes._gp._exact import blas_threads_for, block_evidence, exact_evidence, factorize
-from skbayes._gp._learn import PILOT_ROWS, pilot, refine, search
+from skbayes._gp._learn import pilot, refine, search
 from skbayes._gp._prior import Prior
 from skbayes._gp._solver import Posterior, Solver
 from skbayes._gp._space import Space
 from skbayes._typing import Array
+
+MAX_PILOT_ROWS, PILOT_SAMPLE = 750, 300  # up to the first, every start is tried on all rows
+MISLED_BY_BLOCKS = 25.0  # nats; if the exact evidence gains more over their optimum, nu is chosen again
 
 
 def kernel_mean(prior: Prior, centres: Array, weights: Array, X: Array) -> Array:
@@ -70,11 +73,11 @@ class CholeskySolver(Solver):
 
     def learn(self, space: Space, data: Data) -> Prior:
         rng = np.random.default_rng(0)  # an exact fit gives one answer, whatever the random state
-        start = pilot(space, data if len(data) <= 2 * PILOT_ROWS else data.sample(PILOT_ROWS, rng))
-        if not space.smoothness or len(data) <= 2 * PILOT_ROWS:
-            with blas_threads_for(len(data)):
-                return search(exact_evidence, space, start, data, rng, progress=self.progress)
-        # A few blocks cost a fraction of the whole, and suffice to choose nu and to come close.
+        is_small = len(data) <= MAX_PILOT_ROWS
+        start = pilot(space, data if is_small else data.sample(PILOT_SAMPLE, rng))
+        if is_small or not space.smoothness:
+            return search(exact_evidence, space, start, data, rng, progress=self.progress)
+        # A few blocks cost a fraction of the whole, and as a rule suffice to choose nu and to come close.
         blocks = local_blocks(start.kernel, data, -(-len(data) // 4), 4, rng)
         blocks.append(data.sample(len(blocks[0]), rng))  # sees across the cuts
         start = search(
@@ -87,8 +90,9 @@ class CholeskySolver(Solver):
             tolerance=0.5,
             progress=self.progress,
         )
-        space = replace(space, smoothness=())
-        return refine(exact_evidence, space, start, data, tolerance=0.25, progress=self.progress).prior
+        climb = partial(refine, exact_evidence, data=data, tolerance=0.5, progress=self.progress)
+        best = climb(replace(space, smoothness=()), start)
+        return (climb(space, best.prior) if best.gain > MISLED_BY_BLOCKS else best).prior
 
     def condition(self, prior: Prior, data: Data) -> Posterior:
         with blas_threads_for(len(data)):

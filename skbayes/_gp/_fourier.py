@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import special, stats
+from scipy.stats import qmc
 
 from skbayes._gaussian._factorize import whiten
 from skbayes._gp._composite import learn_from_blocks
@@ -50,7 +51,8 @@ def _sample_term(term: Kernel, size: int, d: int, rng: np.random.Generator) -> t
     edges = np.linspace(1, 0, size + 1) ** 3
     power = -np.diff(edges)
     tail = edges[1:] + power * rng.uniform(0.25, 0.75, size)
-    directions = rng.normal(size=(size, d))
+    spread_out = qmc.Sobol(d, scramble=False).random_base2((size - 1).bit_length())[:size]
+    directions = special.ndtri(((spread_out + rng.uniform(size=d)) % 1).clip(1e-12))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     if isinstance(term, Periodic):
         harmonics = np.arange(int(min(10 + 10 / term.length_scale, 1e6)))

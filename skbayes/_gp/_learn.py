@@ -17,7 +17,6 @@ from skbayes._gp._prior import Prior
 from skbayes._gp._restart import second_start, without_leading_column
 from skbayes._gp._space import Space, smoothness_of, with_smoothness
 
-PILOT_ROWS = 250
 START_LENGTHS = (1.0, 0.3, 0.1, 0.03)  # times the typical length
 START_NOISE = 0.1  # as a share of the variance of y
 CLEAR_MARGIN = 3.0  # nats by which one nu must beat the next before those beyond it are tried

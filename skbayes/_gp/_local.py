@@ -14,6 +14,7 @@ from skbayes._gp._kernel import Kernel
 from skbayes._gp._prior import Prior
 from skbayes._typing import Array
 
+BATCH = 2**16  # elements of the covariances that are factorised together
 NEAREST_RESIDUALS = 64
 JITTER = 1e-12  # relative: no neighbourhood may fail at prediction time for its rounding
 
@@ -54,35 +55,30 @@ class LocalFit(NamedTuple):
     residuals: Array  # (n, <= NEAREST_RESIDUALS): each neighbour's z-score given the farther ones
 
 
-def _covariances(prior: Prior, data: Data, neighbors: Array) -> Array:
-    inputs = data.X[neighbors]
+def _whitened(prior: Prior, data: Data, X: Array, neighbors: Array) -> Array:
+    """Return the Cholesky factors L of the neighbourhoods, with ``L^-1 k`` and ``L^-1 y`` as two more rows.
+
+    One batched factorisation does it all, and unlike SciPy's LAPACK it lets other threads run.
+    """
+    inputs = np.concatenate([data.X[neighbors], X[:, None], X[:, None]], axis=1)
     C = prior.kernel(inputs, inputs)
     diagonal = np.einsum("bii->bi", C)
-    diagonal += JITTER * diagonal + prior.noise / data.precision[neighbors]
-    return C
-
-
-def _factor(C: Array) -> Array:
-    factor, info = lapack.dpotrf(C.T, 1, 0, 1)
-    if info:
-        raise np.linalg.LinAlgError("The covariance of a neighbourhood is not positive definite.")
-    return factor
+    diagonal[:, :-2] += JITTER * diagonal[:, :-2] + prior.noise / data.precision[neighbors]
+    diagonal[:, -2:] = 1e300  # any value does that keeps the matrix positive definite
+    C[:, -1, :-2] = data.y[neighbors] - prior.mean
+    return np.linalg.cholesky(C)[..., :-2]
 
 
 def local_fit(prior: Prior, data: Data, X: Array, neighbors: Array) -> LocalFit:
     """Condition each row of X on its neighbours."""
-    size = neighbors.shape[1]
 
     def fit(rows: slice) -> tuple[Array, Array, Array]:
-        inward = neighbors[rows, ::-1]
-        sides = np.stack([prior.kernel(X[rows, None], data.X[inward])[:, 0], data.y[inward] - prior.mean], 1)
-        for C, side in zip(_covariances(prior, data, inward), sides, strict=True):
-            side[:] = lapack.dtrtrs(_factor(C), side.T, 1)[0].T
-        cross, residuals = sides[:, 0], sides[:, 1]
+        factors = _whitened(prior, data, X[rows], neighbors[rows, ::-1])
+        cross, residuals = factors[:, -2], factors[:, -1]
         nearest = residuals[:, ::-1][:, :NEAREST_RESIDUALS].copy()
         return (cross * residuals).sum(axis=1), (cross * cross).sum(axis=1), nearest
 
-    parts = map_blocks(fit, row_blocks(len(X), size**2, 2**16))
+    parts = map_blocks(fit, row_blocks(len(X), neighbors.shape[1] ** 2, BATCH))
     shift, explained, residuals = map(np.concatenate, zip(*parts, strict=True))
     return LocalFit(prior.mean + shift, np.maximum(prior.kernel.diagonal(X) - explained, 0), residuals)
 
@@ -91,8 +87,7 @@ def local_weights(prior: Prior, data: Data, X: Array, neighbors: Array) -> Array
     """Return the weight of each neighbour's target in the mean at each row of X."""
 
     def solve(rows: slice) -> Array:
-        cross = prior.kernel(X[rows, None], data.X[neighbors[rows]])[:, 0]
-        pairs = zip(_covariances(prior, data, neighbors[rows]), cross, strict=True)
-        return np.array([lapack.dpotrs(_factor(C), side, 1)[0] for C, side in pairs])
+        factors = _whitened(prior, data, X[rows], neighbors[rows])
+        return np.array([lapack.dtrtrs(factor[:-2].T, factor[-2])[0] for factor in factors])
 
-    return np.concatenate(list(map_blocks(solve, row_blocks(len(X), neighbors.shape[1] ** 2, 2**16))))
+    return np.concatenate(list(map_blocks(solve, row_blocks(len(X), neighbors.shape[1] ** 2, BATCH))))

@@ -26,6 +26,7 @@ class Optimum(NamedTuple):
     prior: Prior
     value: float
     converged: bool
+    gain: float  # over the start
 
 
 def _with_replicates(found: Evidence, prior: Prior, data: Data) -> Evidence:
@@ -83,7 +84,9 @@ def penalized(objective: Objective, space: Space, prior: Prior, data: Data) -> t
         value -= len(data) * excess**2 / 2
         gradient -= len(data) * excess * across
         curvature = curvature + len(data) * np.outer(across, across)
-    return vector, Evidence(value, gradient, None if found.information is None else found.information + curvature)
+    return vector, Evidence(
+        value, gradient, None if found.information is None else found.information + curvature
+    )
 
 
 def _curvature(information: Array, pairs: list[tuple[Array, Array]]) -> Array:
@@ -136,10 +139,11 @@ def maximize(
         vector[NOISE] = min(vector[NOISE] + 3, space.upper[NOISE])
         vector, here = evaluate(vector)
     if here.value == -np.inf or not space.free.any():
-        return Optimum(start.with_vector(vector), here.value, True)
+        return Optimum(start.with_vector(vector), here.value, True, 0.0)
+    first_value = here.value
     if here.information is None:
         vector, value, converged = _plain_lbfgs(evaluate, space, vector, here, tolerance, max_evaluations)
-        return Optimum(start.with_vector(vector), value, converged)
+        return Optimum(start.with_vector(vector), value, converged, value - first_value)
 
     pairs: list[tuple[Array, Array]] = []
     radius = MAX_STEP
@@ -165,7 +169,9 @@ def maximize(
             pairs = [*pairs, ((trial - vector) / units, gradient - there.gradient * units)][-MEMORY:]
         if gain > 0:
             vector, here = trial, there
-    return Optimum(start.with_vector(vector), here.value, evaluations < max_evaluations)
+    return Optimum(
+        start.with_vector(vector), here.value, evaluations < max_evaluations, here.value - first_value
+    )
 
 
 def _plain_lbfgs(

@@ -19,9 +19,9 @@ from skbayes._gp._choose import SOLVERS
 TOLERANCES = {
     "kalman": {None: 1e-6},
     "cg": {None: 0.02},
-    "inducing": {64: 5.0, 256: 0.25, 512: 0.02},
-    "fourier": {128: 5.0, 512: 1.0, 2048: 0.5},
-    "neighbors": {25: 3.0, 100: 0.5, 400: 0.05},
+    "inducing": {64: 1.0, 256: 0.05, 512: 0.002},
+    "fourier": {128: 1.5, 512: 1.0, 2048: 0.4},
+    "neighbors": {25: 2.0, 100: 0.6, 400: 0.05},
 }
 CASES = [(solver, d) for solver in TOLERANCES for d in (1, 2) if (solver, d) != ("kalman", 2)]
 every_case = pytest.mark.parametrize(("solver", "n_columns"), CASES)
