@@ -156,7 +156,8 @@ def regret(args):
                 )
             error = lost.std(ddof=1) / np.sqrt(args.seeds)
             print(
-                f"{name:14}{player:17}regret {lost.mean():7.1f} +- {error:5.1f}  us/decision {np.median(micros):7.1f}",
+                f"{name:14}{player:17}regret {lost.mean():7.1f} +- {error:5.1f}  "
+                f"us/decision {np.median(micros):7.1f}",
                 flush=True,
             )
 
@@ -180,7 +181,8 @@ def off_policy(args):
         for n in 200, 1000:
             found = [bandit.off_policy_value(*make_log(n)) for _ in range(args.repeats)]
             print(
-                f"{likelihood:10} {n:5} rows  coverage {np.mean([v.lower < truth < v.upper for v in found]):.3f}  "
+                f"{likelihood:10} {n:5} rows  "
+                f"coverage {np.mean([v.lower < truth < v.upper for v in found]):.3f}  "
                 f"bias {np.mean([v.value for v in found]) - truth:7.4f}  "
                 f"effective rows {np.median([v.effective_rows for v in found]):4.0f}",
                 flush=True,

@@ -51,11 +51,12 @@ class ThompsonBandit(ClassifierMixin, BaseEstimator):
         few hundred contexts; wrap it in :class:`~sklearn.frozen.FrozenEstimator` to use your own fit.
     exploration : float or "auto", default="auto"
         Multiplies the width of the draws in :meth:`select`; 1 is exact Thompson sampling. ``"auto"`` is
-        1 for each arm's level and 0.5 for the effect of the context, which varied contexts explore anyway.
+        1 without context. With context, which explores by itself, it draws at a quarter of the width
+        around one standard deviation above the mean.
     half_life : float, default=None
         Forget the past: a reward counts half after this many further observations, of any arm.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds the stream of draws. ``fit`` restarts the stream, and a pickle continues it.
+        Seeds the stream of draws. A pickle continues it; ``fit``, or setting this again, restarts it.
 
     Attributes
     ----------
@@ -112,6 +113,31 @@ class ThompsonBandit(ClassifierMixin, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return self.arms is not None or hasattr(self, "_model")
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters.
+
+        ``exploration``, ``half_life`` and ``random_state`` apply at once. Once there are data, the
+        others wait for ``fit``.
+
+        Parameters
+        ----------
+        **params : dict
+            The new values.
+
+        Returns
+        -------
+        self
+            The bandit.
+        """
+        super().set_params(**params)
+        if not hasattr(self, "_model"):
+            return self
+        if self._has_context is None and params.keys() & {"arms", "likelihood", "prior"}:
+            del self._model  # nothing was learned yet, so start again from the new values
+        elif "random_state" in params:
+            self._rng = as_generator(self.random_state)
+        return self
 
     @property
     def classes_(self) -> Array:
@@ -220,7 +246,7 @@ class ThompsonBandit(ClassifierMixin, BaseEstimator):
         )
         self._rng = as_generator(self.random_state)
         for name in "n_features_in_", "feature_names_in_":
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     def _check_priors(self, prior: Any, arms: list[Any]) -> Array:
         if prior is not None and self._likelihood == "gaussian":

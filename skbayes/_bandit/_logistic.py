@@ -134,7 +134,7 @@ def _next_penalties(
 ) -> Array:
     """Take one of MacKay's steps up the evidence, pooling all arms."""
     varies = variances < PINNED
-    n_columns = max(np.count_nonzero(varies), 1)
+    n_columns = int(np.count_nonzero(varies)) or 1
     measured = np.maximum(len(means) - penalties * variances * np.einsum("kij,kij->i", roots, roots)[1:], 0)
     squares = variances * np.einsum("ki,ki->i", means, means)[1:]
     common = (measured.sum() + SIGNAL_STRENGTH) / (

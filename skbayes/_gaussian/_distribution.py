@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import eigh, qr
 from sklearn.utils import check_scalar
 
+from skbayes._gaussian._factorize import narrowed
 from skbayes._gaussian._spectrum import diagonalize
 from skbayes._random import as_generator
 from skbayes._typing import Array, Seed
@@ -69,8 +70,7 @@ class Gaussian:
     @classmethod
     def _from_root(cls, mean: Array, root: Array, reference_std: Array | float = 0.0) -> Gaussian:
         """Return ``mean + root @ N(0, I)``, in which a spread that cancelled to rounding is zero."""
-        if root.shape[1] > len(root):
-            root = np.linalg.qr(root.T, mode="r").T
+        root = narrowed(root)
         alive = np.linalg.norm(root, axis=1) > NEGLIGIBLE_STD * reference_std
         self = cls.__new__(cls)
         self._mean, self._root = mean, root * alive[:, None]

@@ -1,7 +1,7 @@
 """Factorisations of covariance matrices, straight on LAPACK."""
 
 import numpy as np
-from scipy.linalg import eigh, lapack
+from scipy.linalg import eigh, lapack, qr
 
 from skbayes._typing import Array
 
@@ -35,6 +35,13 @@ def whiten(factor: Array, rhs: Array, overwrite: bool = False) -> Array:
 def lower_inverse(factor: Array, overwrite: bool = False) -> Array:
     """Return the lower triangle of ``(L L')^-1``; the zeros above the diagonal stay."""
     return lapack.dpotri(factor, 1, overwrite)[0]
+
+
+def narrowed(root: Array) -> Array:
+    """Return a square root of ``root @ root.T`` with no more columns than rows."""
+    return (
+        qr(root.T, mode="r", check_finite=False)[0][: len(root)].T if root.shape[1] > len(root) > 0 else root
+    )
 
 
 def square_root(cov: Array) -> Array:

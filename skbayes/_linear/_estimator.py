@@ -192,7 +192,7 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
         self._known_noise()
         if min(seen.n_rows + len(Y), X.shape[1]) > MAX_SHORTER_SIDE:
             raise ValueError(
-                f"X has over {MAX_SHORTER_SIDE} rows and as many columns, which is the limit; reduce the columns first."
+                f"X passes the limit of {MAX_SHORTER_SIDE} in both rows and columns; reduce the columns."
             )
         return X, Y, *check_row_weights(sample_weight, noise_scale, len(Y))
 
@@ -209,6 +209,8 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
             raise ValueError(
                 f"prior must be 'ridge', 'ard', 'flat' or a skbayes.Gaussian; got {self.prior!r}."
             )
+        if self.prior == "flat" and n_features > MAX_SHORTER_SIDE:
+            raise ValueError(f"prior='flat' takes up to {MAX_SHORTER_SIDE} columns; use prior='ridge'.")
 
     def _known_noise(self) -> Array | None:
         if self.noise_variance is None:

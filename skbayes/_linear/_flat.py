@@ -15,8 +15,12 @@ class TooFewRows(ValueError):
 def flat_posterior(problem: Problem, noise: Array | None) -> Posterior:
     """Return least squares; among collinear columns, the solution of least standardised norm."""
     varies = problem.x_std > 0
-    if problem.dof < varies.sum() and noise is not None:
-        raise _too_few(problem, varies.sum())
+    needed = varies.sum() + problem.fit_intercept + (noise is None)
+    if problem.count < needed:
+        raise TooFewRows(
+            f"prior='flat' has too few rows: it needs {needed} for these columns, and has "
+            f"n_samples = {problem.count:g}, counted by sample_weight. Add rows, or use prior='ridge'."
+        )
     values, directions, projections, residual = diagonalize(
         problem.dense_design()[:, varies], problem.targets
     )
@@ -25,8 +29,6 @@ def flat_posterior(problem: Problem, noise: Array | None) -> Posterior:
     rounding = EPS * np.sqrt(problem.weight) * (abs(directions).T @ (offsets + 256))
     seen = values > rounding
     dof = problem.dof - seen.sum()
-    if dof <= 0 and noise is None:
-        raise _too_few(problem, max(varies.sum(), 1) + 1)
 
     misfit = residual + (projections[~seen] ** 2).sum(axis=0) + problem.least_misfit
     log_evidence = log_likelihood(misfit, dof, noise) - np.log(values[seen]).sum()
@@ -45,11 +47,4 @@ def flat_posterior(problem: Problem, noise: Array | None) -> Posterior:
     coef = basis @ projections[seen]
     return Posterior(
         coef, spread, noise, dofs, np.full(coef.shape, np.inf), log_evidence, blind if blind.size else None
-    )
-
-
-def _too_few(problem: Problem, needed: int) -> TooFewRows:
-    return TooFewRows(
-        f"prior='flat' has too few rows: it needs {needed + problem.fit_intercept} for these columns, and "
-        f"has n_samples = {problem.count:g}, counted by sample_weight. Add rows, or use prior='ridge'."
     )

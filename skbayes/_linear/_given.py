@@ -10,6 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import logsumexp, polygamma
 
 from skbayes._gaussian._distribution import Gaussian
+from skbayes._gaussian._factorize import narrowed
 from skbayes._gaussian._spectrum import Spectrum, diagonalize
 from skbayes._linear._posterior import FactoredSpread, Posterior
 from skbayes._linear._problem import EPS, Problem
@@ -66,7 +67,7 @@ def _integrate_noise(
     tilted = masses / typical / (masses / typical).sum()
 
     mean = means @ masses
-    disagreement = np.linalg.qr(((means - mean[:, None]) * np.sqrt(tilted)).T, mode="r").T
+    disagreement = narrowed((means - mean[:, None]) * np.sqrt(tilted))
     root = np.hstack([basis * np.sqrt(variances @ tilted), basis @ disagreement])
     return mean, root, noises @ tilted, dof, log_evidence
 

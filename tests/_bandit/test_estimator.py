@@ -247,3 +247,12 @@ def test_bad_parameters_are_named(params, message):
     with pytest.raises(ValueError, match=message):
         bandit.partial_fit(None, [0, 1], [0, 1])
     assert vars(bandit).keys() == bandit.get_params(deep=False).keys()
+
+
+def test_set_params_reseeds_a_copy_and_replaces_unused_arms():
+    bandit = ThompsonBandit([0, 1], random_state=0)
+    bandit.select()
+    bandit.set_params(arms=[1, 2]).set_params(arms=[2, 3]).partial_fit(None, [2, 3], [1, 1])
+    twin = pickle.loads(pickle.dumps(bandit)).set_params(random_state=1)
+    assert_array_equal(twin.predict_proba(), bandit.predict_proba())
+    assert (twin.select(size=50) != bandit.select(size=50)).any()
