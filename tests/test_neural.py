@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator
 
 from skbayes import FeatureGPRegressor
 from skbayes.features import NeuralFeatures
@@ -24,9 +24,8 @@ def interactions(n, noise, seed=0):
     return X, truth + noise * rng.normal(size=n), truth
 
 
-@parametrize_with_checks([quick()])
-def test_scikit_learn_contract(estimator, check):
-    check(estimator)
+def test_scikit_learn_contract():
+    check_estimator(quick(), on_skip=None)
 
 
 def test_a_precise_output_is_not_drowned_by_noisy_ones_in_larger_units():

@@ -50,18 +50,20 @@ class System:
         """Return ``C V``, in one pass over the tiles on and above the diagonal."""
         tiles, V = self._tiles(), np.ascontiguousarray(V)
 
-        def strip(index: int) -> Array:
-            rows, part = tiles[index], np.zeros_like(V)
-            for columns in tiles[index:]:
+        def strip(index: int) -> list[Array]:
+            rows = tiles[index]
+            own = self.kernel(self.X[rows], self.X[rows]) @ V[rows]
+            below = []
+            for columns in tiles[index + 1 :]:
                 K = self.kernel(self.X[rows], self.X[columns])
-                part[rows] += K @ V[columns]
-                if columns is not rows:
-                    part[columns] = K.T @ V[rows]
-            return part
+                own += K @ V[columns]
+                below.append(K.T @ V[rows])
+            return [own, *below]
 
         result = self.noise[:, None] * V
-        for rows, part in zip(tiles, map_blocks(strip, range(len(tiles))), strict=True):
-            result[rows.start :] += part[rows.start :]
+        for index, parts in enumerate(map_blocks(strip, range(len(tiles)))):
+            for rows, part in zip(tiles[index:], parts, strict=True):
+                result[rows] += part
         return result
 
     def derivatives(self, weights: Array, solved_probes: Array) -> tuple[Array, Array]:

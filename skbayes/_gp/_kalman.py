@@ -21,6 +21,7 @@ from skbayes._gp._space import Space
 from skbayes._typing import Array
 
 FIRST_ROWS, GROWTH, RUN, N_SCATTERED = 1500, 10, 375, 300  # of the subsets on which the search begins
+MAX_BYTES, BYTES_PER_ENTRY = 16e9, 64  # the peak is about eight arrays of a covariance per row
 DIFFERENCE_STEP = 1e-3
 STALE_DISTANCE = 0.5  # in log hyperparameters
 MIN_LENDER, MAX_LOANS = 10_000, 4
@@ -29,6 +30,15 @@ MIN_LENDER, MAX_LOANS = 10_000, 4
 def _time_unit(data: Data) -> float:
     """Return a power of two near the spacing of the rows: slopes are then of the size of values."""
     return 2.0 ** np.frexp((data.X[-1, 0] - data.X[0, 0]) / len(data))[1]
+
+
+def _check_size(kernel: Kernel, n_rows: int) -> None:
+    needed = BYTES_PER_ENTRY * n_rows * state_space(kernel, 1.0).size ** 2
+    if needed > MAX_BYTES:
+        raise ValueError(
+            f"solver='kalman' needs about {needed / 1e9:,.0f} GB for {n_rows:,} distinct rows and this "
+            f"kernel; its limit is {MAX_BYTES / 1e9:.0f} GB. Use fewer terms, or round X so that rows merge."
+        )
 
 
 def _filter(prior: Prior, data: Data) -> Filter:
@@ -132,6 +142,7 @@ class KalmanSolver(Solver):
         return Evidence(value, np.append(by_theta, [found.log_noise, found.mean]), information)
 
     def learn(self, space: Space, data: Data) -> Prior:
+        _check_size(space.typical.kernel, len(data))
         space = replace(space, smoothness=tuple(nu for nu in space.smoothness if nu < np.inf))
         size, prior = FIRST_ROWS, self._pilot(space, data)
         while (subset := _thinned(data, size := size * GROWTH)) is not data:
@@ -139,6 +150,7 @@ class KalmanSolver(Solver):
         return refine(self.evidence, space, prior, data, progress=self.progress).prior
 
     def condition(self, prior: Prior, data: Data) -> Posterior:
+        _check_size(prior.kernel, len(data))
         forward, unit = _filter(prior, data), _time_unit(data)
         return KalmanPosterior(
             prior,

@@ -181,6 +181,12 @@ def test_a_trend_that_drowns_the_noise_in_rounding_is_refused():
         as_given(Matern() + DotProduct()).fit(X + 1.7e9, y)
 
 
+def test_a_state_too_large_for_memory_is_refused():
+    kernel, t = sum((Matern(2.0 + i, nu=2.5) for i in range(20)), 1.0 * Matern()), np.arange(100_000.0)
+    with pytest.raises(ValueError, match="Use fewer terms"):
+        FeatureGPRegressor(kernel).fit(t[:, None], np.sin(t))
+
+
 def test_root_of_singular_covariances():
     factors = np.random.default_rng(0).normal(size=(4, 2, 200)) * np.array([1, 0, 1e-8, 1e8])[:, None, None]
     cov = product(factors, transpose(factors))

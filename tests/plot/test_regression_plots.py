@@ -47,7 +47,7 @@ def test_other_columns_effects_are_taken_out_of_the_data(table, drawn, printed):
     X["kind"] = np.resize(["a", "b"], len(X))
     X, y = table(X), y + 5 * (X["kind"] == "a").to_numpy()
     encode = make_column_transformer(
-        (OneHotEncoder(drop="first"), ["kind"]), ("passthrough", [AWKWARD, "big"])
+        (OneHotEncoder(drop="first"), [3]), (FunctionTransformer(np.asarray), [0, 1])
     )
     ax = plot_posterior(make_pipeline(encode, BayesianLinearRegressor()).fit(X, y), X, y, column=AWKWARD)
     x, adjusted = drawn(ax, "data, adjusted").get_offsets().T
