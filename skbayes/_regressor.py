@@ -11,10 +11,20 @@ import numpy as np
 from scipy import stats
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array, check_scalar
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skbayes._gp._times import times_as_seconds
 from skbayes._random import as_generator
 from skbayes._typing import Array, Seed
+
+
+def validate_rows(estimator: Any, X: Any, reset: bool, **options: Any) -> Any:
+    """Validate X as ``validate_data`` does, with dates and durations read as seconds."""
+    numbers = times_as_seconds(X)
+    if numbers is X:
+        return validate_data(estimator, X, reset=reset, **options)
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    return check_array(numbers, input_name="X", estimator=estimator, **options)
 
 
 def check_row_values(values: Any, name: str, n_rows: int) -> Array:
@@ -35,6 +45,8 @@ def check_row_weights(sample_weight: Any, noise_scale: Any, n_rows: int) -> tupl
     scales = check_row_values(noise_scale, "noise_scale", n_rows)
     if (scales <= 0).any():
         raise ValueError("noise_scale must be positive; give an exact row a small value such as 1e-3.")
+    if scales.min() < 1e-100 or scales.max() > 1e100:
+        raise ValueError("noise_scale must lie between 1e-100 and 1e100, or its square would overflow.")
     return counts, scales
 
 

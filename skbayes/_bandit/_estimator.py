@@ -24,7 +24,7 @@ from skbayes._bandit._off_policy import PolicyValue, doubly_robust
 from skbayes._bandit._summary import summarize
 from skbayes._linear._blocks import dense
 from skbayes._random import as_generator
-from skbayes._regressor import check_coverage
+from skbayes._regressor import check_coverage, validate_rows
 from skbayes._report import Report
 from skbayes._state import unchanged_on_error
 from skbayes._typing import Array, Seed
@@ -331,7 +331,7 @@ class ThompsonBandit(ClassifierMixin, BaseEstimator):
         if isinstance(self.features, FrozenEstimator):
             validate_data(checker, X, reset=reset, skip_check_array=True)
         elif reset or not self._is_clean(X):
-            X = dense(validate_data(checker, X, reset=reset, accept_sparse="csr", dtype=np.float64))
+            X = dense(validate_rows(checker, X, reset, accept_sparse="csr", dtype=np.float64))
         if n_rows is not None and _inputs.count_rows(X) != n_rows:
             raise ValueError(
                 f"X and y have inconsistent numbers of samples: {_inputs.count_rows(X)} and {n_rows}."

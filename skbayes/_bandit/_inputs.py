@@ -96,9 +96,9 @@ def check_numbers(values: Any, name: str, n_rows: int) -> tuple[Array, float, fl
         )
     numbers = numbers.reshape(n_rows)
     low, high = numbers.min(), numbers.max()
-    if not -1e100 < low <= high < 1e100:
+    if not -1e60 < low <= high < 1e60:
         raise ValueError(
-            f"{name} contains NaN, infinity or a value beyond 1e100; leave out rows that are not known yet."
+            f"{name} contains NaN, infinity or a value beyond 1e60; leave out rows that are not known yet."
         )
     return numbers, low, high
 

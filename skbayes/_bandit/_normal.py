@@ -30,68 +30,56 @@ RESOLUTION = 1e-11  # of the sums of squares
 class NormalModel(RewardModel):
     scale: ContextScale
     origin: float  # the first reward
-    grams: Array  # (K, d + 2, d + 2), of [1, x - scale.origin, reward - origin]
+    sums: Array  # (K, d + 3, d + 3): Gram matrices of [1, x - scale.origin, r, r^2], r = reward - origin
     weights: ArmWeights
     dof: Array  # (K,)
     is_informed: bool
 
     @classmethod
     def blank(cls, scale: ContextScale, n_arms: int) -> NormalModel:
-        size = len(scale.origin) + 2
+        size = len(scale.origin) + 3
         return cls._from_sums(scale, 0.0, np.zeros((n_arms, size, size)))
 
     @classmethod
-    def _from_sums(cls, scale: ContextScale, origin: float, grams: Array) -> NormalModel:
-        counts, variances = grams[:, 0, 0], scale.variances()
-        total = max(counts.sum(), 1e-300)
+    def _from_sums(cls, scale: ContextScale, origin: float, sums: Array) -> NormalModel:
+        grams, counts, variances = sums[:, :-1, :-1], sums[:, 0, 0], scale.variances()
+        total = max(float(counts.sum()), 1e-300)
+        level, variance, kurtosis, is_informed = _pooled_moments(sums.sum(axis=0) / total, origin)
         means = grams[:, 0, 1:] / np.maximum(counts, 1e-300)[:, None]
-        level, mean_square = grams[:, 0, -1].sum() / total, grams[:, -1, -1].sum() / total
-        variance = mean_square - level**2
-        is_informed = bool(variance > RESOLUTION * mean_square + (1e-15 * origin) ** 2)
-        if not is_informed:  # all rewards are equal, so any scale gives the same choices
-            variance = mean_square + (1e-6 * origin) ** 2 or 1.0
-
         scatters = grams[:, 1:, 1:] - grams[:, 1:, :1] * means[:, None]
+
         own_dof = np.maximum(counts - 1, 0)
-        residual_dof = own_dof.sum()
-        padding = max(LEAST_DOF - residual_dof, 0)
-        floor = variance * (padding + RESOLUTION * total if is_informed else residual_dof + padding)
-        penalty, misfits = _ridge(scatters, variances, floor, total, residual_dof + padding)
-        pooled = (misfits.sum() + floor) / (residual_dof + padding)
-        borrowed = np.minimum(residual_dof + padding - own_dof, POOLED_NOISE_STRENGTH)
-        dof = np.maximum(borrowed + own_dof, LEAST_DOF)
-        noises = np.maximum((borrowed * pooled + misfits) / dof, 1e-3 * floor / dof)
+        padding = max(LEAST_DOF - float(own_dof.sum()), 0)
+        pooled_dof = float(own_dof.sum()) + padding
+        floor = variance * (padding + RESOLUTION * total if is_informed else pooled_dof)
+        penalty, misfits = _ridge(scatters, variances, floor, total, pooled_dof)
+        noises, dof = _noises(misfits, own_dof, (misfits.sum() + floor) / pooled_dof, pooled_dof, kurtosis)
 
         seen = np.minimum(counts, 1)
         level_variance = LEVEL_SHARE * variance + seen @ (means[:, -1] - level) ** 2 / max(seen.sum(), 1)
         natural = with_prior(
             grams[:, :-1, :-1], grams[:, :-1, -1], scale, penalty * variances, level, noises / level_variance
         )
-        weights, roots = zip(*map(solve, *natural), strict=True)
-        return cls(
-            scale,
-            origin,
-            grams,
-            ArmWeights(np.array(weights), np.sqrt(noises)[:, None, None] * roots),
-            dof,
-            is_informed,
-        )
+        centers, roots = zip(*map(solve, *natural), strict=True)
+        weights = ArmWeights(np.array(centers), np.sqrt(noises)[:, None, None] * roots)
+        return cls(scale, origin, sums, weights, dof, is_informed)
 
     def updated(self, feedback: Feedback, decay: float) -> NormalModel:
         contexts = np.empty((len(feedback.arms), 0)) if feedback.contexts is None else feedback.contexts
-        design, grams = self.scale.design(contexts), self.grams * decay
+        design, sums = self.scale.design(contexts), self.sums * decay
         origin = self.origin if self.scale.weight or feedback.rewards is None else float(feedback.rewards[0])
         scale = self.scale.updated(design, feedback.weights)
-        for arm, rows, rewards, weights in feedback.by_arm(len(grams)):
-            table = np.concatenate([design[rows], rewards[:, None] - origin], axis=1)
-            grams[arm] += (table.T * weights) @ table
-        return self._from_sums(scale, origin, grams)
+        for arm, rows, rewards, weights in feedback.by_arm(len(sums)):
+            gaps = rewards[:, None] - origin
+            table = np.concatenate([design[rows], gaps, gaps * gaps], axis=1)
+            sums[arm] += (table.T * weights) @ table
+        return self._from_sums(scale, origin, sums)
 
     def discounted(self, decay: float) -> NormalModel:
-        return self._from_sums(self.scale, self.origin, self.grams * decay)
+        return self._from_sums(self.scale, self.origin, self.sums * decay)
 
     def rearranged(self, sources: Array, priors: Array) -> NormalModel:
-        return self._from_sums(self.scale, self.origin, take_arms(self.grams, sources))
+        return self._from_sums(self.scale, self.origin, take_arms(self.sums, sources))
 
     def belief(self, contexts: Any, exploration: float | None = 1.0) -> BellBelief:
         if not len(self.scale.origin):
@@ -108,6 +96,29 @@ class NormalModel(RewardModel):
             return super().draw_jointly(None, n_samples, rng)
         design = self.scale.design(contexts)
         return self.origin + self.weights.draw(design, n_samples, rng, self._inflation()[:, None, None])
+
+
+def _pooled_moments(products: Array, origin: float) -> tuple[float, float, float, bool]:
+    """Return the mean, variance and kurtosis of all rewards, and whether they have varied at all."""
+    mean, square, cube, fourth = map(float, (*products[0, -2:], *products[-1, -2:]))
+    variance = square - mean**2
+    if variance <= RESOLUTION * square + (1e-15 * origin) ** 2:  # then any scale gives the same choices
+        return mean, square + (1e-6 * origin) ** 2 or 1.0, 3.0, False
+    central = fourth - 4 * mean * cube + 6 * mean**2 * square - 3 * mean**4
+    return mean, variance, central / variance / variance, True
+
+
+def _noises(
+    misfits: Array, own_dof: Array, pooled: float, pooled_dof: float, kurtosis: float
+) -> tuple[Array, Array]:
+    """Return each arm's noise variance, drawn towards the pooled one, and its degrees of freedom."""
+    borrowed = np.minimum(pooled_dof - own_dof, POOLED_NOISE_STRENGTH)
+    dof = borrowed + own_dof
+    # With rare large rewards, a quiet arm may only have been unlucky: a row says 2 / (kurtosis - 1) as
+    # much about a variance as a Gaussian one does.
+    strength = POOLED_NOISE_STRENGTH * max(kurtosis - 1, 2) / 2
+    cautious = (strength * pooled + misfits) / (strength + own_dof)
+    return np.maximum((borrowed * pooled + misfits) / dof, cautious), dof
 
 
 def _ridge(scatters: Array, variances: Array, floor: float, count: float, dof: float) -> tuple[float, Array]:

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
+from skbayes._regressor import validate_rows
 from skbayes._typing import Array
 
 
@@ -15,7 +16,7 @@ class FeatureMap(TransformerMixin, BaseEstimator):
     def _check_rows(self, X: Any, reset: bool) -> Array:
         if not reset:
             check_is_fitted(self)
-        return validate_data(self, X, dtype=np.float64, reset=reset)
+        return validate_rows(self, X, reset, dtype=np.float64)
 
 
 def column_spread(X: Array) -> Array:

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags, check_array, check_scalar
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags, check_array, check_consistent_length, check_scalar
+from sklearn.utils.validation import check_is_fitted
 
 from skbayes._gaussian._distribution import Gaussian
 from skbayes._linear._ard import ard_posterior
@@ -28,6 +28,7 @@ from skbayes._regressor import (
     check_row_weights,
     check_total_weight,
     student_half_width,
+    validate_rows,
 )
 from skbayes._report import Report
 from skbayes._state import unchanged_on_error
@@ -182,8 +183,12 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
         self, X: Any, y: Any, sample_weight: Any, noise_scale: Any, seen: RowSummary
     ) -> tuple[Any, Array, Array, Array]:
         first = not seen.n_rows
-        X, y = validate_data(self, X, y, reset=first, multi_output=True, y_numeric=True, **ROW_FORMAT)
-        Y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y").reshape(X.shape[0], -1)
+        if y is None:
+            raise ValueError("BayesianLinearRegressor requires y to be passed, but the target y is None.")
+        X = validate_rows(self, X, first, **ROW_FORMAT)
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        check_consistent_length(X, y)
+        Y = y.reshape(len(y), -1)
         if first:
             self._y_ndim, self._n_outputs = y.ndim, Y.shape[1]
         elif Y.shape[1] != self._n_outputs:
@@ -382,7 +387,7 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
         if fitted:
             draws = [draw(variances) for variances in self._posterior.prior_variance.T]
             return self._like_y(self._y_mean[:, None] + self._centered_products(self._check_rows(X), draws))
-        X = check_array(X, **ROW_FORMAT)
+        X = validate_rows(BayesianLinearRegressor(), X, True, **ROW_FORMAT)
         self._check_parameters(X.shape[1])
         if isinstance(prior, Gaussian) or not self.standardize:
             return matmul(X, draw(np.ones(X.shape[1])))
@@ -396,7 +401,7 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
 
     def _check_rows(self, X: Any) -> Any:
         self._check_ready()
-        return validate_data(self, X, reset=False, **ROW_FORMAT)
+        return validate_rows(self, X, False, **ROW_FORMAT)
 
     def _degrees_of_freedom(self) -> Array:
         return self._posterior.dof

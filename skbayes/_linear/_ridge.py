@@ -65,7 +65,8 @@ def _row_products(design: WideDesign) -> Array:
 
 def _eigen(gram: Array) -> tuple[Array, Array]:
     """Return ascending eigenvalues, with those lost in rounding set to zero, and eigenvectors."""
-    values, vectors = eigh(gram.T, overwrite_a=True, check_finite=False, driver="evd")
+    driver = "evd" if len(gram) > 1 else "ev"  # SciPy 1.12 gives "evd" too little workspace for 1 x 1
+    values, vectors = eigh(gram.T, overwrite_a=True, check_finite=False, driver=driver)
     values[values <= RESOLUTION * values[-1]] = 0
     return values, vectors
 

@@ -158,3 +158,11 @@ def test_outliers_and_separable_rewards_stay_finite(likelihood):
         bandit.partial_fit(rows, arms, arms == (rows[:, 0] > 0))
     assert_allclose(bandit.predict_proba(rows).sum(axis=1), 1)
     assert bandit.predict([[-1e9, 0, 0, 0.1, -1e9], [1e9, 0, 0, 0.1, 1e9]]).tolist() == [0, 1]
+
+
+def test_an_arm_without_sales_so_far_is_not_written_off():
+    """At 2% conversion, 60 visitors bring no sale three times in ten."""
+    bandit = ThompsonBandit(likelihood="gaussian").fit(
+        None, ["new", "old", "old"], [0, 0, 25], [60, 4900, 100]
+    )
+    assert bandit.predict_proba()[0, 0] > 0.1

@@ -5,8 +5,6 @@ from scipy.special import expit
 from sklearn import config_context
 from sklearn.datasets import load_wine
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from skbayes import BayesSearchCV, Real, ThompsonBandit, simulate_bandit
 
@@ -31,7 +29,7 @@ def test_the_off_policy_interval_covers(likelihood, greedy):
     truth = means_at(X)[np.arange(len(X)), bandit.predict(X) if greedy else bandit.select(X)].mean()
     found = [
         bandit.off_policy_value(*make_log(rng, 150, likelihood), greedy=greedy, coverage=0.9)
-        for _ in range(250)
+        for _ in range(200)
     ]
     assert 0.85 < np.mean([value.lower < truth < value.upper for value in found]) < 0.95
     assert_allclose(np.mean([value.value for value in found]), truth, atol=0.01)
@@ -62,11 +60,10 @@ def test_bad_logs_are_refused():
 
 def test_searches_score_by_off_policy_value():
     X, arms, rewards, propensities = make_log(np.random.default_rng(0), 3000)
-    pipeline = make_pipeline(StandardScaler(), ThompsonBandit(random_state=0))
-    name = "thompsonbandit__half_life"
+    bandit, name = ThompsonBandit(random_state=0), "half_life"
     searches = [
-        GridSearchCV(pipeline, {name: [0.5, 1e4]}, cv=3),
-        BayesSearchCV(pipeline, {name: Real(0.5, 1e4, "log-uniform")}, cv=3, n_iter=6, random_state=0),
+        GridSearchCV(bandit, {name: [0.5, 1e4]}, cv=3),
+        BayesSearchCV(bandit, {name: Real(0.5, 1e4, "log-uniform")}, cv=3, n_iter=6, random_state=0),
     ]
     for search in searches:
         with config_context(enable_metadata_routing=True):

@@ -307,3 +307,10 @@ def test_summary_names_columns_and_escapes_them():
     assert report["term"] == ["(intercept)", "age", "<b>"]
     assert_allclose(report["mean"], [model.intercept_, *model.coef_])
     assert "&lt;b&gt;" in report._repr_html_()
+
+
+def test_dates_of_any_resolution_are_seconds():
+    frame = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=20), "other": np.arange(20) % 3})
+    model = BayesianLinearRegressor("flat").fit(frame, np.arange(20))
+    assert_allclose(model.coef_[0], 1 / 86_400)
+    assert_allclose(model.predict(frame.astype({"day": "datetime64[s]"})), np.arange(20), atol=1e-9)
