@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import reprlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
@@ -11,7 +13,6 @@ import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
 from sklearn.utils import check_array, check_consistent_length, check_scalar, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
-from tqdm.auto import tqdm
 
 from skbayes._gp._choose import SOLVERS, check_solver, fit_output
 from skbayes._gp._data import merge_rows
@@ -27,6 +28,32 @@ from skbayes._regressor import ProbabilisticRegressor, check_row_weights, check_
 from skbayes._typing import Array, Seed
 
 MAX_SOLVER_SIZE = 10_000
+MAX_MAGNITUDE = 1e100  # variances, and their ratios, must stay within floating point
+
+
+@contextmanager
+def _progress_bar(verbose: bool) -> Iterator[Callable[[str], None]]:
+    if not verbose:
+        yield lambda status: None
+        return
+    from tqdm.auto import tqdm  # late, because in a notebook it loads the widgets
+
+    with tqdm(desc="FeatureGPRegressor", unit=" steps") as bar:
+
+        def progress(status: str) -> None:
+            bar.set_postfix_str(status, refresh=False)
+            bar.update()
+
+        yield progress
+
+
+def _check_magnitude(values: Array, name: str) -> None:
+    sizes = np.maximum(values.max(axis=0), -values.min(axis=0))
+    for column in np.flatnonzero((sizes > MAX_MAGNITUDE) | ((sizes > 0) & (sizes < 1 / MAX_MAGNITUDE))):
+        raise ValueError(
+            f"Column {column} of {name} has a size of {sizes[column]:.3g}; rescale it, or take its log, "
+            f"to bring it between {1 / MAX_MAGNITUDE:g} and {MAX_MAGNITUDE:g}."
+        )
 
 
 class FeatureGPRegressor(ProbabilisticRegressor):
@@ -193,19 +220,17 @@ class FeatureGPRegressor(ProbabilisticRegressor):
             self._per_output("mean", Y.shape[1]),
         )
 
+        _check_magnitude(Y, "y")
         self.features_ = None
-        if self.features is not None:
+        if self.features is None:
+            _check_magnitude(X, "X")
+        else:
             self.features_, X = fit_features(self.features, X, y, counts, rng)
         merged, groups = merge_rows(X, Y, counts, scales)
         self._rows = TrainingRows(Y, counts.copy(), scales.copy(), groups, merged)
 
         solver_name, kernels, self._posteriors = self.solver, [], []
-        with tqdm(desc="FeatureGPRegressor", unit=" steps", disable=not self.verbose) as bar:
-
-            def progress(status: str) -> None:
-                bar.set_postfix_str(status, refresh=False)
-                bar.update()
-
+        with _progress_bar(self.verbose) as progress:
             for output, (data, noise, mean) in enumerate(zip(merged, noises, means, strict=True)):
                 model = build_model(
                     data.without_copies(),

@@ -18,7 +18,7 @@ from sklearn.gaussian_process import kernels as sk
 from sklearn.kernel_approximation import RBFSampler
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures, StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator
 
 from skbayes import FeatureGPRegressor
 
@@ -46,9 +46,10 @@ def frozen(model, **changes):
     return clone(model).set_params(**learned, optimizer=None, **changes)
 
 
-@parametrize_with_checks([FeatureGPRegressor(), FeatureGPRegressor(features=PolynomialFeatures(1))])
-def test_scikit_learn_contract(estimator, check):
-    check(estimator)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("features", [None, PolynomialFeatures(1)])
+def test_scikit_learn_contract(features):
+    check_estimator(FeatureGPRegressor(features=features))
 
 
 class TestDefaults:
@@ -418,6 +419,14 @@ class TestBadInput:
     def test_parameters(self, parameters, message):
         with pytest.raises((ValueError, TypeError), match=message):
             FeatureGPRegressor(**parameters).fit(*table())
+
+    @pytest.mark.parametrize("unit", [1e200, 1e-200])
+    def test_magnitudes_whose_squares_leave_floating_point(self, unit):
+        X, y = table()
+        with pytest.raises(ValueError, match="Column 1 of X"):
+            FeatureGPRegressor().fit(X * [1, unit, 1], y)
+        with pytest.raises(ValueError, match="Column 0 of y"):
+            FeatureGPRegressor().fit(X, y * unit)
 
     def test_sizes_that_cannot_fit_in_memory(self):
         X, y = table(40_000)

@@ -16,7 +16,7 @@ from skbayes._gp._space import Space
 from skbayes._typing import Array
 
 SCREENING_ROWS = 30_000
-HOPELESS = 0.06  # a lead in ``_loss`` that more points and more learning do not make up
+HOPELESS = 0.06  # a lead in ``_loss`` that more points and more rows do not make up
 
 
 def _loss(rows: Data, mean: Array, variance: Array, noise: Array) -> float:
@@ -43,9 +43,7 @@ def best_approximation(
         space, prior, distinct.take(np.append(rows, others))
     )
     if _loss(held_out, *quick.leave_one_out_with_noise(held_out)) < to_beat + HOPELESS:
-        posterior = inducing.condition_within(
-            space, inducing.climb(space, prior, distinct) if space.free.any() else prior, data
-        )
+        posterior = inducing.condition_within(space, prior, data)
         if _loss(held_out, *posterior.leave_one_out_with_noise(data.take(rows))) < to_beat:
             return inducing, posterior
     return neighbors, neighbors.condition_within(space, prior, data)

@@ -79,10 +79,7 @@ class InducingSolver(Solver):
     name = "inducing"
 
     def learn(self, space: Space, data: Data) -> Prior:
-        return self.climb(space, learn_from_blocks(space, data, self.rng, self.progress), data)
-
-    def climb(self, space: Space, start: Prior, data: Data) -> Prior:
-        """Maximise the bound on a sample of the rows, with the points that suit ``start``."""
+        start = learn_from_blocks(space, data, self.rng, self.progress)
         rows = data.sample(LEARNING_ROWS, self.rng)
         with single_threaded_blas():
             bound = partial(
