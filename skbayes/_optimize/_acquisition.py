@@ -12,7 +12,7 @@ from skbayes._typing import Array
 
 ACQUISITIONS = ("ei", "pi", "ucb", "thompson")
 DEFAULT_ACQUISITION = "ucb"
-UCB_WIDTH = 1.5  # standard deviations
+UCB_WIDTH = 2.0  # standard deviations
 PI_MARGIN = 0.1  # in warped scores; without it, the likeliest improvement is a tiny step
 
 
@@ -27,13 +27,19 @@ def log_expected_improvement(mean: Array, std: Array, best: float) -> Array:
     return np.log(std) + np.where(u < 0, log_below, log_above)
 
 
-def make_acquisition(name: str, surrogate: Surrogate, rng: np.random.Generator) -> Callable[[Array], Array]:
-    """Return a function of snapped units that is highest where the next trial should go."""
+def make_acquisition(
+    name: str, surrogate: Surrogate, rng: np.random.Generator, daring: float = 1.0
+) -> Callable[[Array], Array]:
+    """Return a function of snapped units that is highest where the next trial should go.
+
+    ``daring`` scales the standard deviation. A Thompson draw ignores it.
+    """
     if name == "thompson":
         return surrogate.draw(rng)
 
     def acquisition(units: Array) -> Array:
         mean, std = surrogate.predict(units)
+        std = daring * std
         if name == "ucb":
             return mean + UCB_WIDTH * std
         if name == "pi":

@@ -1,8 +1,11 @@
 """The surrogate's covariance, and the fit of its hyperparameters.
 
-k(a, b) = amplitude * Matérn52(r) + sum_j weight_j p(a_j)' p(b_j), where r² adds up (a_j - b_j)² / l_j² over
-the ordered columns and [a_j != b_j] / l_j² over the nominal ones, and p holds Legendre polynomials.
-The second term carries what a parameter does by itself to corners that no trial has come near.
+k(a, b) = amplitude * (Matérn52(r) + ripple * Matérn52(4 r)) + sum_j weight_j p(a_j)' p(b_j) + constant
+
+r² adds up (w_j(a_j) - w_j(b_j))² / l_j² over the ordered columns and [a_j != b_j] / l_j² over the nominal
+ones. w_j bends an axis, since a parameter often matters at one end of its range only. The ripple takes up
+fine structure that would otherwise shorten the length scales. p holds Legendre polynomials, which carry
+what a parameter does by itself to corners that no trial has come near.
 """
 
 from __future__ import annotations
@@ -10,18 +13,22 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, special
 
 from skbayes._gaussian._factorize import cholesky, log_determinant, lower_inverse, solve
-from skbayes._gp._matern import matern52, squared_distances, weighted_squared_differences
+from skbayes._gp._matern import matern52, squared_distances
 from skbayes._optimize._space import Inputs
 from skbayes._typing import Array
 
 # Log-normal priors, as (median, standard deviation of the log), for warped scores on the unit cube.
-LENGTH_PRIOR = 0.25, 1.1  # the median is multiplied by the root of the number of parameters
+LENGTH_PRIOR = 0.3, 1.1  # the median is multiplied by the root of the number of parameters
+ADDITIVE_PRIOR = 0.5, 1.0  # the median is shared out among the parameters
+STRETCH_PRIOR = 1.0, 1.5  # of an axis at its top, against its bottom
+RIPPLE_PRIOR = 0.05, 1.0
 AMPLITUDE_PRIOR = 1.0, 1.0
-NOISE_PRIOR = 2.5e-3, 2.0
-ADDITIVE_PRIOR = 1.0, 1.0  # the median is shared out among the parameters
+NOISE_PRIOR = 3e-4, 2.0
+CONSTANT = 1.0
+RIPPLE_FREQUENCY = 4
 N_POLYNOMIALS = 3
 N_WAVES = 256
 JITTER = 1e-8
@@ -30,36 +37,46 @@ JITTER = 1e-8
 def polynomials(positions: Array) -> Array:
     """Return Legendre polynomials of degrees 1 to 3, (n, 3 d), with less weight on the higher ones."""
     x = 2 * positions - 1
-    terms = [1.3 * x, 0.66 * (3 * x**2 - 1), 0.39 * x * (5 * x**2 - 3)]
+    square = x * x
+    terms = [1.3 * x, 0.66 * (3 * square - 1), 0.39 * x * (5 * square - 3)]
     return np.stack(terms, axis=2).reshape(len(x), N_POLYNOMIALS * x.shape[1])
 
 
+def bend(positions: Array, rates: Array) -> Array:
+    """Return ``(exp(rate x) - 1) / (exp(rate) - 1)``, which maps [0, 1] onto itself."""
+    return positions * special.exprel(rates * positions) / special.exprel(rates)
+
+
 class Kernel:
-    """``hyperparameters`` holds the logs of the length scales, additive weights, amplitude and noise."""
+    """``hyperparameters`` holds logs, in the order of ``log_prior``."""
 
     def __init__(self, hyperparameters: Array, n_ordered: int) -> None:
         values = np.exp(hyperparameters)
-        n_lengths = len(values) - n_ordered - 2
         self.lengths = values[:n_ordered]
-        self.mismatch_costs = values[n_ordered:n_lengths] ** -2
-        self.additive_weights = np.repeat(values[n_lengths:-2], N_POLYNOMIALS)
-        self.amplitude, self.noise = values[-2:]
+        self.rates = hyperparameters[n_ordered : 2 * n_ordered]
+        self.additive_weights = np.repeat(values[2 * n_ordered : 3 * n_ordered], N_POLYNOMIALS)
+        self.mismatch_costs = values[3 * n_ordered : -3] ** -2
+        self.ripple, self.amplitude, self.noise = values[-3:]
 
     def scaled(self, inputs: Inputs) -> Array:
-        return (inputs.positions - 0.5) / self.lengths
+        return (bend(inputs.positions, self.rates) - 0.5) / self.lengths
 
     def squared_distances(self, a: Inputs, b: Inputs) -> Array:
-        squared = squared_distances(self.scaled(a), self.scaled(b))
+        scaled = self.scaled(a)
+        squared = squared_distances(scaled, scaled if b is a else self.scaled(b))
         for column, cost in enumerate(self.mismatch_costs):
             squared += cost * (a.labels[:, column, None] != b.labels[:, column])
         return squared
 
     def __call__(self, a: Inputs, b: Inputs) -> Array:
         additive = (polynomials(a.positions) * self.additive_weights) @ polynomials(b.positions).T
-        return self.amplitude * matern52(self.squared_distances(a, b))[0] + additive
+        squared = self.squared_distances(a, b)
+        correlation = matern52(squared)[0] + self.ripple * matern52(RIPPLE_FREQUENCY**2 * squared)[0]
+        return self.amplitude * correlation + additive + CONSTANT
 
     def diagonal(self, inputs: Inputs) -> Array:
-        return self.amplitude + polynomials(inputs.positions) ** 2 @ self.additive_weights
+        additive = polynomials(inputs.positions) ** 2 @ self.additive_weights
+        return self.amplitude * (1 + self.ripple) + additive + CONSTANT
 
     def prior_draw(self, inputs: Inputs, seed: int) -> Array:
         """Return one function of the prior, which the seed fixes, through random waves."""
@@ -69,20 +86,21 @@ class Kernel:
             levels = rng.normal(size=(64, N_WAVES)) * np.sqrt(cost / 2)
             angles += levels[inputs.labels[:, column].astype(int) % len(levels)]
         angles *= np.sqrt(5 / rng.chisquare(5, N_WAVES))  # the spectrum of Matérn 5/2 is Student-t
-        heights = rng.normal(size=N_WAVES) * np.sqrt(2 * self.amplitude / N_WAVES)
-        slopes = rng.normal(size=len(self.additive_weights)) * np.sqrt(self.additive_weights)
-        return (
-            np.cos(angles + rng.uniform(0, 2 * np.pi, N_WAVES)) @ heights
-            + polynomials(inputs.positions) @ slopes
-        )
+        angles *= np.repeat([1, RIPPLE_FREQUENCY], N_WAVES // 2)
+        variances = np.repeat([1, self.ripple], N_WAVES // 2) * 4 * self.amplitude / N_WAVES
+        waves = np.cos(angles + rng.uniform(0, 2 * np.pi, N_WAVES)) @ rng.normal(scale=np.sqrt(variances))
+        slopes = rng.normal(scale=np.sqrt(self.additive_weights))
+        return waves + polynomials(inputs.positions) @ slopes + rng.normal(scale=np.sqrt(CONSTANT))
 
 
 def log_prior(inputs: Inputs, n_dimensions: int) -> tuple[Array, Array]:
     """Return the prior mean and standard deviation of each hyperparameter."""
     n_ordered, n_nominal = inputs.positions.shape[1], inputs.labels.shape[1]
-    priors = [(LENGTH_PRIOR[0] * np.sqrt(n_dimensions), LENGTH_PRIOR[1])] * (n_ordered + n_nominal)
-    priors += [(ADDITIVE_PRIOR[0] / n_dimensions, ADDITIVE_PRIOR[1])] * n_ordered
-    medians, spreads = np.transpose([*priors, AMPLITUDE_PRIOR, NOISE_PRIOR])
+    length = LENGTH_PRIOR[0] * np.sqrt(n_dimensions), LENGTH_PRIOR[1]
+    additive = ADDITIVE_PRIOR[0] / n_dimensions, ADDITIVE_PRIOR[1]
+    priors = [length] * n_ordered + [STRETCH_PRIOR] * n_ordered + [additive] * n_ordered
+    priors += [length] * n_nominal + [RIPPLE_PRIOR, AMPLITUDE_PRIOR, NOISE_PRIOR]
+    medians, spreads = np.transpose(priors)
     return np.log(medians), spreads
 
 
@@ -96,44 +114,56 @@ class NegativeLogEvidence:
     def __call__(self, hyperparameters: Array) -> tuple[float, Array]:
         inputs, features = self.inputs, self.features
         kernel = Kernel(hyperparameters, inputs.positions.shape[1])
-        correlation, slope = matern52(kernel.squared_distances(inputs, inputs))
-        covariance = kernel.amplitude * correlation + (features * kernel.additive_weights) @ features.T
+        squared = kernel.squared_distances(inputs, inputs)
+        broad, broad_slope = matern52(squared)
+        fine, fine_slope = matern52(RIPPLE_FREQUENCY**2 * squared)
+        covariance = kernel.amplitude * (broad + kernel.ripple * fine)
+        covariance += (features * kernel.additive_weights) @ features.T + CONSTANT
         diagonal = np.diag_indices(len(covariance))
         covariance[diagonal] += kernel.noise + JITTER + self.extra_noise
         factor = cholesky(covariance, overwrite=True)
         alpha = solve(factor, self.targets)
         loss = (self.targets @ alpha + log_determinant(factor)) / 2
-        # dloss/dK = (K^-1 - alpha alpha') / 2, with the lower triangle standing for both.
+        # dloss/dK = (K^-1 - alpha alpha') / 2
         weights = lower_inverse(factor, overwrite=True)
         weights[diagonal] /= 2
-        weights -= alpha[:, None] * alpha / 2
-        sloped = weights * slope * kernel.amplitude
+        weights = (weights + weights.T - alpha[:, None] * alpha) / 2
+        sloped = weights * (broad_slope + RIPPLE_FREQUENCY**2 * kernel.ripple * fine_slope) * kernel.amplitude
+        scaled = kernel.scaled(inputs)
+        pull = 2 * (sloped @ scaled - sloped.sum(axis=1)[:, None] * scaled)  # dloss/d(scaled)
+        step = 1e-5  # the closed form of dbend/drate cancels near a rate of zero
+        bending = bend(inputs.positions, kernel.rates + step) - bend(inputs.positions, kernel.rates - step)
         mismatches = [sloped[labels[:, None] != labels].sum() for labels in inputs.labels.T]
         additive = np.einsum("ij,ij->j", weights @ features, features) * kernel.additive_weights
+        ripple = np.vdot(weights, fine) * kernel.ripple * kernel.amplitude
         gradient: list[Any] = [
-            weighted_squared_differences(sloped, kernel.scaled(inputs)),
-            mismatches * kernel.mismatch_costs,
+            -np.einsum("ij,ij->j", pull, scaled),
+            np.einsum("ij,ij->j", pull, bending) / (2 * step * kernel.lengths),
             additive.reshape(-1, N_POLYNOMIALS).sum(axis=1),
-            [np.sum(weights * correlation) * kernel.amplitude, weights.trace() * kernel.noise],
+            mismatches * kernel.mismatch_costs,
+            [ripple, ripple + np.vdot(weights, broad) * kernel.amplitude, weights.trace() * kernel.noise],
         ]
         return loss, np.concatenate(gradient)
+
+
+MAXITER = 12
 
 
 def fit_hyperparameters(loss: NegativeLogEvidence, n_dimensions: int, start: Array | None) -> Array:
     """Return the posterior's mode. From the previous fit's ``start``, a few steps are enough."""
     centre, spread = log_prior(loss.inputs, n_dimensions)
 
-    def objective(hyperparameters: Array) -> tuple[float, Array]:
-        value, gradient = loss(hyperparameters)
-        deviation = (hyperparameters - centre) / spread
-        return value + deviation @ deviation / 2, gradient + deviation / spread
+    def objective(deviation: Array) -> tuple[float, Array]:
+        value, gradient = loss(centre + spread * deviation)
+        return value + deviation @ deviation / 2, spread * gradient + deviation
 
     is_warm = start is not None and start.shape == centre.shape
-    return optimize.minimize(
+    deviation = optimize.minimize(
         objective,
-        start if is_warm else centre,
+        np.clip((start - centre) / spread, -4, 4) if is_warm else np.zeros(len(centre)),
         jac=True,
         method="L-BFGS-B",
-        bounds=optimize.Bounds(centre - 5 * spread, centre + 4 * spread),
-        options={"maxiter": 15 if is_warm else 50, "ftol": 1e-4},
+        bounds=optimize.Bounds(-4, 4),
+        options={"maxiter": MAXITER if is_warm else 50, "ftol": 1e-4},
     ).x
+    return centre + spread * deviation

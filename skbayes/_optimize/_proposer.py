@@ -8,15 +8,22 @@ import numpy as np
 
 from skbayes._gp._matern import squared_distances
 from skbayes._optimize._acquisition import make_acquisition
-from skbayes._optimize._climb import MAX_LISTED, climb
+from skbayes._optimize._climb import MAX_LISTED, WHOLE_CUBE, Box, climb
 from skbayes._optimize._landscape import plausible_gain
 from skbayes._optimize._space import Space
 from skbayes._optimize._surrogate import Evidence, Surrogate
 from skbayes._optimize._threads import one_blas_thread
 from skbayes._typing import Array
 
-DESIGN = 2, 0.75  # points in the first design: a base, and so many for each parameter
+DESIGN = 2, 0.4  # points in the first design: a base, and so many for each parameter
 MAX_DESIGN = 12
+CYCLE = 4
+RADIUS = 0.3
+ARD = 0.7
+N_MOVING = 3
+END = 0.14, 0.4
+SUB_START = 6
+PHASE = 0
 COST_WEIGHT = 0.2  # of the acquisition, for each factor e in predicted seconds
 
 
@@ -41,7 +48,7 @@ class Proposer:
         self.design = space.from_units(design)
 
     def propose(
-        self, evidence: Evidence, hyperparameters: Array | None, tol: float | None = None
+        self, evidence: Evidence, hyperparameters: Array | None, tol: float | None = None, budget: float = np.inf
     ) -> tuple[Array, Array | None] | None:
         """Return a new point and the surrogate's hyperparameters; None if none is left, or worth ``tol``."""
         space = self.space
@@ -57,7 +64,7 @@ class Proposer:
                 surrogate = Surrogate(space, evidence, hyperparameters)
                 if can_stop and plausible_gain(space, evidence, surrogate.hyperparameters) <= tol:  # type: ignore[operator]
                     return None
-                point = self._first_new(self._ranked(surrogate, evidence, rng), taken)
+                point = self._first_new(self._ranked(surrogate, evidence, rng, budget), taken)
                 hyperparameters = surrogate.hyperparameters
             elif can_stop:
                 return None
@@ -68,14 +75,29 @@ class Proposer:
     def _first_new(self, points: Sequence[Array] | Array, taken: set[Hashable]) -> Array | None:
         return next((point.copy() for point in points if self.space.key(point) not in taken), None)
 
-    def _ranked(self, surrogate: Surrogate, evidence: Evidence, rng: np.random.Generator) -> Array:
+    def _ranked(self, surrogate: Surrogate, evidence: Evidence, rng: np.random.Generator, budget: float) -> Array:
         """Return points by their worth, with the leading ones that are ruled out moved back."""
-        worth = make_acquisition(self.acquisition, surrogate, rng)
+        n_trials = len(evidence.points)
+        worth = make_acquisition(self.acquisition, surrogate, rng, END[1] if n_trials >= (1 - END[0]) * budget else 1)
+        box = self._box(surrogate, n_trials, rng)
         cost = self._log_seconds(evidence)
-        units, _ = climb(self.space, lambda u: worth(u) - COST_WEIGHT * cost(u), surrogate.leaders, rng)
+        units, _ = climb(self.space, lambda u: worth(u) - COST_WEIGHT * cost(u), surrogate.leaders, rng, box)
         leading = units[:64]
         units[:64] = leading[np.argsort(~surrogate.is_in_play(leading), kind="stable")]
         return self.space.from_units(units)
+
+    def _box(self, surrogate: Surrogate, n_trials: int, rng: np.random.Generator) -> Box:
+        space = self.space
+        lengths = surrogate.kernel.lengths
+        radii = np.ones(len(space.axes))
+        if n_trials % CYCLE and len(lengths):
+            radii[space.ordered] = RADIUS * (lengths / np.exp(np.log(lengths).mean())) ** ARD
+            radii[space.nominal] = 1
+        centre = surrogate.leaders[0]
+        if (n_trials + PHASE) % CYCLE and n_trials >= SUB_START:
+            movable = np.flatnonzero(space.free & space.active_axes(centre[None])[0])
+            radii[rng.permutation(movable)[N_MOVING:]] = 0
+        return Box(np.maximum(centre - radii, 0), np.minimum(centre + radii, 1))
 
     def _log_seconds(self, evidence: Evidence) -> Callable[[Array], Array | float]:
         """Return a ridge regression of log seconds on the units, up to a constant."""

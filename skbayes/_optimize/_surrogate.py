@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
 from skbayes._gaussian._factorize import cholesky, solve, whiten
 from skbayes._optimize._kernel import JITTER, Kernel, NegativeLogEvidence, fit_hyperparameters
@@ -17,9 +16,6 @@ from skbayes._typing import Array
 MAX_POINTS = 600  # that the posterior rests on
 MAX_FITTED_POINTS = 200  # that the hyperparameters rest on
 PRIOR_QUANTILE = 0.25  # far from all trials, expect a poor score
-POOR_SCORE_NOISE = 0.0
-EDGE_PENALTY = 0.0
-EDGE_POWER = 2
 CONFIDENCE_WIDTH = 2.0  # standard deviations, for ruling regions out
 
 
@@ -51,12 +47,10 @@ class Surrogate:
         scores, variances = evidence.scores[~evidence.pending], evidence.variances[~evidence.pending]
         self.warp = Warp(scores)
         warped = self.warp.forward(scores)
-        poorness = 1 - (rankdata(warped) - 0.5) / len(warped)
-        estimation = np.nan_to_num(np.minimum(np.sqrt(variances) * self.warp.slope(scores), 1) ** 2)
-        extra_noise = estimation + POOR_SCORE_NOISE * poorness**2
+        extra_noise = np.nan_to_num(np.minimum(np.sqrt(variances) * self.warp.slope(scores), 1) ** 2)
         self.level = np.quantile(warped, PRIOR_QUANTILE)
         known = units[~evidence.pending]
-        targets = warped - self._prior_mean(space.inputs(known).positions)
+        targets = warped - self.level
 
         rows = _best_and_spread(warped, MAX_FITTED_POINTS)
         loss = NegativeLogEvidence(space.inputs(known[rows]), targets[rows], extra_noise[rows])
@@ -72,13 +66,9 @@ class Surrogate:
         if evidence.pending.any():
             # Pending trials count as if they had scored as expected, or as the best: that spreads the next.
             pending = units[evidence.pending][-MAX_POINTS:]
-            believed = np.minimum(self.predict(pending)[0], self.best)
-            believed -= self._prior_mean(space.inputs(pending).positions)
+            believed = np.minimum(self.predict(pending)[0], self.best) - self.level
             extra_noise = np.pad(extra_noise, (0, len(pending)))
             self._condition(np.vstack([known, pending]), np.concatenate([targets, believed]), extra_noise)
-
-    def _prior_mean(self, positions: Array) -> Array:
-        return self.level - EDGE_PENALTY * ((2 * positions - 1) ** EDGE_POWER).sum(axis=1)
 
     def _condition(self, units: Array, targets: Array, extra_noise: Array) -> None:
         self._inputs = self.space.inputs(units)
@@ -90,13 +80,13 @@ class Surrogate:
 
     def mean(self, units: Array) -> Array:
         inputs = self.space.inputs(units)
-        return self._prior_mean(inputs.positions) + self.kernel(inputs, self._inputs) @ self._alpha
+        return self.level + self.kernel(inputs, self._inputs) @ self._alpha
 
     def predict(self, units: Array) -> tuple[Array, Array]:
         """Return the mean and the standard deviation, without noise."""
         inputs = self.space.inputs(units)
         cross = self.kernel(inputs, self._inputs)
-        mean = self._prior_mean(inputs.positions) + cross @ self._alpha
+        mean = self.level + cross @ self._alpha
         explained = whiten(self._factor, cross.T, overwrite=True)
         variance = self.kernel.diagonal(inputs) - np.einsum("ij,ij->j", explained, explained)
         return mean, np.sqrt(np.maximum(variance, 1e-12))
@@ -117,7 +107,7 @@ class Surrogate:
 
         def function(units: Array) -> Array:
             inputs = self.space.inputs(units)
-            prior = self._prior_mean(inputs.positions) + self.kernel.prior_draw(inputs, seed)
+            prior = self.level + self.kernel.prior_draw(inputs, seed)
             return prior + self.kernel(inputs, self._inputs) @ alpha
 
         return function

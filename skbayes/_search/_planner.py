@@ -128,7 +128,7 @@ class AdaptivePlanner(Planner):
         self.issue(candidate, [fold for fold in order if fold not in self.issued[candidate]][: self.look])
 
     def _propose(self) -> bool:
-        proposal = self.proposer.propose(self._evidence(), self.ledger.hyperparameters, self.rules.tol)
+        proposal = self.proposer.propose(self._evidence(), self.ledger.hyperparameters, self.rules.tol, self.rules.n_iter)
         if proposal is not None:
             point, self.ledger.hyperparameters = proposal
             self._advance(self.enter(point))
