@@ -15,7 +15,7 @@ STEP_SIZES = (0.15, 0.07, 0.03, 0.01)
 N_CLIMBERS = 8
 MAX_LISTED = 2000  # a space of no more points is scored whole
 JUMP_RATE = 0.15  # at which a step picks a nominal value afresh
-EDGE = 0.0
+EDGE = 0.3
 
 
 class Box(NamedTuple):

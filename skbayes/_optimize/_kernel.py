@@ -10,13 +10,14 @@ what a parameter does by itself to corners that no trial has come near.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, special
+from scipy.spatial.distance import cdist
 
 from skbayes._gaussian._factorize import cholesky, log_determinant, lower_inverse, solve
-from skbayes._gp._matern import matern52, squared_distances
+from skbayes._gp._matern import matern52
 from skbayes._optimize._space import Inputs
 from skbayes._typing import Array
 
@@ -38,13 +39,20 @@ def polynomials(positions: Array) -> Array:
     """Return Legendre polynomials of degrees 1 to 3, (n, 3 d), with less weight on the higher ones."""
     x = 2 * positions - 1
     square = x * x
-    terms = [1.3 * x, 0.66 * (3 * square - 1), 0.39 * x * (5 * square - 3)]
-    return np.stack(terms, axis=2).reshape(len(x), N_POLYNOMIALS * x.shape[1])
+    return np.concatenate([1.3 * x, 1.98 * square - 0.66, x * (1.95 * square - 1.17)], axis=1)
 
 
 def bend(positions: Array, rates: Array) -> Array:
     """Return ``(exp(rate x) - 1) / (exp(rate) - 1)``, which maps [0, 1] onto itself."""
     return positions * special.exprel(rates * positions) / special.exprel(rates)
+
+
+class Embedded(NamedTuple):
+    """Rows in the form that one kernel works on. The trials are embedded once, and compared often."""
+
+    scaled: Array  # (n, ordered columns): bent, and divided by the length scales
+    labels: Array  # (n, nominal columns)
+    effects: Array  # (n, 3 ordered columns): the polynomials, times the roots of their weights
 
 
 class Kernel:
@@ -54,43 +62,41 @@ class Kernel:
         values = np.exp(hyperparameters)
         self.lengths = values[:n_ordered]
         self.rates = hyperparameters[n_ordered : 2 * n_ordered]
-        self.additive_weights = np.repeat(values[2 * n_ordered : 3 * n_ordered], N_POLYNOMIALS)
+        self.effect_sizes = np.concatenate([np.sqrt(values[2 * n_ordered : 3 * n_ordered])] * N_POLYNOMIALS)
         self.mismatch_costs = values[3 * n_ordered : -3] ** -2
         self.ripple, self.amplitude, self.noise = values[-3:]
 
-    def scaled(self, inputs: Inputs) -> Array:
-        return (bend(inputs.positions, self.rates) - 0.5) / self.lengths
+    def embed(self, inputs: Inputs) -> Embedded:
+        scaled = (bend(inputs.positions, self.rates) - 0.5) / self.lengths
+        return Embedded(scaled, inputs.labels, polynomials(inputs.positions) * self.effect_sizes)
 
-    def squared_distances(self, a: Inputs, b: Inputs) -> Array:
-        scaled = self.scaled(a)
-        squared = squared_distances(scaled, scaled if b is a else self.scaled(b))
+    def squared_distances(self, a: Embedded, b: Embedded) -> Array:
+        squared = cdist(a.scaled, b.scaled, "sqeuclidean")
         for column, cost in enumerate(self.mismatch_costs):
             squared += cost * (a.labels[:, column, None] != b.labels[:, column])
         return squared
 
-    def __call__(self, a: Inputs, b: Inputs) -> Array:
-        additive = (polynomials(a.positions) * self.additive_weights) @ polynomials(b.positions).T
+    def __call__(self, a: Embedded, b: Embedded) -> Array:
         squared = self.squared_distances(a, b)
         correlation = matern52(squared)[0] + self.ripple * matern52(RIPPLE_FREQUENCY**2 * squared)[0]
-        return self.amplitude * correlation + additive + CONSTANT
+        return self.amplitude * correlation + a.effects @ b.effects.T + CONSTANT
 
-    def diagonal(self, inputs: Inputs) -> Array:
-        additive = polynomials(inputs.positions) ** 2 @ self.additive_weights
-        return self.amplitude * (1 + self.ripple) + additive + CONSTANT
+    def diagonal(self, rows: Embedded) -> Array:
+        return (rows.effects**2).sum(axis=1) + (self.amplitude * (1 + self.ripple) + CONSTANT)
 
-    def prior_draw(self, inputs: Inputs, seed: int) -> Array:
+    def prior_draw(self, rows: Embedded, seed: int) -> Array:
         """Return one function of the prior, which the seed fixes, through random waves."""
         rng = np.random.default_rng(seed)
-        angles = self.scaled(inputs) @ rng.normal(size=(len(self.lengths), N_WAVES))
+        angles = rows.scaled @ rng.normal(size=(len(self.lengths), N_WAVES))
         for column, cost in enumerate(self.mismatch_costs):
             levels = rng.normal(size=(64, N_WAVES)) * np.sqrt(cost / 2)
-            angles += levels[inputs.labels[:, column].astype(int) % len(levels)]
+            angles += levels[rows.labels[:, column].astype(int) % len(levels)]
         angles *= np.sqrt(5 / rng.chisquare(5, N_WAVES))  # the spectrum of Matérn 5/2 is Student-t
         angles *= np.repeat([1, RIPPLE_FREQUENCY], N_WAVES // 2)
         variances = np.repeat([1, self.ripple], N_WAVES // 2) * 4 * self.amplitude / N_WAVES
         waves = np.cos(angles + rng.uniform(0, 2 * np.pi, N_WAVES)) @ rng.normal(scale=np.sqrt(variances))
-        slopes = rng.normal(scale=np.sqrt(self.additive_weights))
-        return waves + polynomials(inputs.positions) @ slopes + rng.normal(scale=np.sqrt(CONSTANT))
+        additive = rows.effects @ rng.normal(size=len(self.effect_sizes))
+        return waves + additive + rng.normal(scale=np.sqrt(CONSTANT))
 
 
 def log_prior(inputs: Inputs, n_dimensions: int) -> tuple[Array, Array]:
@@ -109,44 +115,38 @@ class NegativeLogEvidence:
 
     def __init__(self, inputs: Inputs, targets: Array, extra_noise: Array) -> None:
         self.inputs, self.targets, self.extra_noise = inputs, targets, extra_noise
-        self.features = polynomials(inputs.positions)
+        self.diagonal = slice(None, None, len(targets) + 1)
 
     def __call__(self, hyperparameters: Array) -> tuple[float, Array]:
-        inputs, features = self.inputs, self.features
-        kernel = Kernel(hyperparameters, inputs.positions.shape[1])
-        squared = kernel.squared_distances(inputs, inputs)
+        kernel = Kernel(hyperparameters, self.inputs.positions.shape[1])
+        rows = kernel.embed(self.inputs)
+        squared = kernel.squared_distances(rows, rows)
         broad, broad_slope = matern52(squared)
         fine, fine_slope = matern52(RIPPLE_FREQUENCY**2 * squared)
         covariance = kernel.amplitude * (broad + kernel.ripple * fine)
-        covariance += (features * kernel.additive_weights) @ features.T + CONSTANT
-        diagonal = np.diag_indices(len(covariance))
-        covariance[diagonal] += kernel.noise + JITTER + self.extra_noise
+        covariance += rows.effects @ rows.effects.T + CONSTANT
+        covariance.flat[self.diagonal] += kernel.noise + JITTER + self.extra_noise
         factor = cholesky(covariance, overwrite=True)
         alpha = solve(factor, self.targets)
         loss = (self.targets @ alpha + log_determinant(factor)) / 2
         # dloss/dK = (K^-1 - alpha alpha') / 2
         weights = lower_inverse(factor, overwrite=True)
-        weights[diagonal] /= 2
+        weights.flat[self.diagonal] /= 2
         weights = (weights + weights.T - alpha[:, None] * alpha) / 2
         sloped = weights * (broad_slope + RIPPLE_FREQUENCY**2 * kernel.ripple * fine_slope) * kernel.amplitude
-        scaled = kernel.scaled(inputs)
-        pull = 2 * (sloped @ scaled - sloped.sum(axis=1)[:, None] * scaled)  # dloss/d(scaled)
-        step = 1e-5  # the closed form of dbend/drate cancels near a rate of zero
-        bending = bend(inputs.positions, kernel.rates + step) - bend(inputs.positions, kernel.rates - step)
-        mismatches = [sloped[labels[:, None] != labels].sum() for labels in inputs.labels.T]
-        additive = np.einsum("ij,ij->j", weights @ features, features) * kernel.additive_weights
+        pull = 2 * (sloped @ rows.scaled - sloped.sum(axis=1)[:, None] * rows.scaled)  # dloss/d(scaled)
+        step = 1e-6  # the closed form of dbend/drate cancels near a rate of zero
+        bending = (bend(self.inputs.positions, kernel.rates + step) - 0.5) / kernel.lengths - rows.scaled
+        mismatches = [sloped[labels[:, None] != labels].sum() for labels in rows.labels.T]
         ripple = np.vdot(weights, fine) * kernel.ripple * kernel.amplitude
         gradient: list[Any] = [
-            -np.einsum("ij,ij->j", pull, scaled),
-            np.einsum("ij,ij->j", pull, bending) / (2 * step * kernel.lengths),
-            additive.reshape(-1, N_POLYNOMIALS).sum(axis=1),
+            -(pull * rows.scaled).sum(axis=0),
+            (pull * bending).sum(axis=0) / step,
+            (weights @ rows.effects * rows.effects).sum(axis=0).reshape(N_POLYNOMIALS, -1).sum(axis=0),
             mismatches * kernel.mismatch_costs,
             [ripple, ripple + np.vdot(weights, broad) * kernel.amplitude, weights.trace() * kernel.noise],
         ]
         return loss, np.concatenate(gradient)
-
-
-MAXITER = 12
 
 
 def fit_hyperparameters(loss: NegativeLogEvidence, n_dimensions: int, start: Array | None) -> Array:
@@ -157,13 +157,16 @@ def fit_hyperparameters(loss: NegativeLogEvidence, n_dimensions: int, start: Arr
         value, gradient = loss(centre + spread * deviation)
         return value + deviation @ deviation / 2, spread * gradient + deviation
 
-    is_warm = start is not None and start.shape == centre.shape
+    if start is None or start.shape != centre.shape:  # a checkpoint may come from another release's kernel
+        start, n_steps = centre, 50
+    else:
+        n_steps = 12
     deviation = optimize.minimize(
         objective,
-        np.clip((start - centre) / spread, -4, 4) if is_warm else np.zeros(len(centre)),
+        np.clip((start - centre) / spread, -4, 4),
         jac=True,
         method="L-BFGS-B",
         bounds=optimize.Bounds(-4, 4),
-        options={"maxiter": MAXITER if is_warm else 50, "ftol": 1e-4},
+        options={"maxiter": n_steps, "ftol": 1e-4},
     ).x
     return centre + spread * deviation

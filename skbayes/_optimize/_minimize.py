@@ -68,7 +68,7 @@ def minimize(
     )
     message = "All n_iter evaluations were made."
     for _ in range(n_iter):
-        settings = optimizer._propose(1, tol)
+        settings = optimizer._propose(1, tol, n_iter)
         if not settings:
             message = "No untried setting is left" + (
                 "." if tol is None else " that could gain more than tol."

@@ -105,12 +105,12 @@ class BayesianOptimizer:
         scores = np.where(np.isfinite(scores), np.clip(scores, -MAX_VALUE, MAX_VALUE), np.nan)
         return Evidence(points, scores, np.zeros(len(points)), np.arange(len(points)) >= len(self._told))
 
-    def _propose(self, n: int, tol: float | None = None) -> list[dict[str, Any]]:
+    def _propose(self, n: int, tol: float | None = None, budget: float = np.inf) -> list[dict[str, Any]]:
         """Return n settings, which become pending; or none, with nothing changed."""
         proposer = Proposer(self._space, self._seed, self.acquisition, self._initial)
         pending, hyperparameters = list(self._pending), self._hyperparameters
         for _ in range(n):
-            proposal = proposer.propose(self._evidence(pending), hyperparameters, tol)
+            proposal = proposer.propose(self._evidence(pending), hyperparameters, tol, budget)
             if proposal is None:
                 return []
             point, hyperparameters = proposal

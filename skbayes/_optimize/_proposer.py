@@ -61,7 +61,7 @@ class Proposer:
         can_stop = tol is not None and np.isfinite(scores).sum() >= max(2 * len(self.design), 10)
         with one_blas_thread():
             if len(np.unique(scores)) > 1:
-                surrogate = Surrogate(space, evidence, hyperparameters)
+                surrogate = Surrogate(space, evidence, hyperparameters, level_poor=True)
                 if can_stop and plausible_gain(space, evidence, surrogate.hyperparameters) <= tol:  # type: ignore[operator]
                     return None
                 point = self._first_new(self._ranked(surrogate, evidence, rng, budget), taken)

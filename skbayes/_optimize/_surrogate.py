@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skbayes._gaussian._factorize import cholesky, solve, whiten
-from skbayes._optimize._kernel import JITTER, Kernel, NegativeLogEvidence, fit_hyperparameters
+from skbayes._optimize._kernel import JITTER, Embedded, Kernel, NegativeLogEvidence, fit_hyperparameters
 from skbayes._optimize._space import Space
 from skbayes._optimize._warp import Warp
 from skbayes._typing import Array
@@ -41,11 +41,11 @@ def _best_and_spread(ranks: Array, size: int) -> Array:
 class Surrogate:
     """Needs one finite score. Its methods take snapped units and speak of warped scores."""
 
-    def __init__(self, space: Space, evidence: Evidence, start: Array | None = None) -> None:
+    def __init__(self, space: Space, evidence: Evidence, start: Array | None = None, level_poor: bool = False) -> None:
         self.space = space
         units = space.to_units(evidence.points)
         scores, variances = evidence.scores[~evidence.pending], evidence.variances[~evidence.pending]
-        self.warp = Warp(scores)
+        self.warp = Warp(scores, level_poor)
         warped = self.warp.forward(scores)
         extra_noise = np.nan_to_num(np.minimum(np.sqrt(variances) * self.warp.slope(scores), 1) ** 2)
         self.level = np.quantile(warped, PRIOR_QUANTILE)
@@ -70,8 +70,11 @@ class Surrogate:
             extra_noise = np.pad(extra_noise, (0, len(pending)))
             self._condition(np.vstack([known, pending]), np.concatenate([targets, believed]), extra_noise)
 
+    def embed(self, units: Array) -> Embedded:
+        return self.kernel.embed(self.space.inputs(units))
+
     def _condition(self, units: Array, targets: Array, extra_noise: Array) -> None:
-        self._inputs = self.space.inputs(units)
+        self._inputs = self.embed(units)
         self._noise = self.kernel.noise + JITTER + extra_noise
         self._factor = cholesky(
             self.kernel(self._inputs, self._inputs) + np.diag(self._noise), overwrite=True
@@ -79,12 +82,12 @@ class Surrogate:
         self._alpha = solve(self._factor, targets)
 
     def mean(self, units: Array) -> Array:
-        inputs = self.space.inputs(units)
+        inputs = self.embed(units)
         return self.level + self.kernel(inputs, self._inputs) @ self._alpha
 
     def predict(self, units: Array) -> tuple[Array, Array]:
         """Return the mean and the standard deviation, without noise."""
-        inputs = self.space.inputs(units)
+        inputs = self.embed(units)
         cross = self.kernel(inputs, self._inputs)
         mean = self.level + cross @ self._alpha
         explained = whiten(self._factor, cross.T, overwrite=True)
@@ -106,7 +109,7 @@ class Surrogate:
         alpha = self._alpha - solve(self._factor, noisy)
 
         def function(units: Array) -> Array:
-            inputs = self.space.inputs(units)
+            inputs = self.embed(units)
             prior = self.level + self.kernel.prior_draw(inputs, seed)
             return prior + self.kernel(inputs, self._inputs) @ alpha
 

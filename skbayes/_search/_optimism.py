@@ -34,9 +34,9 @@ def _noise_variance(scores: Array, weights: Array) -> float:
 
 def _independence(history: History, rows: Array) -> Array:
     """Return a weight for each row that is low where many similar settings were tried."""
-    space = history.space
-    inputs = space.inputs(space.to_units(history.points[rows]))
-    similarity = matern52(history.landscape.surrogate.kernel.squared_distances(inputs, inputs))[0]
+    surrogate = history.landscape.surrogate
+    embedded = surrogate.embed(history.space.to_units(history.points[rows]))
+    similarity = matern52(surrogate.kernel.squared_distances(embedded, embedded))[0]
     weights = 1 / (similarity**2).sum(axis=1)
     return weights / weights.sum()
 

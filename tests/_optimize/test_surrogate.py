@@ -27,7 +27,8 @@ def test_the_evidence_and_its_gradient():
     inputs, extra = SPACE.inputs(units), rng.random(15) / 10
     at = rng.normal(*log_prior(inputs, 3))
     loss, kernel = NegativeLogEvidence(inputs, targets, extra), Kernel(at, 2)
-    density = stats.multivariate_normal(cov=kernel(inputs, inputs) + np.diag(kernel.noise + JITTER + extra))
+    rows = kernel.embed(inputs)
+    density = stats.multivariate_normal(cov=kernel(rows, rows) + np.diag(kernel.noise + JITTER + extra))
     assert loss(at)[0] + 7.5 * np.log(2 * np.pi) == pytest.approx(-density.logpdf(targets))
     np.testing.assert_allclose(loss(at)[1], optimize.approx_fprime(at, lambda h: loss(h)[0], 1e-6), atol=1e-4)
 
