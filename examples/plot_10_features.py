@@ -2,8 +2,8 @@
 Hinges or bumps: let the evidence choose
 ========================================
 
-One data set under two sets of features. Each set is a prior over functions: hinges give rough slopes
-that carry on past the data, and bumps give smooth waves that return to the mean. The evidence, which
+One data set under two sets of features. Each set is a prior over functions: hinges give slopes that
+wander and carry on past the data, and bumps give waves that return to the mean. The evidence, which
 is the probability that a model gave to the data before seeing them, chooses without a test set.
 """
 

@@ -27,10 +27,26 @@ def validate_rows(estimator: Any, X: Any, reset: bool, **options: Any) -> Any:
     return check_array(numbers, input_name="X", estimator=estimator, **options)
 
 
+def refuse_times(values: Any, name: str) -> None:
+    """Refuse dates and durations, which a cast would count in their own resolution, with NaT as -9e18."""
+    if np.asarray(values).dtype.kind in "Mm":
+        raise ValueError(
+            f"{name} holds dates or durations. Convert them to numbers in the unit that you want, "
+            "for example by dividing durations by np.timedelta64(1, 'D')."
+        )
+
+
+def read_targets(y: Any) -> Array:
+    """Return finite float targets, (n,) or (n, k)."""
+    refuse_times(y, "y")
+    return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+
+
 def check_row_values(values: Any, name: str, n_rows: int) -> Array:
     """Return one finite float per row; ``None`` gives ones and a number is repeated."""
     if values is None or np.isscalar(values):
         values = np.full(n_rows, 1.0 if values is None else values)
+    refuse_times(values, name)
     values = check_array(values, ensure_2d=False, dtype=np.float64, input_name=name)
     if values.shape != (n_rows,):
         raise ValueError(f"{name} has shape {values.shape}; give one value per row, shape ({n_rows},).")
@@ -145,7 +161,7 @@ class ProbabilisticRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, AB
 
     @staticmethod
     def _check_targets(y: Any, shape: tuple[int, ...]) -> Array:
-        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        y = read_targets(y)
         y = y.reshape(len(y), -1)
         if y.shape != shape:
             raise ValueError(f"y has {y.shape} rows and outputs, where X and the fit call for {shape}.")

@@ -95,3 +95,22 @@ def test_constant_columns_and_repeated_rows(transformer, X):
 def test_bad_parameters_are_named(transformer, name):
     with pytest.raises(ValueError, match=name):
         transformer.fit(np.eye(2))
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_times_among_the_parameters_are_read_as_those_in_x(zone):
+    frame = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=20, tz=zone)})
+    seconds = [frame["day"][row].timestamp() for row in (3, 9)]
+    for days in frame.iloc[[3, 9]], frame["day"][[3, 9]], frame["day"][[3, 9]].tolist():
+        assert_allclose(ReLUFeatures(knots=days).fit(frame).knots_[:, 0], seconds, rtol=1e-15)
+    for week in np.timedelta64(7, "D"), pd.Timedelta(days=7), [pd.Timedelta(days=7)]:
+        assert GaussianFeatures(width=week).fit(frame).width_.tolist() == [7 * 86_400]
+
+
+def test_named_parameters_are_matched_to_the_columns():
+    frame = pd.DataFrame({"a": [0.0, 1], "b": [10.0, 30]})
+    bumps = GaussianFeatures(centers=frame[["b", "a"]], width=pd.Series({"b": 5, "a": 1})).fit(frame)
+    assert_allclose(bumps.centers_, frame)
+    assert_allclose(bumps.width_, [1, 5])
+    with pytest.raises(ValueError, match="length_scale names the columns"):
+        FourierFeatures(length_scale={"a": 1, "c": 2}).fit(frame)

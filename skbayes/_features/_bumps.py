@@ -9,9 +9,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.cluster import KMeans
 from sklearn.utils import check_scalar
 
-from skbayes._features._base import FeatureMap, check_locations, column_spread
+from skbayes._features._base import FeatureMap, column_spread
 from skbayes._random import as_generator
-from skbayes._regressor import check_positive
 from skbayes._typing import Array, Seed
 
 WIDTH_PER_SPACING = 1.5
@@ -94,10 +93,10 @@ class GaussianFeatures(ClassNamePrefixFeaturesOutMixin, FeatureMap):
         X = self._check_rows(X, reset=True)
         n_columns = X.shape[1]
         n_centers = self.n_centers or min(25 * n_columns, 500)
-        width = None if self.width is None else check_positive(self.width, "width", n_columns, "columns")
+        width = None if self.width is None else self._check_lengths(self.width, "width")
         unit = column_spread(X) if width is None else width
         if self.centers is not None:
-            centers = check_locations(self.centers, "centers")
+            centers = self._check_locations(self.centers, "centers")
             if centers.shape[1] != n_columns:
                 raise ValueError(f"centers has {centers.shape[1]} columns, where X has {n_columns}.")
         elif n_columns == 1:

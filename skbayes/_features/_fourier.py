@@ -10,7 +10,6 @@ from sklearn.utils import check_scalar
 
 from skbayes._features._base import FeatureMap, column_spread
 from skbayes._random import as_generator
-from skbayes._regressor import check_positive
 from skbayes._typing import Array, Seed
 
 
@@ -77,7 +76,7 @@ class FourierFeatures(ClassNamePrefixFeaturesOutMixin, FeatureMap):
         if self.length_scale is None:
             self.length_scale_ = column_spread(X) * np.sqrt(n_columns) / 2
         else:
-            self.length_scale_ = check_positive(self.length_scale, "length_scale", n_columns, "columns")
+            self.length_scale_ = self._check_lengths(self.length_scale, "length_scale")
         strata = rng.permuted(np.tile(np.arange(n_pairs), (n_columns, 1)), axis=1)
         frequencies = ndtri((strata + rng.random(strata.shape)) / n_pairs) / self.length_scale_[:, None]
         # Each frequency serves twice, a quarter turn apart. A random phase keeps an odd one out unbiased.

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import check_scalar
 
-from skbayes._features._base import FeatureMap, check_locations
+from skbayes._features._base import FeatureMap
 from skbayes._typing import Array
 
 
@@ -77,7 +77,7 @@ class ReLUFeatures(FeatureMap):
             unit_knots, cells = (edges[1:] + edges[:-1]) / 2, np.diff(edges, axis=0)
             self.knots_ = low + span * unit_knots
         else:
-            knots = np.sort(check_locations(self.knots, "knots"), axis=0)
+            knots = np.sort(self._check_locations(self.knots, "knots"), axis=0)
             if knots.shape[1] not in (1, X.shape[1]):
                 raise ValueError(f"knots has {knots.shape[1]} columns, where X has {X.shape[1]}.")
             self.knots_ = np.broadcast_to(knots, (len(knots), X.shape[1])).copy()

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import eigh, qr
 from sklearn.utils import check_scalar
 
@@ -57,8 +58,11 @@ class Gaussian:
     """
 
     __array_ufunc__ = None  # so that NumPy leaves ``A @ g`` and ``b + g`` to this class
+    __pandas_priority__ = 5000  # and pandas its arithmetic
 
     def __init__(self, mean: Any, cov: Any) -> None:
+        if hasattr(mean, "keys") and hasattr(cov, "keys") and list(mean.keys()) != list(cov.keys()):
+            raise ValueError("mean and cov name their variables differently; put them in the same order.")
         mean, cov = _finite(mean, "mean"), _finite(cov, "cov")
         size = mean.size if mean.ndim or not cov.ndim else len(cov)
         if mean.ndim > 1 or not size:
@@ -312,7 +316,7 @@ class Gaussian:
 
 
 def _finite(values: Any, name: str) -> Array:
-    values = np.asarray(values, dtype=float)
+    values = np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=float)
     if not np.isfinite(values).all():
         raise ValueError(f"{name} contains NaN or infinity.")
     return values

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+import warnings
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags, check_array, check_consistent_length, check_scalar
+from sklearn.utils import Tags, check_consistent_length, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from skbayes._gaussian._distribution import Gaussian
-from skbayes._linear._ard import ard_posterior
-from skbayes._linear._blocks import matmul, weighted_sum
-from skbayes._linear._flat import TooFewRows, flat_posterior
-from skbayes._linear._given import given_posterior
-from skbayes._linear._posterior import Posterior
-from skbayes._linear._problem import Problem, column_moments, pose
-from skbayes._linear._ridge import ridge_posterior
+from skbayes._linear._blocks import matmul
+from skbayes._linear._flat import TooFewRows
+from skbayes._linear._loo import leave_one_out, training_weights
+from skbayes._linear._priors import GRAM_PRIORS, MAX_SHORTER_SIDE, check_prior, condition, draw_prior
+from skbayes._linear._problem import column_moments, pose
 from skbayes._linear._rows import RowSummary
 from skbayes._linear._table import coefficient_table
 from skbayes._random import as_generator
@@ -27,6 +25,7 @@ from skbayes._regressor import (
     check_positive,
     check_row_weights,
     check_total_weight,
+    read_targets,
     student_half_width,
     validate_rows,
 )
@@ -34,9 +33,9 @@ from skbayes._report import Report
 from skbayes._state import unchanged_on_error
 from skbayes._typing import Array, Seed
 
-NAMED_PRIORS = {"ridge": ridge_posterior, "ard": ard_posterior, "flat": flat_posterior}
-MAX_SHORTER_SIDE = 20_000
 BLIND_TOLERANCE = 1e-4  # in standard deviations of the columns
+MAX_SCALE_RATIO = 1e6
+INFERRED = ("coef_", "intercept_", "prior_variance_", "noise_variance_", "log_marginal_likelihood_value_")
 ROW_FORMAT: dict[str, Any] = {
     "accept_sparse": "csr",
     "dtype": [np.float64, np.float32, np.int64, np.int32, np.uint8, np.bool_],
@@ -177,6 +176,8 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
                 self._infer()
             except TooFewRows as error:
                 self._shortfall = str(error)
+                for name in INFERRED:  # a column that starts to vary can make enough rows too few
+                    self.__dict__.pop(name, None)
         return self
 
     def _check_training_rows(
@@ -186,36 +187,35 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
         if y is None:
             raise ValueError("BayesianLinearRegressor requires y to be passed, but the target y is None.")
         X = validate_rows(self, X, first, **ROW_FORMAT)
-        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        names, y = list(getattr(y, "columns", ())), read_targets(y)
         check_consistent_length(X, y)
         Y = y.reshape(len(y), -1)
         if first:
-            self._y_ndim, self._n_outputs = y.ndim, Y.shape[1]
+            self._y_ndim, self._n_outputs, self._output_names = y.ndim, Y.shape[1], names
         elif Y.shape[1] != self._n_outputs:
             raise ValueError(f"y has {Y.shape[1]} outputs, where earlier rows had {self._n_outputs}.")
+        elif names and self._output_names and names != self._output_names:
+            raise ValueError(f"y has the columns {names}, where earlier rows had {self._output_names}.")
         self._check_parameters(X.shape[1])
         self._known_noise()
         if min(seen.n_rows + len(Y), X.shape[1]) > MAX_SHORTER_SIDE:
             raise ValueError(
                 f"X passes the limit of {MAX_SHORTER_SIDE} in both rows and columns; reduce the columns."
             )
-        return X, Y, *check_row_weights(sample_weight, noise_scale, len(Y))
+        counts, scales = check_row_weights(sample_weight, noise_scale, len(Y))
+        if self.prior in GRAM_PRIORS and np.median(scales) > MAX_SCALE_RATIO * scales.min():
+            warnings.warn(
+                f"Some noise_scale is under a millionth of the usual one, and prior={self.prior!r} loses "
+                "the other rows in rounding. Raise the smallest values, or use prior='flat'.",
+                UserWarning,
+                stacklevel=3,
+            )
+        return X, Y, counts, scales
 
     def _check_parameters(self, n_features: int) -> None:
         check_scalar(self.fit_intercept, "fit_intercept", (bool, np.bool_))
         check_scalar(self.standardize, "standardize", (bool, np.bool_))
-        if isinstance(self.prior, Gaussian):
-            if len(self.prior.mean) != n_features:
-                raise ValueError(
-                    f"prior has {len(self.prior.mean)} variables, but X has {n_features} columns. "
-                    "Give one per column, and none for the intercept."
-                )
-        elif not isinstance(self.prior, str) or self.prior not in NAMED_PRIORS:
-            raise ValueError(
-                f"prior must be 'ridge', 'ard', 'flat' or a skbayes.Gaussian; got {self.prior!r}."
-            )
-        if self.prior == "flat" and n_features > MAX_SHORTER_SIDE:
-            raise ValueError(f"prior='flat' takes up to {MAX_SHORTER_SIDE} columns; use prior='ridge'.")
+        check_prior(self.prior, n_features)
 
     def _known_noise(self) -> Array | None:
         if self.noise_variance is None:
@@ -226,7 +226,7 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
         self, seen: RowSummary, X: Any, Y: Array, counts: Array, scales: Array, may_borrow: bool
     ) -> RowSummary:
         with np.errstate(over="ignore", invalid="ignore"):  # pose reports an overflow
-            return seen.extended(X, Y, counts, scales, self.prior not in ("ridge", "ard"), may_borrow)
+            return seen.extended(X, Y, counts, scales, self.prior not in GRAM_PRIORS, may_borrow)
 
     def _infer(self) -> None:
         if self._rows.store is None:
@@ -235,14 +235,7 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
         with np.errstate(over="ignore", invalid="ignore"):
             problem = pose(self._rows, self.n_features_in_, self.fit_intercept, standardize)
         noise = self._known_noise()
-        if noise is None and not problem.dof and self.prior != "flat":
-            # One row says nothing of the noise: any value gives the means, and all intervals are infinite.
-            posterior = self._condition(problem, problem.total_misfit / problem.count)
-            posterior = replace(
-                posterior, dof=np.zeros(self._n_outputs), log_evidence=np.full(self._n_outputs, np.nan)
-            )
-        else:
-            posterior = self._condition(problem, noise)
+        posterior = condition(self.prior, problem, noise)
         self._posterior, self._shortfall, self._prior = posterior, "", self.prior
         self._x_mean, self._y_mean, self._x_std = problem.x_mean, problem.y_mean, problem.x_std
         self._mean_spread = posterior.noise * self.fit_intercept / problem.weight
@@ -253,11 +246,6 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
         self.log_marginal_likelihood_value_ = float(
             (posterior.log_evidence + problem.log_evidence_offset(noise)).sum()
         )
-
-    def _condition(self, problem: Problem, noise: Array | None) -> Posterior:
-        if isinstance(self.prior, Gaussian):
-            return given_posterior(problem, noise, self.prior)
-        return NAMED_PRIORS[self.prior](problem, noise)
 
     def _per_output(self, values: Array) -> Any:
         """Move the outputs from the last axis to the first, as scikit-learn has them, or drop that axis."""
@@ -334,17 +322,13 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
         constant = np.broadcast_to(self._x_std[:, None] == 0, mean.shape)
         if self._mean_spread.any():
             at_zero = self._marginals(np.zeros((1, n_features)), include_noise=False)
-            terms, mean, spread = (
-                ["(intercept)", *terms],
-                np.vstack([at_zero[0], mean]),
-                np.vstack([at_zero[1], spread]),
-            )
+            terms.insert(0, "(intercept)")
+            mean, spread = np.vstack([at_zero[0], mean]), np.vstack([at_zero[1], spread])
             constant = np.pad(constant, ((1, 0), (0, 0)))
         kinds = [constant, np.isinf(spread), (spread == 0) & (self._prior == "ard")]
         notes = np.select(kinds, ["constant", "collinear", "pruned"], "")
-        table = coefficient_table(
-            terms, mean, spread, self._as_variance(spread), posterior.dof, notes, coverage
-        )
+        outputs, variance = self._output_names or range(self._n_outputs), self._as_variance(spread)
+        table = coefficient_table(terms, outputs, mean, spread, variance, posterior.dof, notes, coverage)
         noise = ", ".join(f"{std:.4g}" for std in np.sqrt(np.atleast_1d(self.noise_variance_)))
         facts = (
             f"{self._rows.count:.10g} rows, noise std {noise}, "
@@ -379,21 +363,17 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
         if prior == "flat":
             raise ValueError("prior='flat' has no draws; use 'ridge' or a Gaussian.")
 
-        def draw(variances: Array) -> Array:
-            if isinstance(prior, Gaussian):
-                return prior.sample(n_samples, rng).T
-            return np.sqrt(variances)[:, None] * rng.standard_normal((len(variances), n_samples))
-
         if fitted:
-            draws = [draw(variances) for variances in self._posterior.prior_variance.T]
+            draws = [draw_prior(prior, v, n_samples, rng) for v in self._posterior.prior_variance.T]
             return self._like_y(self._y_mean[:, None] + self._centered_products(self._check_rows(X), draws))
         X = validate_rows(BayesianLinearRegressor(), X, True, **ROW_FORMAT)
         self._check_parameters(X.shape[1])
         if isinstance(prior, Gaussian) or not self.standardize:
-            return matmul(X, draw(np.ones(X.shape[1])))
+            return matmul(X, draw_prior(prior, np.ones(X.shape[1]), n_samples, rng))
         ones = np.ones(X.shape[0])
         mean, scatter = column_moments(X, ones, self.fit_intercept)
-        coef = draw(np.divide(len(ones), scatter, out=np.zeros_like(scatter), where=scatter > 0))
+        variances = np.divide(len(ones), scatter, out=np.zeros_like(scatter), where=scatter > 0)
+        coef = draw_prior(prior, variances, n_samples, rng)
         return matmul(X, coef) - mean @ coef
 
     def _centered_products(self, X: Any, coefs: list[Array]) -> Array:
@@ -445,31 +425,6 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
         return self._mean(X)[:, :, None] + draws * np.sqrt(dof / rng.chisquare(dof, shape))
 
     def _leave_one_out(self, X: Any, y: Array) -> tuple[Array, Array]:
-        counts, scales = self._training_weights(X, y)
-        noise, dof = self._posterior.noise, self._posterior.dof
+        counts, scales = training_weights(self._rows, self._row_weights, self._x_std, X, y)
         mean, spread = self._marginals(X, include_noise=False)
-        weights, residual = counts / scales**2, y - mean
-        unexplained = 1 - weights * spread / noise  # one less the leverage
-        alone = ~(unexplained > 1e-12)  # no other row speaks for this one
-        unexplained[alone] = 1
-        # Taking the row out also takes its share from the estimate of the noise.
-        finite_dof = np.minimum(dof, 1e30)
-        dof_without = finite_dof - counts
-        misfit = np.maximum(finite_dof - weights * residual**2 / unexplained / noise, 1e-15 * finite_dof)
-        variance = (spread / unexplained + scales**2 * noise) * misfit / np.maximum(dof_without - 2, 1e-30)
-        std = np.where(alone | (dof_without <= 2), np.inf, np.sqrt(variance))
-        return np.where(alone, np.nan, y - residual / unexplained), std
-
-    def _training_weights(self, X: Any, y: Array) -> tuple[Array, Array]:
-        """Return the counts and noise scales as columns, once X and y prove to be the training rows."""
-        if self._row_weights is not None and not self._row_weights.size:
-            raise ValueError("predict_loo needs each row's weight, which partial_fit does not keep; use fit.")
-        counts, scales = np.ones((2, self._rows.n_rows)) if self._row_weights is None else self._row_weights
-        if len(y) == len(counts):
-            weights = counts / scales**2 / (counts / scales**2).sum()
-            seen, given = self._rows.mean, np.concatenate([weighted_sum(X, weights), weights @ y])
-            if (
-                abs(given - seen) <= 1e-9 * abs(seen) + 1e-6 * np.append(self._x_std, np.ptp(y, axis=0))
-            ).all():
-                return counts[:, None], scales[:, None]
-        raise ValueError("predict_loo takes the X and y that the model was fitted on; these differ.")
+        return leave_one_out(y, mean, spread, self._posterior, counts, scales)

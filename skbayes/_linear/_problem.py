@@ -16,6 +16,7 @@ from skbayes._typing import Array
 
 EPS = np.finfo(float).eps
 MAX_DENSE_VALUES = 4e8
+LEAST_SQUARE = 1e-200
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Problem:
     @property
     def least_misfit(self) -> Array:
         """The sum of squares that rounding alone explains; it keeps the noise of a constant y positive."""
-        return EPS**2 * (self.weight * self.y_mean**2 + (self.targets**2).sum(axis=0)) + 1e-200
+        return EPS**2 * (self.weight * self.y_mean**2 + (self.targets**2).sum(axis=0)) + LEAST_SQUARE
 
     @property
     def total_misfit(self) -> Array:
@@ -145,6 +146,8 @@ def pose(summary: RowSummary, n_features: int, fit_intercept: bool, standardize:
         targets = np.sqrt(store.weights)[:, None] * (store.Y - y_mean)
     if not np.isfinite(scatter.sum() + (targets**2).sum()):
         raise ValueError("The squares of X or y overflow float64; rescale values beyond 1e150.")
+    if (targets.any(axis=0) & ((targets**2).sum(axis=0) < 1e12 * LEAST_SQUARE)).any():
+        raise ValueError("y, divided by noise_scale, varies by under 1e-94 and would be lost; rescale it.")
     x_std = np.sqrt(scatter / weight)
     x_std[x_std <= 4 * EPS * abs(x_mean)] = 0
     if standardize:

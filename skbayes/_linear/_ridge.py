@@ -26,9 +26,7 @@ def ridge_posterior(problem: Problem, noise: Array | None) -> Posterior:
         fitted = vectors @ projections
     else:
         strengths, vectors = _eigen(design.T @ design)
-        inverse_values = np.divide(1, np.sqrt(strengths), out=np.zeros_like(strengths), where=strengths > 0)[
-            :, None
-        ]
+        inverse_values = 1 / np.sqrt(np.where(strengths > 0, strengths, np.inf))[:, None]
         projections = vectors.T @ (design.T @ targets) * inverse_values
         fitted = design @ (vectors @ (projections * inverse_values))
     residual = ((targets - fitted) ** 2).sum(axis=0) + problem.least_misfit

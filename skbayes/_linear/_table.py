@@ -1,5 +1,6 @@
 """The table of coefficients."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,14 @@ from skbayes._typing import Array
 
 
 def coefficient_table(
-    terms: list[Any], mean: Array, spread: Array, variance: Array, dof: Array, notes: Array, coverage: float
+    terms: list[Any],
+    outputs: Sequence[Any],
+    mean: Array,
+    spread: Array,
+    variance: Array,
+    dof: Array,
+    notes: Array,
+    coverage: float,
 ) -> Table:
     """Lay out arrays of shape (terms, outputs), one output after another."""
     half_width, n_outputs = student_half_width(spread, dof, coverage), mean.shape[1]
@@ -26,5 +34,5 @@ def coefficient_table(
     }
     if (notes != "").any():
         values["note"] = notes
-    outputs = {"output": np.arange(n_outputs).repeat(len(terms))} if n_outputs > 1 else {}
-    return Table("", {**outputs, "term": terms * n_outputs, **{k: v.T.ravel() for k, v in values.items()}})
+    keys = {"output": [name for name in outputs for _ in terms]} if n_outputs > 1 else {}
+    return Table("", {**keys, "term": terms * n_outputs, **{k: v.T.ravel() for k, v in values.items()}})

@@ -1,8 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.stats import multivariate_normal, norm
 
 from skbayes import Gaussian
@@ -138,3 +140,13 @@ def test_exact_observations_may_repeat_but_not_contradict():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_series_and_sparse_matrices_are_operands():
+    g = Gaussian([0, 1], [1, 4])
+    assert_allclose((pd.Series([1, 2]) + g).mean, [1, 3])
+    assert_allclose((sparse.csr_array([[1, 1]]) @ g).cov, [[5]])
+    frame = pd.DataFrame({"a": [0, 1, 3], "b": [5, 1, 2]})
+    assert_allclose(Gaussian(frame.mean(), frame.cov()).std, frame.std())
+    with pytest.raises(ValueError, match="same order"):
+        Gaussian(frame.mean()[::-1], frame.cov())

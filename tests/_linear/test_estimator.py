@@ -146,7 +146,7 @@ def test_outputs_are_fitted_apart(prior, n, p):
         model.log_marginal_likelihood_value_, sum(s.log_marginal_likelihood_value_ for s in singles)
     )
     assert model.sample_y(X_new, 3).shape == (4, 2, 3)
-    assert model.summary()["output"].tolist() == [0] * (p + 1) + [1] * (p + 1)
+    assert model.summary()["output"] == [0] * (p + 1) + [1] * (p + 1)
 
 
 @every_case
@@ -254,6 +254,7 @@ def test_a_borrowed_x_that_changes_is_noticed(monkeypatch):
         ({"X": [[np.nan, 0], [0, 0]]}, "X contains NaN"),
         ({"X": [[1e200, 0], [0, 0]]}, "overflow"),
         ({"y": [0, np.inf]}, "y contains infinity"),
+        ({"y": np.array([1, "NaT"], "timedelta64[s]")}, "y holds dates or durations"),
         ({"sample_weight": [1, -1]}, "sample_weight has negative"),
         ({"noise_scale": [1, 0]}, "noise_scale must be positive"),
     ],
@@ -314,3 +315,24 @@ def test_dates_of_any_resolution_are_seconds():
     model = BayesianLinearRegressor("flat").fit(frame, np.arange(20))
     assert_allclose(model.coef_[0], 1 / 86_400)
     assert_allclose(model.predict(frame.astype({"day": "datetime64[s]"})), np.arange(20), atol=1e-9)
+
+
+def test_named_outputs_keep_their_order_and_name_the_summary():
+    model, X, y, _ = make_case("ridge", 10, 2)
+    Y = pd.DataFrame({"u": y, "v": -y})
+    assert model.partial_fit(X, Y).summary()["output"] == list("uuuvvv")
+    with pytest.raises(ValueError, match="earlier rows had"):
+        model.partial_fit(X, Y[["v", "u"]])
+
+
+def test_coefficients_do_not_outlive_their_posterior():
+    model = BayesianLinearRegressor("flat").fit([[0, 0, 0], [1, 0, 0], [2, 0, 0]], [0, 1, 3])
+    assert not hasattr(model.partial_fit([[0, 1, 1]], [2]), "coef_")
+
+
+def test_what_rounding_would_swallow_is_reported():
+    model, X, y, _ = make_case("ridge", 10, 2)
+    with pytest.raises(ValueError, match="rescale"):
+        model.fit(X, y * 1e-110)
+    with pytest.warns(UserWarning, match="millionth"):
+        model.fit(X, y, noise_scale=[1e-8] + [1] * 9)
