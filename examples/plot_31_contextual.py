@@ -8,8 +8,7 @@ Kaynak, which ship with scikit-learn.
 """
 
 # %%
-# Learning online
-# ---------------
+# On the left the bandit learns online, and on the right from another policy's log.
 import matplotlib.pyplot as plt
 import numpy as np
 from sklearn.datasets import load_digits
@@ -49,7 +48,7 @@ errors = [estimate.upper - estimate.value for estimate in estimates]
 right.errorbar(
     sizes, [e.value for e in estimates], errors, fmt="o", capsize=3, label="off-policy estimate, 95%"
 )
-right.plot(sizes, accuracies, "kx", label="true accuracy")
+right.plot(sizes, accuracies, "kx", zorder=3, label="true accuracy")
 right.set(xscale="log", xlabel="images in the training log", ylabel="accuracy")
 right.legend(frameon=False)
 plt.show()

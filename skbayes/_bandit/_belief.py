@@ -17,11 +17,14 @@ from skbayes._typing import Array
 
 TAIL = 6.0  # nodes reach this many normal standard deviations, a tail of 1e-9
 BLOCK_VALUES = 2**18
+FAR_LOG_ODDS = -200.0  # below this, a Beta's distribution function is x^alpha / (alpha B(alpha, beta))
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(40)
 
 
 @dataclass(frozen=True)
 class BetaBelief:
+    """Beta rates, over their log odds: with small parameters the rates themselves round to 0 or 1 and tie."""
+
     alpha: Array
     beta: Array
 
@@ -33,18 +36,36 @@ class BetaBelief:
         return BetaBelief(self.alpha[rows], self.beta[rows])
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        return rng.beta(self.alpha, self.beta, shape)
+        # Gamma(a) is Gamma(a + 1) U^(1 / a), whose log does not underflow.
+        shapes, size = np.array([self.alpha, self.beta]), (2, *shape)
+        logs = np.log(rng.standard_gamma(shapes + 1, size)) - rng.standard_exponential(size) / shapes
+        return logs[0] - logs[1]
+
+    def _mirrored(self, where: Array) -> tuple[Array, Array, Array]:
+        """Return alpha and beta, swapped where an upper tail is to be read as a lower, and log(alpha B)."""
+        alpha, beta = self.alpha[:, None], self.beta[:, None]
+        near, far = np.where(where, beta, alpha), np.where(where, alpha, beta)
+        return near, far, np.log(near) + special.betaln(alpha, beta)
 
     def cdf(self, x: Array) -> Array:
         """Map (n, m) points to (n, m, K) probabilities."""
-        return special.betainc(self.alpha[:, None], self.beta[:, None], x[:, :, None])
+        is_upper, x = x[:, :, None] > 0, -abs(x[:, :, None])
+        alpha, beta, log_divisor = self._mirrored(is_upper)
+        tail = special.betainc(alpha, beta, special.expit(x))
+        np.exp(alpha * x - log_divisor, out=tail, where=x < FAR_LOG_ODDS)
+        return np.where(is_upper, 1 - tail, tail)
 
     def quantile(self, levels: Array) -> Array:
         """Map (m,) levels to (n, m, K) points."""
-        return special.betaincinv(self.alpha[:, None], self.beta[:, None], levels[:, None])
+        is_upper = levels[:, None] > special.betainc(self.alpha, self.beta, 0.5)[:, None]
+        alpha, beta, log_divisor = self._mirrored(is_upper)
+        tail = np.where(is_upper, 1 - levels[:, None], levels[:, None])
+        x = (np.log(tail) + log_divisor) / alpha
+        x = np.where(x < FAR_LOG_ODDS, x, special.logit(special.betaincinv(alpha, beta, tail)))
+        return np.where(is_upper, -x, x)
 
     def reward(self, latent: Array) -> Array:
-        return latent
+        return special.expit(latent)
 
     def mean_reward(self) -> Array:
         return self.alpha / (self.alpha + self.beta)

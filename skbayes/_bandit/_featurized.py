@@ -11,31 +11,14 @@ from sklearn.base import clone
 from sklearn.utils import check_array
 
 from skbayes._bandit._belief import Belief
-from skbayes._bandit._beta import BetaModel
-from skbayes._bandit._logistic import LogisticModel
+from skbayes._bandit._blank import blank_model
 from skbayes._bandit._model import Feedback, RewardModel
-from skbayes._bandit._normal import NormalModel
-from skbayes._bandit._weights import ContextScale
 from skbayes._features._base import FeatureMap
 from skbayes._linear._blocks import dense
 from skbayes._typing import Array
 
 FIRST_FIT_ROWS = 20
 LAST_FIT_ROWS = 320
-
-
-def blank_model(
-    likelihood: str, priors: Array, context: Array | None = None, per_column: bool = True
-) -> RewardModel:
-    """Return a model without data, for contexts like the one given."""
-    if likelihood == "bernoulli" and context is None:
-        return BetaModel.blank(priors)
-    scale = ContextScale.blank(np.empty(0) if context is None else context, len(priors), per_column)
-    return (
-        LogisticModel.blank(scale, priors)
-        if likelihood == "bernoulli"
-        else NormalModel.blank(scale, len(priors))
-    )
 
 
 @dataclass(frozen=True)
@@ -52,6 +35,17 @@ class FeaturizedModel(RewardModel):
     next_fit: int | None  # the number of rows that triggers a fit; None once the transformer is final
     is_fitted: bool = False
     history: tuple[Feedback, ...] = ()
+
+    @classmethod
+    def unfitted(
+        cls, likelihood: str, priors: Array, features: Any, first_fit_rows: int, rng: np.random.Generator
+    ) -> FeaturizedModel:
+        """Return a model without data, behind a clone of ``features`` that has a seed."""
+        transformer, rng = clone(features), deepcopy(rng)  # a refused batch must not advance the stream
+        for name, value in transformer.get_params().items():
+            if name.endswith("random_state") and value is None:
+                transformer.set_params(**{name: int(rng.integers(2**31))})
+        return cls(likelihood, priors, transformer, blank_model(likelihood, priors), first_fit_rows)
 
     @classmethod
     def frozen(cls, likelihood: str, priors: Array, transformer: Any, first_row: Any) -> FeaturizedModel:

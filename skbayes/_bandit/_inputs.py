@@ -1,7 +1,8 @@
-"""Checks of arms, priors, rewards and exclusions, quick enough to run on every single decision."""
+"""Checks of arms, priors and rewards, quick enough to run on every single decision."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import column_or_1d
 
+from skbayes._regressor import refuse_times
 from skbayes._typing import Array
 
 UNIFORM_PRIOR = (1.0, 1.0)
@@ -20,6 +22,12 @@ def is_collection(value: Any) -> bool:
 
 def count_rows(X: Any) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def check_positive_number(value: Any, name: str, alternative: str = "") -> float:
+    if not isinstance(value, Real) or isinstance(value, np.timedelta64) or not 0 < float(value) < math.inf:
+        raise ValueError(f"{name} must be {alternative}a positive number; got {value!r}.")
+    return float(value)
 
 
 def check_arms(arms: Any, name: str = "arms") -> list[Any]:
@@ -36,6 +44,8 @@ def check_arms(arms: Any, name: str = "arms") -> list[Any]:
         )
     if len(set(listed)) < len(listed):
         raise ValueError(f"{name} lists an arm twice: {listed[:10]!r}.")
+    if np.array(listed).tolist() != listed:
+        raise ValueError(f"{name} do not fit one array exactly; name them by strings. Got {listed[:10]!r}.")
     return listed
 
 
@@ -64,6 +74,8 @@ def as_labels(y: Any) -> Array:
             "ThompsonBandit requires y to be passed, but the target y is None; y is the arm played."
         )
     labels = np.asarray(y)
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple) and "nan" in labels:
+        labels = np.array(y, dtype=object)  # a NaN among names is no arm, though NumPy made text of it
     labels = labels.reshape(-1) if labels.ndim < 2 else column_or_1d(labels, warn=True)
     if not len(labels):
         raise ValueError("y is empty; give at least one row.")
@@ -86,6 +98,7 @@ def encode(labels: Array, classes: Array, name: str = "y") -> Array:
 
 def check_numbers(values: Any, name: str, n_rows: int) -> tuple[Array, float, float]:
     """Return one float per row, with the least and the greatest."""
+    refuse_times(values, name)
     try:
         numbers = np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:
@@ -131,34 +144,3 @@ def check_propensities(propensity: Any, n_rows: int) -> Array:
 
 def _repeated(values: Any, n_rows: int) -> Any:
     return np.full(n_rows, values) if np.isscalar(values) else values
-
-
-def check_exclusions(exclude: Any, classes: Array) -> Array:
-    """Return a mask of shape (1, K) or (n, K) from arms, a list of arms per row, or a boolean mask."""
-    if hasattr(exclude, "columns"):
-        table, mask = np.asarray(exclude), np.zeros((len(exclude), len(classes)), bool)
-        if table.dtype != bool:
-            raise ValueError("exclude, as a data frame, must have one boolean column per arm.")
-        mask[:, encode(np.array(list(exclude.columns), dtype=object), classes, "exclude")] = table
-        return mask
-    if isinstance(exclude, np.ndarray) and exclude.dtype == bool and exclude.ndim == 2:
-        rows = exclude
-    else:
-        items = list(exclude) if is_collection(exclude) else [exclude]
-        if not any(map(is_collection, items)):
-            items = [items]
-        rows = np.array([_exclusion_row(row, classes) for row in items])
-    if rows.shape[1] != len(classes):
-        raise ValueError(
-            f"exclude, as a mask, needs one column for each of the {len(classes)} arms in classes_."
-        )
-    return rows
-
-
-def _exclusion_row(arms: Any, classes: Array) -> Array:
-    listed = list(arms) if is_collection(arms) else [] if arms is None else [arms]
-    if listed and classes.dtype != bool and all(isinstance(arm, bool | np.bool_) for arm in listed):
-        return np.array(listed)
-    mask = np.zeros(len(classes), bool)
-    mask[encode(np.array(listed, dtype=object), classes, "exclude")] = True
-    return mask

@@ -29,7 +29,7 @@ RESOLUTION = 1e-11  # of the sums of squares
 @dataclass(frozen=True)
 class NormalModel(RewardModel):
     scale: ContextScale
-    origin: float  # the first reward
+    origin: float  # follows the mean reward, so that the sums of squares do not cancel
     sums: Array  # (K, d + 3, d + 3): Gram matrices of [1, x - scale.origin, r, r^2], r = reward - origin
     weights: ArmWeights
     dof: Array  # (K,)
@@ -67,7 +67,9 @@ class NormalModel(RewardModel):
     def updated(self, feedback: Feedback, decay: float) -> NormalModel:
         contexts = np.empty((len(feedback.arms), 0)) if feedback.contexts is None else feedback.contexts
         design, sums = self.scale.design(contexts), self.sums * decay
-        origin = self.origin if self.scale.weight or feedback.rewards is None else float(feedback.rewards[0])
+        origin = self.origin
+        if feedback.rewards is not None:
+            origin, sums = _recentered(origin, sums, feedback.rewards, feedback.weights)
         scale = self.scale.updated(design, feedback.weights)
         for arm, rows, rewards, weights in feedback.by_arm(len(sums)):
             gaps = rewards[:, None] - origin
@@ -96,6 +98,17 @@ class NormalModel(RewardModel):
             return super().draw_jointly(None, n_samples, rng)
         design = self.scale.design(contexts)
         return self.origin + self.weights.draw(design, n_samples, rng, self._inflation()[:, None, None])
+
+
+def _recentered(origin: float, sums: Array, rewards: Array, weights: Array) -> tuple[float, Array]:
+    """Return the mean of the old and the new rewards, and the old sums measured from there."""
+    old_weight, old_sum = sums[:, 0, 0].sum(), sums[:, 0, -2].sum()
+    first = float(rewards[0])  # equal rewards then give their exact value
+    excess = weights @ (rewards - first) + old_sum + old_weight * (origin - first)
+    mean = first + float(excess / (old_weight + weights.sum()))
+    shift, change = mean - origin, np.eye(sums.shape[1])
+    change[-2, 0], change[-1, 0], change[-1, -2] = -shift, shift**2, -2 * shift
+    return mean, change @ sums @ change.T
 
 
 def _pooled_moments(products: Array, origin: float) -> tuple[float, float, float, bool]:

@@ -15,6 +15,13 @@ from skbayes._typing import Array
 N_DRAWS = 2000
 
 
+class _ArmTable(Table):
+    """Shows arms in full: a price of 129.99 is a name, and must not be rounded like a result."""
+
+    def _rows(self) -> list[list[str]]:
+        return Table(self.title, {**self.columns, "arm": self["arm"].astype(str)})._rows()
+
+
 def summarize(
     title: str,
     model: RewardModel,
@@ -52,7 +59,7 @@ def summarize(
         "P(best)": probability_best(belief).mean(axis=0).round(4),
         "expected loss": loss.mean(axis=0),
     }
-    return Report(title, [Table("", columns), f"{verdict} Intervals hold {100 * coverage:g}%."])
+    return Report(title, [_ArmTable("", columns), f"{verdict} Intervals hold {100 * coverage:g}%."])
 
 
 def _draw_average(model: RewardModel, contexts: Any, n_rows: int, n_arms: int) -> Array:

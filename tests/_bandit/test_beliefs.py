@@ -30,6 +30,15 @@ def test_probabilities_and_draws_match_the_beta_integral(pairs):
     assert_allclose(np.bincount(bandit.select(size=200_000)) / 200_000, expected, atol=0.005)
 
 
+@pytest.mark.parametrize("small", [0.05, 1e-4])
+def test_rates_that_round_to_zero_or_one_do_not_tie(small):
+    # A Beta(a, 1) variable is exp(-Exponential(a)), and a Beta(1, b) variable is one less that.
+    for pairs, first in ([(small, 1), (3 * small, 1)], 0.25), ([(1, small), (1, 3 * small)], 0.75):
+        bandit = ThompsonBandit([0, 1], prior=pairs, random_state=0)
+        assert_allclose(bandit.predict_proba()[0, 0], first, atol=2e-4)
+        assert_allclose(np.mean(bandit.select(size=100_000) == 0), first, atol=0.005)
+
+
 def test_many_arms_of_mixed_widths():
     rng = np.random.default_rng(0)
     trials = 10 ** rng.uniform(1.5, 6, 60)

@@ -106,6 +106,17 @@ def test_forgetting_follows_a_change(likelihood, context, by_time):
     assert_allclose(bandit.forget(1e9, 1).predict_proba(X), 0.5, atol=1e-6)
 
 
+def test_a_wild_first_reward_is_forgotten():
+    bandit, _, arms, rewards = make_case("gaussian", None, n=400, half_life=3)
+    expected = clone(bandit).fit(None, arms, rewards).summary()
+    bandit.partial_fit(None, "a", 1e9)
+    for rows in np.split(np.arange(400), 8):
+        bandit.partial_fit(None, arms[rows], rewards[rows])
+    assert_allclose(bandit.summary()["upper"], expected["upper"])
+    with pytest.raises(ValueError, match="both be durations"):
+        bandit.forget(timedelta(days=1), half_life=7)
+
+
 def test_half_life_counts_observations():
     bandit = ThompsonBandit([0, 1], half_life=2).fit(None, [0, 1, 1], [1, 0, 0])
     assert_allclose(bandit.predict_reward()[0], [1.5 / 2.5, 1 / (3 + 0.5**0.5)])
@@ -175,13 +186,15 @@ def test_a_frozen_transformer_takes_raw_frames():
 
 def test_exclusions_and_rankings():
     bandit = ThompsonBandit(list("abc"), random_state=0).fit(None, list("abc"), [0.1, 0.5, 0.9], 1000)
-    assert bandit.select(exclude="c") == "b"
+    for exclude in "c", {"c": True, "b": False}, pd.Series({"c": True, "b": False, "a": False}):
+        assert bandit.select(exclude=exclude) == "b"
     assert bandit.select(size=2, exclude={"c", "b"}).tolist() == ["a", "a"]
     mask = np.array([[0, 0, 1], [0, 0, 0], [0, 1, 1]], bool)
     for exclude in (
         [["c"], [], ["b", "c"]],
         mask,
         mask.tolist(),
+        [{"c": True, "b": False}, {}, pd.Series({"c": True, "b": True, "a": False})],
         pd.DataFrame(mask[:, ::-1], columns=list("cba")),
     ):
         arms, proba = bandit.select(exclude=exclude, return_proba=True)
@@ -207,6 +220,8 @@ def test_prices_as_arms_in_any_container(convert):
         ({"y": ["a", "z"]}, "unknown arm 'z'"),
         ({"y": pd.Series(["a", None])}, "unknown arm"),
         ({"reward": [1, np.nan]}, "reward contains NaN"),
+        ({"y": ["a", np.nan]}, "unknown arm nan"),
+        ({"reward": np.array([1, "NaT"], "timedelta64[s]")}, "durations"),
         ({"reward": [1, 2]}, "gaussian"),
         ({"reward": [1]}, "reward has shape"),
         ({"reward": None}, "reward is missing"),
@@ -233,6 +248,7 @@ def test_a_refused_batch_changes_nothing(change, message):
         ({"arms": 3}, "arms must be a list"),
         ({"arms": [0, "a"]}, "all strings or all finite numbers"),
         ({"arms": [0, 0]}, "twice"),
+        ({"arms": [0.5, 2**60 + 1]}, "name them by strings"),
         ({"likelihood": "poisson"}, "likelihood"),
         ({"prior": (0, 1)}, "prior must be"),
         ({"prior": {7: (1, 1)}}, "unknown arm 7"),
