@@ -91,7 +91,9 @@ def plot_arms(
         raise ValueError(f"X must be one context, of shape (1, n_features); got shape {np.shape(X)}.")
     quantile = check_coverage(coverage)
     draws = bandit.sample_rewards(X, N_DRAWS, random_state).reshape(-1, N_DRAWS)
-    chances = np.bincount(draws.argmax(axis=0), minlength=len(draws)) / N_DRAWS
+    if not bandit._model.is_informed:
+        raise ValueError("The rewards have not varied yet, so their scale is unknown; plot after some have.")
+    chances = bandit.predict_proba(X)[0]
     low, median, high = np.quantile(draws, [1 - quantile, 0.5, quantile], axis=1)
     shown = largest(median, max_shown)
     ax, rows = get_axes(ax, round(1.5 * len(shown))), np.arange(len(shown))

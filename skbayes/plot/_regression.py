@@ -9,10 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy import stats
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, check_consistent_length, check_scalar
 
-from skbayes._regressor import ProbabilisticRegressor
 from skbayes._typing import Array, Seed
 from skbayes.plot._slice import Slice
 from skbayes.plot._style import (
@@ -31,55 +29,10 @@ from skbayes.plot._style import (
     series_style,
     share_bars,
 )
+from skbayes.plot._unwrap import column_names, one_output, output_names, transform, unwrap
 
 MAX_POINTS = 2000
-
-
-def _unwrap(model: Any, method: str = "predict_interval") -> tuple[Any, list[Any]]:
-    """Return the regressor at the end of any searches and pipelines, and the transformers before it."""
-    before: list[Any] = []
-    while isinstance(model := getattr(model, "best_estimator_", model), Pipeline):
-        before += [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
-        model = model[-1]
-    if not isinstance(model, ProbabilisticRegressor) or not hasattr(type(model), method):
-        raise TypeError(
-            f"model must be a skbayes regressor with {method}, or a pipeline or fitted search that ends in "
-            f"one; got {type(model).__name__}."
-        )
-    return model, before
-
-
-def _transform(before: list[Any], X: Any) -> Any:
-    for step in before:
-        X = step.transform(X)
-    return X
-
-
-def _one_output(values: Array, output: int, ndim: int, axis: int = 1) -> Array:
-    """Return one output's part of an array that has ``ndim`` axes if there is a single output."""
-    values = values if values.ndim > ndim else np.expand_dims(values, axis)
-    check_scalar(output, "output", Integral, min_val=0, max_val=values.shape[axis] - 1)
-    return values.take(output, axis)
-
-
-def _output_names(y: Any) -> list[Any]:
-    if np.ndim(y) < 2:
-        return [getattr(y, "name", None) or "y"]
-    return list(getattr(y, "columns", (f"y{k}" for k in range(np.shape(y)[1]))))
-
-
-def _column_names(steps: list[Any], n_columns: int, given: Any) -> list[Any]:
-    """Return the names of what comes out of the transformers, and goes into the last of the steps."""
-    if given is not None:
-        if len(given) != n_columns:
-            raise ValueError(f"feature_names has {len(given)} names for {n_columns} columns.")
-        return list(given)
-    names = None
-    for step in steps[:-1]:
-        names = getattr(step, "feature_names_in_", names)
-        names = step.get_feature_names_out(names) if hasattr(step, "get_feature_names_out") else None
-    names = getattr(steps[-1], "feature_names_in_", names)
-    return [f"x{j}" for j in range(n_columns)] if names is None else list(names)
+MAX_LEGEND_INSIDE = 4
 
 
 def plot_posterior(
@@ -136,33 +89,34 @@ def plot_posterior(
     >>> ax = plot_posterior(FeatureGPRegressor().fit(X, y), X, y, limits=(-2, 8))
     """
     check_scalar(n_draws, "n_draws", Integral, min_val=0)
-    (regressor, before), line = _unwrap(model), Slice(X, column)
+    (regressor, before), line = unwrap(model), Slice(X, column)
     check_consistent_length(line.values, y)
 
     def predict(rows: Any) -> Array:
-        return _one_output(regressor.predict(_transform(before, rows)), output, 1)
+        return one_output(regressor.predict(transform(before, rows)), output, 1)
 
     grid = line.grid(limits)
-    mean, rows = predict(line.rows(grid)), _transform(before, line.rows(grid))
+    mean, rows = predict(line.rows(grid)), transform(before, line.rows(grid))
     bands = [
-        _one_output(regressor.predict_interval(rows, coverage, noisy), output, 2) for noisy in (True, False)
+        one_output(regressor.predict_interval(rows, coverage, noisy), output, 2) for noisy in (True, False)
     ]
     ax = get_axes(ax)
     for band, alpha, what in zip(bands, (0.12, 0.3), ("a new observation", "the function"), strict=True):
         ax.fill_between(grid, *band.T, color=BLUE, alpha=alpha, lw=0, label=f"{percent(coverage)} for {what}")
     if n_draws:
-        draws = _one_output(regressor.sample_y(rows, n_draws, random_state), output, 2)
+        draws = one_output(regressor.sample_y(rows, n_draws, random_state), output, 2)
         ax.plot(grid, draws, color=ORANGE, lw=0.8, zorder=2.5)[0].set_label("draws")
     ax.plot(grid, mean, color=BLUE, lw=2, label="mean", zorder=3)
     if y is not None:
         shown = np.flatnonzero((line.values >= grid[0]) & (line.values <= grid[-1]))
         shown = np.random.default_rng(0).permutation(shown)[:MAX_POINTS]
-        x, targets = line.values[shown], _one_output(np.asarray(y, dtype=float), output, 1)[shown]
+        x, targets = line.values[shown], one_output(np.asarray(y, dtype=float), output, 1)[shown]
         if len(shown) and not line.is_whole:
             targets = targets - predict(_safe_indexing(line.X, shown)) + predict(line.rows(x))
         size, what = 14 if len(x) <= 150 else 4, "data" if line.is_whole else "data, adjusted"
         ax.scatter(x, targets, s=size, color=DARK, alpha=0.7, lw=0, zorder=2, label=what)
-    ax.set(xlabel=label(line.name, 70), ylabel="y" if y is None else label(_output_names(y)[output]))
+    line.mark(ax.xaxis)
+    ax.set_ylabel("y" if y is None else label(output_names(y)[output]))
     add_legend_on_top(ax)
     return ax
 
@@ -213,13 +167,14 @@ def plot_prior(
     >>> ax = plot_prior(FeatureGPRegressor(Matern(nu=0.5)), [[0], [10]])
     """
     check_scalar(n_draws, "n_draws", Integral, min_val=1)
-    (regressor, before), line = _unwrap(model), Slice(X, column)
+    (regressor, before), line = unwrap(model), Slice(X, column)
     grid = line.grid(limits)
-    draws = regressor.sample_prior(_transform(before, line.rows(grid)), n_draws, random_state)
-    draws, ax = _one_output(draws, output, 2), get_axes(ax)
+    draws = regressor.sample_prior(transform(before, line.rows(grid)), n_draws, random_state)
+    draws, ax = one_output(draws, output, 2), get_axes(ax)
     for index, draw in enumerate(draws.T):
         ax.plot(grid, draw, color=series_style(index)["color"], lw=1.2)
-    ax.set(xlabel=label(line.name, 70), ylabel="draws from the prior")
+    line.mark(ax.xaxis)
+    ax.set_ylabel("draws from the prior")
     return ax
 
 
@@ -253,22 +208,22 @@ def plot_calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
     >>> X, y = load_diabetes(return_X_y=True)
     >>> ax = plot_calibration(BayesianLinearRegressor().fit(X[:300], y[:300]), X[300:], y[300:])
     """
-    regressor, before = _unwrap(model)
-    mean, spread = regressor._marginals(regressor._fitted_rows(_transform(before, X)), include_noise=True)
+    regressor, before = unwrap(model)
+    mean, spread = regressor._marginals(regressor._fitted_rows(transform(before, X)), include_noise=True)
     errors = abs(regressor._check_targets(y, mean.shape) - mean) / np.sqrt(spread)
     needed = 2 * stats.t.cdf(errors, regressor._degrees_of_freedom()) - 1  # the least coverage that holds it
     levels, ax = np.linspace(0, 1, 101), get_axes(ax)
     low, high = np.array(stats.binom.interval(0.95, len(mean), levels)) / len(mean)
     ax.fill_between(levels, low, high, color=LIGHT, lw=0, label="calibrated, up to chance")
     ax.plot([0, 1], [0, 1], color=GREY, lw=1)
-    for index, (name, column) in enumerate(zip(_output_names(y), np.sort(needed, axis=0).T, strict=True)):
+    for index, (name, column) in enumerate(zip(output_names(y), np.sort(needed, axis=0).T, strict=True)):
         held = np.searchsorted(column, levels, side="right") / len(column)
         ax.plot(levels, held, **series_style(index), label=label(name, 30))
     ax.text(0.97, 0.03, "overconfident", ha="right", color=GREY, transform=ax.transAxes)
     ax.set(xlabel="coverage of the interval", ylabel="targets inside it", xlim=(0, 1), ylim=(0, 1))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
-    add_legend(ax)
+    add_legend(ax, beside=mean.shape[1] > MAX_LEGEND_INSIDE)
     return ax
 
 
@@ -317,12 +272,12 @@ def plot_coefficients(
     >>> plot_coefficients(BayesianLinearRegressor().fit(X, y)).get_yticklabels()[0].get_text()
     'bmi'
     """
-    regressor, before = _unwrap(model, "coef_interval")
-    ends = _one_output(regressor.coef_interval(coverage), output, 2, axis=0)
-    mean = _one_output(regressor.coef_, output, 1, axis=0)
+    regressor, before = unwrap(model, "coef_interval")
+    ends = one_output(regressor.coef_interval(coverage), output, 2, axis=0)
+    mean = one_output(regressor.coef_, output, 1, axis=0)
     reach = ends[:, 1] - mean
     shown = largest(abs(mean) / np.where(reach > 0, reach, np.inf), max_shown)
-    names = _column_names([*before, regressor], len(mean), feature_names)
+    names = column_names([*before, regressor], len(mean), feature_names)
     scale = regressor._x_std[shown] if standardize else 1.0
     is_open, rows = np.isinf(reach[shown]), np.arange(len(shown))
     mean, reach = scale * mean[shown], scale * np.where(is_open, 0, reach[shown])
@@ -369,8 +324,8 @@ def plot_relevance(
     >>> from skbayes.plot import plot_relevance
     >>> ax = plot_relevance(FeatureGPRegressor().fit(*make_friedman1(random_state=0)))
     """
-    regressor, before = _unwrap(model, "relevance_")
-    shares = _one_output(regressor.relevance_, output, 1, axis=0)
+    regressor, before = unwrap(model, "relevance_")
+    shares = one_output(regressor.relevance_, output, 1, axis=0)
     steps = [regressor] if regressor.features_ is None else [regressor.features_, None]
-    names = _column_names(before + steps, len(shares), feature_names)
+    names = column_names(before + steps, len(shares), feature_names)
     return share_bars(names, shares, "share in the variation of the prediction", max_shown, ax)

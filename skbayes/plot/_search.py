@@ -49,14 +49,15 @@ def _tried(landscape: Landscape, rulers: Sequence[Ruler]) -> Array:
     return np.array([ruler.locate(settings) for ruler in rulers])
 
 
-def _curve(ax: Axes, ruler: Ruler, bands: Array, style: dict[str, Any], name: str, shift: float = 0) -> None:
-    """Draw the mean and the two ends in ``bands`` along a ruler."""
-    mean, lower, upper = bands
+def _curve(ax: Axes, ruler: Ruler, bands: Array, name: str, rank: int = 0, n_curves: int = 1) -> None:
+    """Draw the mean and the two ends in ``bands`` along a ruler, as one of ``n_curves``."""
+    (mean, lower, upper), style = bands, series_style(rank)
     if ruler.is_numeric:
-        ax.fill_between(ruler.positions, lower, upper, color=style["color"], alpha=0.18, lw=0)
+        ax.fill_between(ruler.positions, lower, upper, color=style["color"], alpha=0.18 / n_curves**0.7, lw=0)
         marker = "." if len(mean) <= MAX_MARKED else ""
         ax.plot(ruler.positions, mean, **style, marker=marker, label=name)
     else:
+        shift = 0.6 * ((rank + 0.5) / n_curves - 0.5)
         ax.vlines(ruler.positions + shift, lower, upper, color=style["color"], linestyles=style["linestyle"])
         ax.plot(ruler.positions + shift, mean, "o", color=style["color"], label=name)
         ax.set_xlim(-0.5, len(mean) - 0.5)
@@ -172,7 +173,7 @@ def plot_effect(search: Any, parameters: str | Sequence[str], *, ax: Axes | None
         return _effect_map(ax, trials, rulers, bands)
 
     if len(names) == 1:
-        _curve(ax, rulers[0], bands, series_style(0), "predicted")
+        _curve(ax, rulers[0], bands, "predicted")
         _on_edge(ax, _tried(landscape, rulers)[0], 0.02, "|", DARK, "trials")
         add_legend(ax)
     else:
@@ -180,8 +181,7 @@ def plot_effect(search: Any, parameters: str | Sequence[str], *, ax: Axes | None
             rulers, bands = rulers[::-1], bands.swapaxes(1, 2)
         shown = np.sort(largest((trials.sign * bands[0]).max(axis=0), len(COLORS)))
         for rank, i in enumerate(shown):
-            shift = 0.6 * ((rank + 0.5) / len(shown) - 0.5)
-            _curve(ax, rulers[0], bands[..., i], series_style(rank), label(rulers[1].values[i], 24), shift)
+            _curve(ax, rulers[0], bands[..., i], label(rulers[1].values[i], 24), rank, len(shown))
         n_values, bands = len(rulers[1].values), bands[..., shown]
         note = f"\n(top {len(shown)} of {n_values})" if len(shown) < n_values else ""
         add_legend(ax, label(rulers[1].name, 24) + note, beside=True)
@@ -203,7 +203,8 @@ def _effect_map(ax: Axes, trials: Trials, rulers: list[Ruler], bands: Array) -> 
         filled = ax.contourf(x, y, mean, levels, cmap=colors, norm=BoundaryNorm(levels, colors.N))
     else:
         filled = ax.contourf(x, y, np.full_like(mean, mean.mean()), cmap=colors)
-    digits = int(np.clip(np.log10(abs(levels).max() / np.diff(levels).min(initial=np.inf) + 1) + 2, 3, 8))
+    usual_step = np.median(np.diff(list(filled.levels)))
+    digits = int(np.clip(np.log10(abs(levels).max() / usual_step + 1) + 2, 3, 8))
     ax.figure.colorbar(filled, ax=ax, label=f"predicted {trials.value_name}", format=f"%.{digits}g")
     reach, way = (upper - mean, "+") if trials.sign > 0 else (mean - lower, "−")
     steps = np.unique([float(f"{value:.1g}") for value in np.quantile(reach, [0.15, 0.5, 0.85])])
@@ -212,28 +213,11 @@ def _effect_map(ax: Axes, trials: Trials, rulers: list[Ruler], bands: Array) -> 
         for text in ax.clabel(lines, fmt=lambda value: f"{way}{value:g}", fontsize="small"):
             text.set_path_effects([withStroke(linewidth=2, foreground=DARK)])
     tried = _tried(landscape, rulers)
-    best = np.nanargmax(np.where(np.isnan(tried).any(axis=0), np.nan, landscape.evidence.scores))
+    at_best = tried[:, np.nanargmax(np.where(np.isnan(tried).any(axis=0), np.nan, landscape.evidence.scores))]
+    on_top: dict[str, Any] = {"clip_on": False, "zorder": 3}
+    ax.scatter(tried[0], tried[1], s=16, color="white", edgecolors=DARK, lw=0.7, label="trials", **on_top)
     ax.scatter(
-        tried[0],
-        tried[1],
-        s=16,
-        color="white",
-        edgecolors=DARK,
-        lw=0.7,
-        label="trials",
-        clip_on=False,
-        zorder=3,
-    )
-    ax.scatter(
-        tried[0, best],
-        tried[1, best],
-        s=150,
-        marker="*",
-        color=RED,
-        edgecolors="white",
-        label="best",
-        clip_on=False,
-        zorder=4,
+        at_best[0], at_best[1], s=150, marker="*", color=RED, edgecolors="white", label="best", **on_top
     )
     ax.plot([], [], "--", color=DARK, lw=0.8, label="may be better by")
     add_legend(ax)
@@ -304,7 +288,7 @@ def plot_surrogate(search: Any, *, ax: Axes | None = None) -> Axes:
     ruler, ax = Ruler(landscape, names[0], profile.values[0]), get_axes(ax)
     x, place = ruler.positions, ax.get_xaxis_transform()
     ruler.mark(ax.xaxis)
-    _curve(ax, ruler, _bands(profile), series_style(0), "surrogate")
+    _curve(ax, ruler, _bands(profile), "surrogate")
     tried, values = _tried(landscape, [ruler])[0], trials.sign * landscape.evidence.scores
     ax.plot(tried, values, "o", ms=5, color=DARK, label="results")
     _on_edge(ax, tried[np.isnan(values)], 0.025, "x", RED, "failed")

@@ -6,9 +6,12 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from sklearn.utils import _safe_indexing
 
 from skbayes._typing import Array
+from skbayes.plot._style import label
 
 N_POINTS = 400
 
@@ -33,6 +36,8 @@ class Slice:
         self.name, self.values = names[self.index], self._column(self.index)
         if self.values.dtype.kind not in "iufM":
             raise ValueError(f"column {self.name!r} must hold numbers or dates to be plotted along.")
+        dtype = _safe_indexing(self.X, self.index, axis=1).dtype
+        self.zone = getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)  # the values are in UTC
         self.anchor = self._typical_row()
 
     def grid(self, limits: tuple[Any, Any] | None) -> Array:
@@ -51,17 +56,34 @@ class Slice:
         """Return copies of the typical row, with these values in the column."""
         rows = _safe_indexing(self.X, np.full(len(values), self.anchor))
         if hasattr(rows, "with_columns"):
-            return rows.with_columns(**{self.name: values})
+            rows = rows.with_columns(**{self.name: values})
+            if self.zone is not None:
+                rows = rows.with_columns(
+                    rows[self.name].dt.replace_time_zone("UTC").dt.convert_time_zone(self.zone)
+                )
+            return rows
         if hasattr(rows, "isetitem"):
             rows = rows.reset_index(drop=True)
             rows.isetitem(self.index, values)
+            if self.zone is not None:
+                rows.isetitem(
+                    self.index, rows.iloc[:, self.index].dt.tz_localize("UTC").dt.tz_convert(self.zone)
+                )
             return rows
         rows = rows.astype(np.result_type(rows, values))
         rows[:, self.index] = values
         return rows
 
+    def mark(self, axis: Axis) -> None:
+        """Label a matplotlib axis; dates get short labels, in their own time zone."""
+        axis.set_label_text(label(self.name, 70))
+        if self.values.dtype.kind == "M":
+            axis.set_major_locator(locator := AutoDateLocator(self.zone))
+            axis.set_major_formatter(ConciseDateFormatter(locator, self.zone))
+
     def _column(self, index: int) -> Array:
-        values = np.asarray(_safe_indexing(self.X, index, axis=1))
+        column = _safe_indexing(self.X, index, axis=1)
+        values = np.asarray(column, dtype=column.dtype.base if hasattr(column.dtype, "tz") else None)
         return np.array(values.tolist()) if values.dtype == object else values
 
     def _typical_row(self) -> int:

@@ -32,7 +32,8 @@ def get_axes(ax: Axes | None, n_rows: int | None = None) -> Axes:
 
 def label(name: Any, width: int = 40) -> str:
     """Return a user's name or value as one short line that matplotlib prints literally."""
-    text = format_cell(name)
+    # A float is a name here, such as a price: rounding it as a measurement would merge 129.99 with 130.
+    text = f"{name:.10g}" if isinstance(name, float) else format_cell(name)
     if len(text) > width:  # names such as a pipeline's differ at both ends
         text = f"{text[: width // 3]}…{text[width // 3 + 1 - width :]}"
     text = text.replace("$", r"\$")

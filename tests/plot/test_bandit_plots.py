@@ -54,3 +54,11 @@ def test_wrong_objects_are_refused(result):
     for plot, wrong in [(plot_arms, result), (plot_traffic, result.bandit), (plot_regret, {})]:
         with pytest.raises(TypeError, match="must"):
             plot(wrong)
+
+
+def test_prices_are_named_in_full_and_an_unknown_scale_is_not_invented(printed):
+    bandit = ThompsonBandit([129.99, 130.01])
+    assert {"129.99", "130.01", "50%"} <= set(printed(plot_arms(bandit)))
+    assert "130.01" in repr(bandit.summary())
+    with pytest.raises(ValueError, match="scale is unknown"):
+        plot_arms(ThompsonBandit([0, 1], likelihood="gaussian"))

@@ -66,6 +66,15 @@ def test_dates_and_several_outputs(drawn):
     assert ax.get_ylabel() == "y1"
 
 
+@pytest.mark.parametrize("library", [pd, pl])
+def test_dates_keep_their_time_zone(library, drawn, printed):
+    hours = pd.date_range("2024-01-01 09:00", periods=6, freq="h", tz="Asia/Tokyo")
+    X, y = library.DataFrame({"time": hours.to_pydatetime().tolist()}), np.arange(6)
+    ax = plot_posterior(BayesianLinearRegressor("flat").fit(X, y), X, y)
+    assert_allclose(drawn(ax, "mean").get_ydata()[[0, -1]], [0, 5], atol=1e-6)
+    assert {"09:00", "14:00"} <= set(printed(ax))
+
+
 def test_prior_draws_have_the_kernels_spread():
     ax = plot_prior(FeatureGPRegressor(9.0 * RBF(0.3)), [[0], [50]], n_draws=8)
     assert len(ax.lines) == 8

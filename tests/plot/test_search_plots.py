@@ -87,7 +87,7 @@ def test_map_of_two_numbers_marks_the_trials_and_the_best(result, drawn, printed
 def test_importance_puts_the_strongest_first(result, printed):
     ax = plot_importance(result, max_shown=3)
     assert ax.get_yticklabels()[0].get_text() == RATE.replace("$", r"\$")
-    assert ax.patches[0].get_width() > 0.5
+    assert_allclose(ax.patches[0].get_width(), max(result.optimizer._landscape.importance().values()))
     assert {RATE, "top 3 of 4"} <= set(printed(ax))
 
 
