@@ -24,7 +24,7 @@ from skbayes._gp._rows import TrainingRows
 from skbayes._gp._solver import Posterior, Solver, check_joint_size, draw_jointly
 from skbayes._gp._times import times_as_seconds
 from skbayes._random import as_generator
-from skbayes._regressor import ProbabilisticRegressor, check_row_weights, check_total_weight
+from skbayes._regressor import ProbabilisticRegressor, check_row_weights, check_total_weight, validate_rows
 from skbayes._typing import Array, Seed
 
 MAX_SOLVER_SIZE = 10_000
@@ -324,11 +324,7 @@ class FeatureGPRegressor(ProbabilisticRegressor):
 
     def _validate_inputs(self, X: Any, reset: bool) -> Any:
         if self.features is None:
-            numbers = check_array(
-                times_as_seconds(X), dtype=np.float64, order="C", input_name="X", estimator=self
-            )
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            return numbers
+            return validate_rows(self, X, reset, dtype=np.float64, order="C")
         if not hasattr(X, "columns"):  # a frame goes to the transformer as it is, with its names and types
             X = check_array(X, dtype=None, accept_sparse="csr", ensure_all_finite=False, input_name="X")
         return validate_data(self, X, reset=reset, skip_check_array=True)

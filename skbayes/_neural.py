@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_array, check_scalar
+from sklearn.utils import Tags, check_array, check_consistent_length, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm.auto import tqdm
 
 from skbayes._network import ERROR_FLOOR, Layers, Rows, Trainer, activations, as_layers, squared_errors
 from skbayes._random import as_generator
-from skbayes._regressor import check_row_weights, check_total_weight
+from skbayes._regressor import check_row_weights, check_total_weight, validate_rows
 from skbayes._typing import Array, Seed
 
 MAX_WEIGHTS = 10**8
@@ -112,7 +112,7 @@ class NeuralFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The inputs, in any units.
+            The inputs, in any units. Dates and durations are read as seconds.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The targets, in any units.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -125,7 +125,9 @@ class NeuralFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """
         self._check_parameters()
         rng = as_generator(self.random_state)
-        X, y = validate_data(self, X, y, dtype=np.float64, multi_output=True)
+        y = validate_data(self, y=y, multi_output=True)
+        X = validate_rows(self, X, reset=True, dtype=np.float64)
+        check_consistent_length(X, y)
         Y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y").reshape(len(X), -1)
         counts, _ = check_row_weights(sample_weight, None, len(X))
         check_total_weight(counts.sum(), len(X))
@@ -167,7 +169,7 @@ class NeuralFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             The activations of the last hidden layer.
         """
         check_is_fitted(self, "coefs_")
-        X = validate_data(self, X, dtype=np.float64, reset=False)
+        X = validate_rows(self, X, reset=False, dtype=np.float64)
         hidden = list(zip(self.coefs_, self.intercepts_, strict=True))
         return activations(hidden, (X - self._center) / self._scale)
 

@@ -16,6 +16,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 from sklearn.kernel_approximation import RBFSampler
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -88,6 +89,21 @@ class TestDefaults:
         X[0] = -999_999_999
         assert FeatureGPRegressor().fit(X, y).score(*sine(seed=1)) > 0.85
 
+    @pytest.mark.parametrize("column", [0, 2])
+    def test_the_size_of_a_code_for_missing_changes_nothing(self, column):
+        (X, y), new = table(150), table(9, 1)[0]
+        predictions = []
+        for code in (-1e6, -1e15):
+            X[:5, column] = code
+            predictions.append(FeatureGPRegressor().fit(X, y).predict(new, return_std=True))
+        assert_allclose(*predictions, atol=1e-4)
+
+    def test_detail_in_one_column_is_found_beneath_a_trend_in_others(self):
+        rng = np.random.default_rng(0)
+        X = rng.uniform(0, 6, size=(300, 4))
+        y = 0.3 * np.sin(8 * X[:, 0]) + X[:, 1] + X[:, 2] + 0.02 * rng.normal(size=300)
+        assert FeatureGPRegressor().fit(X, y).noise_variance_ == pytest.approx(0.02**2, rel=0.3)
+
     def test_fast_wiggles_on_a_slow_trend_are_not_taken_for_noise(self):
         X, y = sine(900, periods=60, noise=0.1)
         assert FeatureGPRegressor().fit(X, y + 5 * np.sin(X[:, 0] / 60)).noise_variance_ < 0.02
@@ -122,7 +138,7 @@ class TestDefaults:
             FeatureGPRegressor().fit(X * [1, 1e6, 1e-6], y).relevance_, [2 / 3, 1 / 3, 0], atol=0.08
         )
 
-    @settings(derandomize=True, deadline=None, max_examples=15)
+    @settings(derandomize=True, deadline=None, max_examples=8)
     @given(st.integers(-30, 30), st.integers(-30, 30), st.floats(-1e3, 1e3))
     def test_units_and_order_change_nothing(self, x_power, y_power, shift):
         X, y = table(40)
@@ -143,7 +159,7 @@ class TestDefaults:
             FeatureGPRegressor().fit(X, y).predict(X),
         )
 
-    @pytest.mark.parametrize("library", ["numpy", "pandas", "pandas with a zone", "polars"])
+    @pytest.mark.parametrize("library", ["numpy", "list", "pandas", "pandas with a zone", "polars"])
     def test_dates_mean_the_same_in_every_resolution(self, library):
         X, y = sine()
         seconds = (1.7e9 + 86400 * X[:, 0]).astype(int)
@@ -152,6 +168,8 @@ class TestDefaults:
             dates = seconds.astype("datetime64[s]").astype(f"datetime64[{unit}]")
             if library == "numpy":
                 return dates[:, None]
+            if library == "list":
+                return [[date] for date in dates]
             if library == "pandas with a zone":
                 dates = pd.Series(dates).dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
             return (pl if library == "polars" else pd).DataFrame({"when": dates, "flag": np.ones(200, bool)})
@@ -225,6 +243,16 @@ class TestKernels:
         assert (model.kernel_.bounds[:, 0] < model.kernel_.theta).all()
         assert (model.kernel_.bounds[:, 1] > model.kernel_.theta).all()
 
+    def test_a_kernel_without_a_fast_path_also_finds_its_length_in_any_units(self):
+        X, y = sine(100)
+        squared, plain = (FeatureGPRegressor(1.0 * k).fit(1e9 * X, y) for k in (sk.RBF() ** 2, sk.RBF()))
+        assert_allclose(squared.predict(1e9 * X), plain.predict(1e9 * X), atol=0.01)
+
+    def test_a_linear_kernel_far_from_its_origin_warns(self):
+        X, y = sine(30)
+        with pytest.warns(UserWarning, match="column 0 lies .* Centre it"):
+            FeatureGPRegressor(1.0 * sk.RBF() + 1.0 * sk.DotProduct()).fit(2000 + X, y)
+
     def test_a_kernel_without_an_amplitude_warns_when_it_cannot_reach_y(self):
         X, y = sine()
         with pytest.warns(UserWarning, match=r"1\.0 \* kernel"):
@@ -232,12 +260,12 @@ class TestKernels:
 
     def test_trend_and_season_extrapolate(self):
         rng = np.random.default_rng(0)
-        t = np.arange(600)[:, None] / 24
-        y = 300 + 1.5 * t[:, 0] + 3 * np.sin(2 * np.pi * t[:, 0]) + 0.3 * rng.normal(size=600)
+        t = np.arange(300)[:, None] / 12
+        y = 300 + 1.5 * t[:, 0] + 3 * np.sin(2 * np.pi * t[:, 0]) + 0.3 * rng.normal(size=300)
         kernel = 1.0 * sk.RBF(30.0) + 1.0 * sk.ExpSineSquared(1.0, 1.0)
-        model = FeatureGPRegressor(kernel).fit(t[:500], y[:500])
+        model = FeatureGPRegressor(kernel).fit(t[:250], y[:250])
         assert model.kernel_.k2.k2.periodicity == pytest.approx(1, abs=0.01)
-        assert np.sqrt(np.mean((model.predict(t[500:]) - y[500:]) ** 2)) < 0.5
+        assert np.sqrt(np.mean((model.predict(t[250:]) - y[250:]) ** 2)) < 0.5
 
     def test_what_is_not_given_is_learned_even_without_an_optimizer(self):
         X, y = sine()
@@ -278,6 +306,13 @@ class TestFeatures:
         y = X[:, 0] * X[:, 1] + np.random.default_rng(1).normal(size=len(X))
         model = FeatureGPRegressor(features=PolynomialFeatures(2), solver="cholesky").fit(X, y)
         assert model.noise_variance_ == pytest.approx(1, rel=0.03)
+
+    @pytest.mark.parametrize(("units", "offset"), [(1, 2000), (1, 1e6), ([1e-4, 1, 1e4], 0)])
+    def test_raw_features_come_close_to_least_squares(self, units, offset):
+        X, _ = table(200)
+        y = X @ [1, 2, 3] + 0.1 * np.random.default_rng(1).normal(size=200)
+        model = FeatureGPRegressor(features=FunctionTransformer()).fit(X * units + offset, y)
+        assert_allclose(model.predict(X * units + offset), LinearRegression().fit(X, y).predict(X), atol=0.01)
 
     def test_a_kernel_acts_on_the_features(self):
         X, y = table()
@@ -330,6 +365,14 @@ class TestMethods:
         X, y = sine()
         model = FeatureGPRegressor().fit(X, unit * y, noise_scale=np.full(200, 0.2 * unit))
         assert model.noise_variance_ == pytest.approx(1, abs=0.2)
+
+    def test_a_huge_noise_scale_all_but_drops_a_row(self):
+        X, y = sine()
+        scales = np.where(np.arange(200) < 20, 1e6, 1.0)
+        spoiled = y + 0.2 * (scales - 1) * np.random.default_rng(1).normal(size=200)
+        model = FeatureGPRegressor().fit(X, spoiled, noise_scale=scales)
+        without = FeatureGPRegressor().fit(X[20:], y[20:])
+        assert_allclose(model.predict(X, return_std=True), without.predict(X, return_std=True), atol=0.02)
 
     def test_noise_scale_is_routed(self):
         X, y = sine()

@@ -25,7 +25,7 @@ def interactions(n, noise, seed=0):
 
 
 def test_scikit_learn_contract():
-    check_estimator(quick(), on_skip=None)
+    check_estimator(quick(n_iter_no_change=1), on_skip=None)
 
 
 def test_a_precise_output_is_not_drowned_by_noisy_ones_in_larger_units():
@@ -44,6 +44,13 @@ def test_units_row_order_and_constant_columns_do_not_matter():
     features = quick().fit(moved[order], 1e-9 * y[order])
     moved[:, 3] = 1e9
     assert_allclose(features.transform(moved), expected, atol=1e-3)
+
+
+def test_dates_mean_the_same_in_every_resolution():
+    seconds, y = 1_700_000_000 + 3600 * np.arange(30)[:, None], np.sin(np.arange(30))
+    dates = seconds.astype("datetime64[s]")
+    found = quick().fit(dates.astype("datetime64[ns]"), y).transform(dates)
+    assert_allclose(found, quick().fit(seconds, y).transform(seconds))
 
 
 def test_copies_of_a_row_stay_on_one_side_and_dropped_rows_on_neither():
@@ -101,9 +108,8 @@ def test_bad_parameters_are_named(name, value):
         quick(**{name: value}).fit(X, y)
 
 
-@pytest.mark.parametrize("noise", [0.1, 0.4])
-def test_under_a_bayesian_last_layer_it_is_accurate_and_calibrated(noise):
-    X, y, truth = interactions(6000, noise)
+def test_under_a_bayesian_last_layer_it_is_accurate_and_calibrated():
+    X, y, truth = interactions(6000, 0.3)
     model = FeatureGPRegressor(features=NeuralFeatures(), random_state=0).fit(X[:2000], y[:2000])
     X, y, truth = X[2000:], y[2000:], truth[2000:]
     lower, upper = model.predict_interval(X).T

@@ -11,11 +11,12 @@ from skbayes._gp._cg_evidence import N_PROBES, QUADRATURE_ERROR, Climb
 from skbayes._gp._cg_iterate import Solution, solve
 from skbayes._gp._cg_recycle import Subspace
 from skbayes._gp._cg_system import System
-from skbayes._gp._cholesky import CholeskySolver, kernel_mean
+from skbayes._gp._cholesky import CholeskySolver
 from skbayes._gp._composite import BLOCK_ROWS, learn_from_blocks
 from skbayes._gp._data import Data
+from skbayes._gp._exact import kernel_mean
 from skbayes._gp._learn import refine
-from skbayes._gp._prior import NOISE, Evidence, Prior
+from skbayes._gp._prior import NOISE, Prior
 from skbayes._gp._solver import Posterior, Solver
 from skbayes._gp._space import Space
 from skbayes._typing import Array
@@ -91,9 +92,6 @@ class CGSolver(Solver):
 
     name = "cg"
     max_recycled = MAX_RECYCLED
-
-    def evidence(self, prior: Prior, data: Data) -> Evidence:
-        return self._climb(prior, data).evidence(prior)
 
     def learn(self, space: Space, data: Data) -> Prior:
         if len(data) <= BLOCK_ROWS:  # the start is then exact, and the estimates could only spoil it

@@ -9,10 +9,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from skbayes._gaussian._factorize import whiten
-from skbayes._gp._blocks import BLAS_SIZED, kernel_blocks, map_blocks, row_blocks
+from skbayes._gp._blocks import BLAS_SIZED, row_blocks
 from skbayes._gp._composite import local_blocks
 from skbayes._gp._data import Data
-from skbayes._gp._exact import blas_threads_for, block_evidence, exact_evidence, factorize
+from skbayes._gp._exact import blas_threads_for, block_evidence, exact_evidence, factorize, kernel_mean
 from skbayes._gp._learn import pilot, refine, search
 from skbayes._gp._prior import Prior
 from skbayes._gp._solver import Posterior, Solver
@@ -21,14 +21,6 @@ from skbayes._typing import Array
 
 MAX_PILOT_ROWS, PILOT_SAMPLE = 750, 300  # up to the first, every start is tried on all rows
 MISLED_BY_BLOCKS = 25.0  # nats; if the exact evidence gains more over their optimum, nu is chosen again
-
-
-def kernel_mean(prior: Prior, centres: Array, weights: Array, X: Array) -> Array:
-    """Return ``mean + K(X, centres) weights``, in blocks."""
-    blocks = kernel_blocks(X, len(centres))
-    return prior.mean + np.concatenate(
-        list(map_blocks(lambda rows: prior.kernel(X[rows], centres) @ weights, blocks))
-    )
 
 
 @dataclass(eq=False)

@@ -18,7 +18,7 @@ from skbayes._gp._kernel import Kernel
 from skbayes._gp._neighbors import NeighborSolver
 from skbayes._gp._solver import MAX_DENSE_ROWS, Posterior, Solver
 from skbayes._gp._space import Space
-from skbayes._gp._weight_space import WeightSpaceSolver
+from skbayes._gp._weight_space import WeightSpaceSolver, is_weight_space
 
 SOLVERS: dict[str, type[Solver]] = {
     solver.name: solver
@@ -31,10 +31,6 @@ MAX_EXACT_ROWS = 10_000
 MAX_EXACT_ELEMENTS = 4e8  # of the factors of all outputs together
 
 
-def _is_weight_space(kernel: Kernel, data: Data) -> bool:
-    return WeightSpaceSolver.supports(kernel, data.X.shape[1]) and data.X.shape[1] < len(data)
-
-
 def check_solver(name: str, kernel: Kernel, data: Data, n_outputs: int) -> None:
     """Refuse a solver that cannot handle the kernel or the size, and name those that can."""
     if name == "auto":
@@ -43,7 +39,7 @@ def check_solver(name: str, kernel: Kernel, data: Data, n_outputs: int) -> None:
     if name not in able:
         raise ValueError(f"solver={name!r} needs {SOLVERS[name].handles}. This kernel and X suit {able}.")
     elements = n_outputs * len(data) ** 2
-    if name == "cholesky" and elements > MAX_DENSE_ROWS**2 and not _is_weight_space(kernel, data):
+    if name == "cholesky" and elements > MAX_DENSE_ROWS**2 and not is_weight_space(kernel, data.X):
         raise ValueError(
             f"solver='cholesky' needs {8 * elements / 1e9:,.1f} GB for {len(data):,} distinct rows and "
             f"{n_outputs} output(s); its limit is {8 * MAX_DENSE_ROWS**2 / 1e9:.1f} GB. Use solver='auto' or "
@@ -63,7 +59,7 @@ def fit_output(
     """Learn the hyperparameters of one output, and condition on its data."""
     kernel, (n_rows, n_columns) = space.typical.kernel, data.X.shape
     kind: type[Solver]
-    if name in ("auto", "cholesky") and _is_weight_space(kernel, data):
+    if name in ("auto", "cholesky") and is_weight_space(kernel, data.X):
         kind = WeightSpaceSolver
     elif name != "auto":
         kind = SOLVERS[name]

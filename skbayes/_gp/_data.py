@@ -9,6 +9,7 @@ import numpy as np
 from skbayes._typing import Array
 
 MIN_SHARE_OF_TRUE_REPLICATES = 0.2
+ORDINARY_NOISE_RATIO = 100.0  # between the variances of two rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +56,11 @@ class Data:
 
     def target_moments(self) -> tuple[float, float]:
         """Return the mean of the targets and a positive variance, even if they are constant."""
-        mean = float(np.average(self.y, weights=self.counts))
-        squares = self.counts * ((self.y - mean) ** 2 + self.scatter / self.precision)
-        variance = float(squares.sum() / self.counts.sum())
+        # Rows that noise_scale marks as far noisier than the rest must not set the scale of the function.
+        quality = self.precision / self.counts
+        weights = self.counts * np.minimum(ORDINARY_NOISE_RATIO * quality / np.percentile(quality, 75), 1)
+        mean = float(np.average(self.y, weights=weights))
+        variance = float(np.average((self.y - mean) ** 2 + self.scatter / self.precision, weights=weights))
         if variance <= (1e-14 * mean) ** 2:  # a single row does not show that the targets are constant
             variance = (mean**2 or 1) * (1e-12 if self.counts.sum() > 1 else 1)
         return mean, variance

@@ -37,6 +37,14 @@ def factorize(prior: Prior, data: Data) -> tuple[Array, Array, float]:
     return factor, weights, -float(residuals @ weights + log_determinant(factor) + n * np.log(2 * np.pi)) / 2
 
 
+def kernel_mean(prior: Prior, centres: Array, weights: Array, X: Array) -> Array:
+    """Return ``mean + K(X, centres) weights``, in blocks."""
+    blocks = kernel_blocks(X, len(centres))
+    return prior.mean + np.concatenate(
+        list(map_blocks(lambda rows: prior.kernel(X[rows], centres) @ weights, blocks))
+    )
+
+
 def assemble_evidence(value: float, slopes: Array, products: Array, rest: Array) -> Evidence:
     """Return the evidence from ``a' u``, ``u' C^-1 u`` and the gradient of all but the quadratic form.
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy import special, stats
@@ -88,6 +88,7 @@ class FourierSolver(Solver):
     handles = (
         "sums and products of Constant, RBF, Matern, RationalQuadratic and, on one column, ExpSineSquared"
     )
+    _misfit = 0.0
 
     @classmethod
     def supports(cls, kernel: Kernel, n_columns: int) -> bool:
@@ -97,16 +98,23 @@ class FourierSolver(Solver):
         prior = learn_from_blocks(space, data, self.rng, self.progress)
         if not space.free[NOISE] or len(data) < 100:
             return prior
-        # What the waves cannot express has to count as noise, or the intervals would be too narrow.
+        # The waves' posterior knows nothing of what they cannot express; held-out rows show it.
         order = self.rng.permutation(len(data))[:CHECKING_ROWS]
         held_out, rest = data.take(order[: len(order) // 10]), data.take(order[len(order) // 10 :])
         mean, variance = self.condition_within(space, prior, rest).marginals(held_out.X)
-        noise = np.mean(((held_out.y - mean) ** 2 - variance) * held_out.precision)
-        return space.clip(replace(prior, noise=max(prior.noise, noise)))
+        excess = (held_out.y - mean) ** 2 - variance - prior.noise / held_out.precision
+        weights = np.minimum(held_out.precision, np.median(held_out.precision))  # noisy rows show little
+        self._misfit = max(float(np.average(excess, weights=weights)), 0)
+        return prior
+
+    @cached_property
+    def _seed(self) -> int:
+        """The final fit must have the very waves that were checked."""
+        return int(self.rng.integers(2**63))
 
     def condition(self, prior: Prior, data: Data) -> Posterior:
-        size = self.size or DEFAULT_SIZE
-        frequencies, power = sample_spectrum(prior.kernel, size // 2, data.X.shape[1], self.rng)
+        size, rng = self.size or DEFAULT_SIZE, np.random.default_rng(self._seed)
+        frequencies, power = sample_spectrum(prior.kernel, size // 2, data.X.shape[1], rng)
         amplitudes = np.tile(np.sqrt(power), 2)
 
         def waves(X: Array) -> Array:
@@ -117,4 +125,4 @@ class FourierSolver(Solver):
         basis = Basis(prior.kernel, choose_points(prior.kernel, data, size, self.rng))
         to_basis = basis.whitener @ waves(basis.points)
         root = whiten(fit.factor, to_basis.T).T
-        return LowRankPosterior(prior, fit.log_evidence, basis, to_basis @ fit.weights, root)
+        return LowRankPosterior(prior, fit.log_evidence, basis, to_basis @ fit.weights, root, self._misfit)

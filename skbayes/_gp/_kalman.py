@@ -13,9 +13,10 @@ from skbayes._gp._kalman_filter import Filter
 from skbayes._gp._kalman_posterior import KalmanPosterior
 from skbayes._gp._kalman_terms import is_markov, state_space, term_jacobian
 from skbayes._gp._kernel import Kernel
-from skbayes._gp._learn import CLEAR_MARGIN, refine, second_start
+from skbayes._gp._learn import CLEAR_MARGIN, refine
 from skbayes._gp._maximize import Optimum, maximize
 from skbayes._gp._prior import MEAN, Evidence, Prior
+from skbayes._gp._restart import second_start
 from skbayes._gp._solver import Posterior, Solver
 from skbayes._gp._space import Space
 from skbayes._typing import Array
@@ -144,10 +145,11 @@ class KalmanSolver(Solver):
     def learn(self, space: Space, data: Data) -> Prior:
         _check_size(space.typical.kernel, len(data))
         space = replace(space, smoothness=tuple(nu for nu in space.smoothness if nu < np.inf))
-        size, prior = FIRST_ROWS, self._pilot(space, data)
-        while (subset := _thinned(data, size := size * GROWTH)) is not data:
+        size, prior, subset = FIRST_ROWS, self._pilot(space, data), None
+        while subset is not data:
+            subset = _thinned(data, size := size * GROWTH)
             prior = refine(self.evidence, space, prior, subset, tolerance=0.25, progress=self.progress).prior
-        return refine(self.evidence, space, prior, data, progress=self.progress).prior
+        return prior
 
     def condition(self, prior: Prior, data: Data) -> Posterior:
         _check_size(prior.kernel, len(data))

@@ -61,8 +61,13 @@ def sandwich(A: Array, B: Array) -> Array:
 
 def shrinkage(cov: Array, precision: Array) -> Array:
     """Return ``(I + cov precision)^-1``, which turns a prior covariance into the posterior's."""
-    matrices = np.moveaxis(product(cov, precision), 2, 0) + np.eye(len(cov))
-    return np.ascontiguousarray(np.moveaxis(np.linalg.inv(matrices), 0, 2))
+    matrices = product(cov, precision) + np.eye(len(cov))[..., None]
+    if len(cov) == 1:
+        return 1 / matrices
+    if len(cov) == 2:  # LAPACK takes far longer to be called than to invert these
+        (a, b), (c, d) = matrices
+        return np.array([[d, -b], [-c, a]]) / (a * d - b * c)
+    return np.ascontiguousarray(np.linalg.inv(matrices.transpose(2, 0, 1)).transpose(1, 2, 0))
 
 
 def lower_root(cov: Array) -> Array:

@@ -14,11 +14,12 @@ from skbayes._gp._data import Data
 from skbayes._gp._exact import exact_evidence, factorize
 from skbayes._gp._maximize import TOLERANCE, Objective, Optimum, maximize
 from skbayes._gp._prior import Prior
-from skbayes._gp._restart import second_start, without_leading_column
+from skbayes._gp._restart import second_start, start_beneath_trend, without_leading_column
 from skbayes._gp._space import Space, smoothness_of, with_smoothness
 
 START_LENGTHS = (1.0, 0.3, 0.1, 0.03)  # times the typical length
 START_NOISE = 0.1  # as a share of the variance of y
+NOISE_FREE = 1e-6  # likewise
 CLEAR_MARGIN = 3.0  # nats by which one nu must beat the next before those beyond it are tried
 
 
@@ -74,7 +75,9 @@ def refine(
         smoother = [nu for nu in space.smoothness if nu > first]
         for ladder in (rougher, smoother):
             for nu in ladder:
-                rival = climb(with_smoothness(best.prior, nu), to_beat=best.value)
+                # Without noise, a smoother kernel starts too far from its optimum to show its prospects.
+                is_patient = nu > first and best.prior.noise < NOISE_FREE * space.all_noise
+                rival = climb(with_smoothness(best.prior, nu), to_beat=-np.inf if is_patient else best.value)
                 gain = rival.value - best.value
                 best = rival if gain > 0 else best
                 if not gain > CLEAR_MARGIN:
@@ -110,6 +113,9 @@ def search(
     best = climb(start)
     if (short := second_start(space, best.prior, dense_rows or data, rng)) is not None:
         best = max(best, climb(short), key=lambda optimum: optimum.value)
+    if (detailed := start_beneath_trend(space, best.prior, dense_rows or data, rng)) is not None:
+        rival = maximize(objective, space, detailed, data, tolerance=tolerance, progress=progress)
+        best = climb(rival.prior) if rival.value > best.value + CLEAR_MARGIN else best
     if space.given is not None:
         rival = maximize(
             objective, space, space.given, data, tolerance=tolerance, to_beat=best.value, progress=progress

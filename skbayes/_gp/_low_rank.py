@@ -10,8 +10,8 @@ import numpy as np
 
 from skbayes._gaussian._factorize import cholesky, log_determinant, solve, whiten
 from skbayes._gp._blocks import BLAS_SIZED, map_blocks, row_blocks
-from skbayes._gp._cholesky import kernel_mean
 from skbayes._gp._data import Data
+from skbayes._gp._exact import kernel_mean
 from skbayes._gp._kernel import Kernel
 from skbayes._gp._pivots import pivoted_cholesky
 from skbayes._gp._prior import Prior
@@ -98,6 +98,7 @@ class LowRankPosterior(Posterior):
     basis: Basis
     weights: Array
     root: Array  # the weights have the covariance root root'
+    misfit: float = 0.0  # the least variance of that other part
 
     def mean(self, X: Array) -> Array:
         return kernel_mean(self.prior, self.basis.points, self.weights @ self.basis.whitener, X)
@@ -108,8 +109,9 @@ class LowRankPosterior(Posterior):
         def moments(rows: slice) -> Array:
             features = self.basis(X[rows])
             outside = self.prior.kernel.diagonal(X[rows]) - np.square(features).sum(axis=1)
+            outside = np.maximum(outside, self.misfit)
             inside = np.square(features @ self.root).sum(axis=1)
-            return np.array([self.prior.mean + features @ self.weights, inside, np.maximum(outside, 0)])
+            return np.array([self.prior.mean + features @ self.weights, inside, outside])
 
         return np.hstack(list(map_blocks(moments, row_blocks(len(X), len(self.weights), BLAS_SIZED))))
 
@@ -120,7 +122,7 @@ class LowRankPosterior(Posterior):
     def covariance(self, X: Array) -> Array:
         features, covariance = self.basis(X), self.prior.kernel.matrix(X, X)
         covariance -= features @ features.T
-        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0))
+        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), self.misfit))
         features = features @ self.root
         covariance += features @ features.T
         return covariance

@@ -17,6 +17,7 @@ Objective: TypeAlias = Callable[[Prior, Data], Evidence]
 
 TOLERANCE = 0.05  # nats that a further step may still promise
 MAX_STEP = 2.0  # in ``Space.units``
+MAX_FREE_RESCALING = 4.0  # in logarithms; beyond it, the rescaled value is a difference of huge numbers
 MEMORY = 2  # secant pairs that correct the information matrix
 
 
@@ -75,7 +76,10 @@ def penalized(objective: Objective, space: Space, prior: Prior, data: Data) -> t
         return vector, failure
     if not np.isfinite(found.value):
         return vector, failure
+    unscaled_noise = vector[NOISE]
     vector, found = _rescale(_with_replicates(found, prior, data), space, vector)
+    if vector[NOISE] - unscaled_noise > MAX_FREE_RESCALING:
+        return penalized(objective, space, prior.with_vector(vector), data)
     log_belief, pull = space.log_belief(vector)
     value, gradient, curvature = found.value + log_belief, found.gradient + pull, space.belief
     if (excess := vector[0] - vector[NOISE] - space.max_log_ratio) > 0:

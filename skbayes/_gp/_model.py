@@ -11,6 +11,7 @@ from sklearn.gaussian_process import kernels as sk
 
 from skbayes._gp._data import Data
 from skbayes._gp._defaults import column_spreads, default_belief, default_kernel, is_too_wide, linear_kernel
+from skbayes._gp._elementary import Linear
 from skbayes._gp._kernel import Kernel, Scaled
 from skbayes._gp._prior import Prior
 from skbayes._gp._space import Space
@@ -25,6 +26,7 @@ from skbayes._gp._translate import (
     translate,
     write_back,
 )
+from skbayes._gp._weight_space import is_weight_space
 from skbayes._typing import Array
 
 NOISE_FLOOR = 1e-9  # as a share of the variance of y
@@ -32,6 +34,8 @@ TYPICAL_NOISE = 0.1  # likewise
 MAX_SIGNAL_TO_NOISE = 1e12  # of the default kernel: beyond it, the noise is lost in the rounding
 NOISE_DOUBT = 3.0  # the standard deviation of the weak prior on the log of the noise
 REACH = {"length": 16.0, "amplitude": 25.0, "roughness": 50.0, "other": 12.0}  # of the search, in logarithms
+WEIGHT_SPACE_REACH = 25.0  # further up: that solver keeps its digits under a far wider prior
+MAX_LINEAR_OFFSET = 100.0  # in spreads of the column
 SAMPLE_ROWS = 1000
 
 
@@ -119,6 +123,17 @@ def _warn_of_fixed_scale(kernel: Kernel, X: Array, variance: float) -> None:
         )
 
 
+def _warn_of_distant_origin(X: Array, spreads: Array) -> None:
+    distances = abs(X.mean(axis=0)) / np.where(spreads > 0, spreads, np.inf)
+    if distances.max() > MAX_LINEAR_OFFSET:
+        warnings.warn(
+            f"A linear kernel such as DotProduct measures from 0, and column {distances.argmax()} lies "
+            f"{distances.max():,.0f} times its spread from there: its slope may go unlearned. Centre it.",
+            UserWarning,
+            stacklevel=5,
+        )
+
+
 def _scaling(kernel: Kernel, roles: Array, X: Array) -> Array:
     """Return the change that multiplies kernel and noise by e, or zeros if some term has no amplitude."""
     amplitudes, rows = np.isin(roles, ["amplitude", "roughness"]).astype(float), _sample(X, 10)
@@ -156,6 +171,10 @@ def build_model(
 
     typical = fast if kernel is None else _scale_to_data(fast, parameters, X, spreads, variance)
     bounds = _bounds(parameters, fast.theta, typical.theta)
+    if is_weight_space(fast, X):
+        bounds[:, 1] += WEIGHT_SPACE_REACH * (kernel is None and optimize)
+    elif optimize and any(isinstance(term, Linear) for _, term in fast.terms()):
+        _warn_of_distant_origin(X, spreads)
     belief = np.diag(np.append(np.zeros(len(roles)), [NOISE_DOUBT**-2 if white is None else 0, 0]))
     if is_default:
         learned = np.flatnonzero(np.append(True, is_too_wide(X) or spreads > 0))

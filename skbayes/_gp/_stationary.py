@@ -12,14 +12,23 @@ from skbayes._typing import Array
 
 SMOOTHNESS = (0.5, 1.5, 2.5, np.inf)  # the values of nu with a closed form; infinity is the RBF kernel
 MAX_EXPANDED_NORM = 1e4  # beyond it, |a|² - 2 a.b + |b|² has lost too many digits
+MAX_GRADIENT_OFFSET = 1e5  # in length scales; likewise for the gradient, which needs fewer digits
 MAX_EXPONENT = 200.0  # correlations below exp(-200) would bring slow subnormal numbers into LAPACK
 
 
 def _scaled(A: Array, B: Array, length_scale: Array | float) -> tuple[Array, Array]:
-    """Return both inputs in length scales, measured from a row of A."""
-    origin = A[..., :1, :]
+    """Return both inputs in length scales, measured from a point among the rows of A."""
+    # The median of three rows, so that one wild value does not round away the others.
+    first, middle, last = (A[..., row, None, :] for row in (0, A.shape[-2] // 2, -1))
+    origin = np.maximum(np.minimum(first, last), np.minimum(np.maximum(first, last), middle))
     scaled = (A - origin) / length_scale
     return scaled, scaled if B is A else (B - origin) / length_scale
+
+
+def _direct_distances(A: Array, B: Array) -> Array:
+    if A.ndim == 2:
+        return cdist(A, B, "sqeuclidean")
+    return np.stack([_direct_distances(a, b) for a, b in zip(A, B, strict=True)])
 
 
 def _squared_distances(A: Array, B: Array) -> Array:
@@ -30,8 +39,8 @@ def _squared_distances(A: Array, B: Array) -> Array:
     shrink = 1 - (4 + A.shape[-1] ** 0.5) * np.finfo(A.dtype).eps
     norms_a = shrink * np.einsum("...c,...c->...", A, A)[..., None]
     norms_b = norms_a if B is A else shrink * np.einsum("...c,...c->...", B, B)[..., None]
-    if A.ndim == B.ndim == 2 and norms_a.max(initial=0) > MAX_EXPANDED_NORM:
-        return cdist(A, B, "sqeuclidean")
+    if norms_a.max() > MAX_EXPANDED_NORM:
+        return _direct_distances(A, B)
     left = np.concatenate([-2 * A, norms_a, np.ones_like(norms_a)], axis=-1)
     right = np.concatenate([B, np.ones_like(norms_b), norms_b], axis=-1)
     return left @ right.swapaxes(-1, -2)  # may be a rounding below 0
@@ -102,11 +111,15 @@ class Matern(_Stationary):
         K, slope = self._correlation(squared, with_slope=True)
         d = A.shape[-1]
         powers = np.concatenate([B, B * B, np.ones_like(B[..., :1])], axis=-1)
+        wild_columns = np.flatnonzero(abs(A).reshape(-1, d).max(axis=0) > MAX_GRADIENT_OFFSET)
 
         def pullback(W: Array) -> Array:
             # sum_j W_ij slope_ij (a_ic - b_jc)², expanded so that no n x m x d tensor arises
             sums = slope @ (W.swapaxes(-1, -2) * powers) if W.shape[-2] == 1 else (W * slope) @ powers
-            return A * (A * sums[..., -1:] - 2 * sums[..., :d]) + sums[..., d:-1]
+            result = A * (A * sums[..., -1:] - 2 * sums[..., :d]) + sums[..., d:-1]
+            for c in wild_columns:
+                result[..., c, None] = row_sums(W, slope * _squared_distances(A[..., [c]], B[..., [c]]))
+            return result
 
         return K, pullback
 

@@ -8,6 +8,9 @@ from skbayes._typing import Array
 
 
 def _seconds(times: Array) -> Array:
+    """Return dates and durations as seconds, and anything else as it is."""
+    if times.dtype.kind not in "Mm":
+        return times
     elapsed = times - np.datetime64(0, "s") if times.dtype.kind == "M" else times
     return elapsed / np.timedelta64(1, "s")
 
@@ -18,8 +21,9 @@ def times_as_seconds(X: Any) -> Any:
     A plain cast counts in whatever resolution each table happens to have, so that of ``fit`` and that of
     ``predict`` could differ a thousandfold with no sign of it.
     """
-    if isinstance(X, np.ndarray):
-        return _seconds(X) if X.dtype.kind in "Mm" else X
+    if isinstance(X, np.ndarray | list | tuple):
+        values = np.asarray(X)
+        return _seconds(values) if values.dtype.kind in "Mm" else X
     if not hasattr(X, "columns") or not hasattr(X, "dtypes"):
         return X
     if hasattr(X, "iloc"):  # pandas; the base of a type with a time zone is UTC
@@ -31,7 +35,4 @@ def times_as_seconds(X: Any) -> Any:
     else:
         is_time = [dtype.is_temporal() for dtype in X.dtypes]
         columns = (column.to_numpy() for column in X)
-    if not any(is_time):
-        return X
-    pairs = zip(columns, is_time, strict=True)
-    return np.column_stack([_seconds(column) if time else column for column, time in pairs])
+    return np.column_stack([_seconds(column) for column in columns]) if any(is_time) else X

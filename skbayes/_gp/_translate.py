@@ -122,7 +122,9 @@ def _translate(kernel: Any, n_columns: int, prefix: str) -> tuple[Kernel, list[P
         fast = Matern(length_scale, float(nu)) if nu in SMOOTHNESS else Foreign(kernel)
         is_in_theta = nu in SMOOTHNESS or kernel.n_dims > 0
         return fast, [parameter("length_scale", "length")] if is_in_theta else []
-    return Foreign(kernel), [parameter(h.name, "other") for h in kernel.hyperparameters if not h.fixed]
+    free = [h for h in kernel.hyperparameters if not h.fixed]
+    lengths = [h.name for h in free if h.name.endswith("length_scale") and h.n_elements in (1, n_columns)]
+    return Foreign(kernel), [parameter(h.name, "length" if h.name in lengths else "other") for h in free]
 
 
 def translate(kernel: Any, X: Array) -> tuple[Kernel, list[Parameter]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,11 +11,18 @@ from skbayes._gp._blocks import BLAS_SIZED, row_blocks
 from skbayes._gp._data import Data
 from skbayes._gp._elementary import Linear
 from skbayes._gp._kernel import Kernel, Scaled
-from skbayes._gp._learn import refine
-from skbayes._gp._prior import Evidence, Prior
+from skbayes._gp._maximize import maximize
+from skbayes._gp._prior import MEAN, Evidence, Prior
 from skbayes._gp._solver import Posterior, Solver
 from skbayes._gp._space import Space
 from skbayes._typing import Array
+
+START_WIDTHS = (0, 10, 25, 40)  # added to the log of the typical prior variance of the weights
+
+
+def is_weight_space(kernel: Kernel, X: Array) -> bool:
+    """Return whether the kernel is that of a linear model with fewer weights than X has rows."""
+    return isinstance(kernel, Scaled) and isinstance(kernel.kernel, Linear) and X.shape[1] < len(X)
 
 
 @dataclass(eq=False)
@@ -68,21 +75,26 @@ class WeightSpaceSolver(Solver):
     name = "cholesky"
     _spectrum: _Spectrum | None = None
 
-    @classmethod
-    def supports(cls, kernel: Kernel, n_columns: int) -> bool:
-        return isinstance(kernel, Scaled) and isinstance(kernel.kernel, Linear)
-
     def _parts(self, data: Data) -> tuple[Array, Array, Array, Array, float]:
         if self._spectrum is None or self._spectrum.data is not data:
             self._spectrum = _Spectrum(data)
         return self._spectrum.parts
 
-    def evidence(self, prior: Prior, data: Data) -> Evidence:
+    def _diagonalized(self, prior: Prior, data: Data) -> tuple[Array, Array, Array]:
+        """Return the signal's variance, a column of ones and ``y - mean``, in the singular basis."""
         singular, _, along, across, centre = self._parts(data)
-        signal = np.append(np.exp(prior.kernel.theta[0]) * singular**2, [0, 0])
-        total = signal + prior.noise
         ones, targets = np.vstack([along, across]).T
-        residuals = targets - (prior.mean - centre) * ones
+        signal = np.append(np.exp(prior.kernel.theta[0]) * singular**2, [0, 0])
+        return signal, ones, targets - (prior.mean - centre) * ones
+
+    def _with_best_mean(self, prior: Prior, data: Data) -> Prior:
+        signal, ones, residuals = self._diagonalized(prior, data)
+        weights = ones / (signal + prior.noise)
+        return replace(prior, mean=prior.mean + float(weights @ residuals / (weights @ ones)))
+
+    def evidence(self, prior: Prior, data: Data) -> Evidence:
+        signal, ones, residuals = self._diagonalized(prior, data)
+        total = signal + prior.noise
         noise_only = len(data) - len(total)
         log_determinant = (
             np.log(total).sum() + noise_only * np.log(prior.noise) - np.log(data.precision).sum()
@@ -96,13 +108,20 @@ class WeightSpaceSolver(Solver):
         return Evidence(float(value), gradient, information)
 
     def learn(self, space: Space, data: Data) -> Prior:
-        # Steps are nearly free, so try a prior that is as wide as the data and one that is far wider.
-        wide = space.typical.with_vector(space.typical.vector + np.array([10, -5, 0]))
+        # Features that lie far from 0 put the mean too far from y to climb to, so it is solved for.
+        def complete(prior: Prior) -> Prior:
+            return self._with_best_mean(prior, data) if space.free[MEAN] else prior
+
+        def objective(prior: Prior, _: Data) -> Evidence:
+            return self.evidence(complete(prior), data)
+
+        # They also need a far wider prior than their size suggests, as do features in unequal units.
+        starts = [space.typical.vector + np.array([width, -5 if width else 0, 0]) for width in START_WIDTHS]
         optima = [
-            refine(self.evidence, space, start, data, tolerance=1e-6, max_evaluations=500)
-            for start in (space.typical, wide)
+            maximize(objective, space, space.typical.with_vector(start), data, tolerance=1e-6)
+            for start in starts
         ]
-        return max(optima, key=lambda optimum: optimum.value).prior
+        return complete(max(optima, key=lambda optimum: optimum.value).prior)
 
     def condition(self, prior: Prior, data: Data) -> Posterior:
         singular, vectors, along, _, centre = self._parts(data)

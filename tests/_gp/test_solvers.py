@@ -11,7 +11,7 @@ from sklearn.gaussian_process import kernels as sk
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from skbayes import FeatureGPRegressor
-from skbayes._gp import _choose
+from skbayes._gp import _choose, _neighbors
 from skbayes._gp._choose import SOLVERS
 
 # The largest error of the mean and of the standard deviation, in exact posterior standard deviations of the
@@ -186,11 +186,23 @@ def test_neighbors_follow_noise_that_varies_and_forget_it_far_away():
     assert std[-1] ** 2 == pytest.approx(model.kernel_.k1.constant_value + model.noise_variance_)
 
 
+def test_intervals_allow_for_what_too_few_waves_miss():
+    X = np.random.default_rng(0).uniform(0, 6, size=(1000, 2))
+    y = np.sin(2 * X[:, 0]) + np.cos(X[:, 1])
+    model = FeatureGPRegressor(
+        500.0 * sk.Matern([10, 25], nu=2.5), optimizer=None, solver="fourier", solver_size=128, random_state=0
+    ).fit(X[:600], y[:600])
+    mean, cov = model.predict(X[600:], return_cov=True)
+    assert_allclose(model.predict(X[600:], return_std=True)[1] ** 2, cov.diagonal())
+    assert 0.85 < np.mean(abs(y[600:] - mean) < 1.96 * cov.diagonal() ** 0.5) < 0.995
+
+
 class TestAuto:
     @pytest.fixture
     def low_limits(self, monkeypatch):
-        monkeypatch.setattr(_choose, "MAX_EXACT_ROWS", 1500)
+        monkeypatch.setattr(_choose, "MAX_EXACT_ROWS", 1200)
         monkeypatch.setattr(_choose, "MAX_EXACT_LEARNING_ROWS", 1000)
+        monkeypatch.setattr(_neighbors, "SIZES", (25, 50, 100))
 
     @pytest.mark.parametrize(
         ("n_rows", "n_columns", "kernel", "expected"),
@@ -198,7 +210,7 @@ class TestAuto:
             (200, 1, None, "cholesky"),
             (1200, 1, None, "kalman"),
             (1200, 1, 1.0 * sk.RBF(), "cholesky"),
-            (2000, 2, 1.0 * sk.DotProduct(), "inducing"),
+            (1300, 2, 1.0 * sk.DotProduct(), "inducing"),
         ],
     )
     def test_choice_by_size_and_kernel(self, low_limits, n_rows, n_columns, kernel, expected):
@@ -218,17 +230,17 @@ class TestAuto:
 
     def test_fine_structure_goes_to_the_neighbors(self, low_limits):
         rng = np.random.default_rng(0)
-        X = rng.uniform(0, 70, size=(2500, 2))
-        y = np.sin(X[:, 0]) * np.sin(X[:, 1]) + 0.02 * rng.normal(size=2500)
-        model = FeatureGPRegressor(random_state=0).fit(X[:2300], y[:2300])
+        X = rng.uniform(0, 55, size=(1500, 2))
+        y = np.sin(X[:, 0]) * np.sin(X[:, 1]) + 0.02 * rng.normal(size=1500)
+        model = FeatureGPRegressor(random_state=0).fit(X[:1400], y[:1400])
         assert model.solver_ == "neighbors"
-        assert model.score(X[2300:], y[2300:]) > 0.8
+        assert model.score(X[1400:], y[1400:]) > 0.8
 
     def test_a_noisy_one_hot_table_goes_to_the_inducing_points(self, low_limits):
         rng = np.random.default_rng(0)
         levels, amount = rng.integers(4, size=(2500, 3)), rng.normal(size=2500)
         X = np.column_stack([np.eye(4)[levels].reshape(2500, -1), amount])
         truth = levels.sum(axis=1) / 2 + amount
-        model = FeatureGPRegressor(random_state=0).fit(X[:2000], truth[:2000] + 2 * rng.normal(size=2000))
+        model = FeatureGPRegressor(random_state=0).fit(X[:1300], truth[:1300] + 2 * rng.normal(size=1300))
         assert model.solver_ == "inducing"
         assert model.score(X[2000:], truth[2000:]) > 0.95
