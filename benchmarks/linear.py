@@ -52,9 +52,8 @@ def coverage(args):
             for signal, (strength, dense) in signals.items():
                 rng, hits = np.random.default_rng(0), []
                 for _ in range(args.repeats):
-                    X = rng.normal(size=(n + 100, p)) + (signal == "correlated") * rng.normal(
-                        size=(n + 100, 1)
-                    )
+                    X = rng.normal(size=(n + 100, p))
+                    X += (signal == "correlated") * rng.normal(size=(n + 100, 1))
                     active = p if dense else min(p, 3)
                     y = X[:, :active] @ rng.normal(size=active) * strength / np.sqrt(active)
                     y += rng.normal(size=len(X))
@@ -93,26 +92,15 @@ def nist(args):
     """Correct digits of the worst coefficient, and of the worst standard error, under the flat prior."""
     if args.data is None:
         raise SystemExit("nist needs --data, the folder with NIST's .dat files.")
-    for name in (
-        "Norris",
-        "Pontius",
-        "Longley",
-        "Filip",
-        "Wampler1",
-        "Wampler2",
-        "Wampler3",
-        "Wampler4",
-        "Wampler5",
-    ):
+    for name in ["Norris", "Pontius", "Longley", "Filip", *(f"Wampler{i}" for i in range(1, 6))]:
         lines = (args.data / f"{name}.dat").read_text().splitlines()
         certified = np.array(
             [line.split()[1:] for line in lines[30:60] if line.strip().startswith("B")], float
         )
         table = np.loadtxt(lines[60:])
-        X, y = (
-            table[:, 1:] ** np.arange(1, len(certified)) if table.shape[1] == 2 else table[:, 1:],
-            table[:, 0],
-        )
+        X, y = table[:, 1:], table[:, 0]
+        if X.shape[1] == 1:
+            X = X ** np.arange(1, len(certified))
         streamed = BayesianLinearRegressor("flat")
         for row in range(len(y)):
             streamed.partial_fit(X[[row]], y[[row]])

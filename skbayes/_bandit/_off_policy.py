@@ -50,7 +50,9 @@ def doubly_robust(
     moves = (direct - model_value) / counts.sum() + pulls * (residuals - correction)
     variance = counts @ (moves**2 + pulls**2 * hidden_variance) if effective_rows > 1 + 1e-9 else np.inf
     value = float(model_value + correction)
-    half_width = float(student_half_width(np.asarray(variance), effective_rows - 1, coverage))
+    # Satterthwaite: the variance rests on the rows of large squared share, which are fewer still.
+    dof = (counts @ shares**2) ** 2 / (counts @ shares**4) - 1
+    half_width = float(student_half_width(np.asarray(variance), dof, coverage))
     return PolicyValue(
         value, float(np.sqrt(variance)), value - half_width, value + half_width, float(effective_rows)
     )

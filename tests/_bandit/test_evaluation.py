@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from scipy.special import expit
 from sklearn import config_context
 from sklearn.datasets import load_wine
@@ -59,7 +60,7 @@ def test_bad_logs_are_refused():
 
 
 def test_searches_score_by_off_policy_value():
-    X, arms, rewards, propensities = make_log(np.random.default_rng(0), 3000)
+    X, arms, rewards, propensities = make_log(np.random.default_rng(0), 1200)
     bandit, name = ThompsonBandit(random_state=0), "half_life"
     searches = [
         GridSearchCV(bandit, {name: [0.5, 1e4]}, cv=3),
@@ -112,3 +113,12 @@ def test_simulation_on_labels_and_on_drifting_means():
 def test_bad_worlds_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         simulate_bandit(ThompsonBandit(["a", "b"]), **arguments)
+
+
+def test_a_few_heavy_rows_leave_few_degrees_of_freedom():
+    rewards = np.random.default_rng(0).normal(size=1004)
+    found = ThompsonBandit([0], likelihood="gaussian").off_policy_value(
+        None, [0] * 1004, rewards, [0.01] * 4 + [1] * 1000
+    )
+    assert found.effective_rows > 40
+    assert_allclose((found.upper - found.value) / found.std_error, stats.t.ppf(0.975, 3), rtol=0.05)

@@ -181,7 +181,7 @@ def test_a_gaussian_prior_with_unknown_noise_matches_brute_force():
 def test_intervals_cover(prior, n, p):
     rng, hits = np.random.default_rng(0), []
     model = BayesianLinearRegressor(Gaussian(np.zeros(p), 1 / p) if prior == "given" else prior)
-    for _ in range(150):
+    for _ in range(1200 // (n + 3)):  # on fewer rows, the coverage varies more between fits
         X = rng.normal(size=(n + 50, p))
         y = X @ rng.normal(size=p) / np.sqrt(p) + 0.5 * rng.normal(size=len(X))
         lower, upper = model.fit(X[:n], y[:n]).predict_interval(X[n:]).T

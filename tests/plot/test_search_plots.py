@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_regression
 from sklearn.exceptions import FitFailedWarning
@@ -104,10 +105,13 @@ def test_few_or_equal_results_still_plot(values, printed):
     optimizer = BayesianOptimizer({"x": Real(0, 10), "z": Real(0, 1)}, random_state=0)
     for value in values:
         optimizer.tell(optimizer.ask(), value)
-    assert "z" in printed(plot_effect(optimizer, ["x", "z"]))
-    assert "z" in printed(plot_importance(optimizer))
-    assert "trials" in printed(plot_progress(optimizer))
-    assert "x" in printed(plot_surrogate(told(values)))
+    axes = plt.subplots(2, 2)[1].ravel()
+    plot_effect(optimizer, ["x", "z"], ax=axes[0])
+    plot_importance(optimizer, ax=axes[1])
+    plot_progress(optimizer, ax=axes[2])
+    plot_surrogate(told(values), ax=axes[3])
+    texts = printed(axes[0])
+    assert [texts.count(name) for name in ("x", "z", "trials")] == [3, 2, 2]
 
 
 def test_branches_show_only_their_own_trials(drawn):
