@@ -98,7 +98,7 @@ class FeatureGPRegressor(ProbabilisticRegressor):
     mean_ : float or ndarray of shape (n_outputs,)
         The constant prior mean.
     solver_ : str
-        The solver that was used.
+        The solver that was used. If "auto" chose differently for some outputs, the names joined by commas.
     log_marginal_likelihood_value_ : float
         The log evidence of y, summed over outputs; an estimate or a bound under an approximate solver.
     features_ : transformer or None
@@ -229,7 +229,7 @@ class FeatureGPRegressor(ProbabilisticRegressor):
         merged, groups = merge_rows(X, Y, counts, scales)
         self._rows = TrainingRows(Y, counts.copy(), scales.copy(), groups, merged)
 
-        solver_name, kernels, self._posteriors = self.solver, [], []
+        solver_names, kernels, self._posteriors = [], [], []
         with _progress_bar(self.verbose) as progress:
             for output, (data, noise, mean) in enumerate(zip(merged, noises, means, strict=True)):
                 model = build_model(
@@ -240,18 +240,17 @@ class FeatureGPRegressor(ProbabilisticRegressor):
                     optimize=self.optimizer is not None,
                     is_linear=self.features is not None,
                 )
-                check_solver(solver_name, model.space.typical.kernel, data, len(merged))
+                check_solver(self.solver, model.space.typical.kernel, data, len(merged))
                 solver, posterior = fit_output(
-                    solver_name, model.space, data, len(merged), rng, self.solver_size, progress
+                    self.solver, model.space, data, len(merged), rng, self.solver_size, progress
                 )
                 if model.space.free[NOISE]:
                     posterior = self._allow_for_learned_features(solver, posterior, output)
-                if solver.name != "cholesky":  # the first output's choice holds for the others
-                    solver_name = solver.name
+                solver_names.append(solver.name)
                 kernels.append(model.kernel_of(posterior.prior))
                 self._posteriors.append(posterior)
 
-        self.solver_ = solver.name
+        self.solver_ = ", ".join(dict.fromkeys(solver_names))
         self.kernel_ = kernels[0] if y.ndim == 1 else kernels
         self.noise_variance_ = self._like_targets([posterior.prior.noise for posterior in self._posteriors])
         self.mean_ = self._like_targets([posterior.prior.mean for posterior in self._posteriors])

@@ -228,13 +228,14 @@ class TestAuto:
         assert model.noise_variance_ == pytest.approx(25, rel=0.03)
         assert_allclose(model.predict(X[:100]), X[:100, 0] * X[:100, 1], atol=0.5)
 
-    def test_fine_structure_goes_to_the_neighbors(self, low_limits):
+    def test_fine_structure_goes_to_the_neighbors_even_beside_a_smooth_output(self, low_limits):
         rng = np.random.default_rng(0)
         X = rng.uniform(0, 55, size=(1500, 2))
-        y = np.sin(X[:, 0]) * np.sin(X[:, 1]) + 0.02 * rng.normal(size=1500)
-        model = FeatureGPRegressor(random_state=0).fit(X[:1400], y[:1400])
-        assert model.solver_ == "neighbors"
-        assert model.score(X[1400:], y[1400:]) > 0.8
+        truth = np.column_stack([X.sum(axis=1), np.sin(X[:, 0]) * np.sin(X[:, 1])])
+        Y = truth + [10, 0.02] * rng.normal(size=(1500, 2))
+        model = FeatureGPRegressor(random_state=0).fit(X[:1400], Y[:1400])
+        assert model.solver_ == "inducing, neighbors"
+        assert model.score(X[1400:], truth[1400:]) > 0.9
 
     def test_a_noisy_one_hot_table_goes_to_the_inducing_points(self, low_limits):
         rng = np.random.default_rng(0)
