@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -11,11 +12,17 @@ from typing import Any
 MAX_ROWS_SHOWN = 60
 
 
-def format_cell(value: Any) -> str:
+def format_cell(value: Any, digits: int = 4) -> str:
     """Return one line of text for a table cell."""
     if isinstance(value, Real) and not isinstance(value, Integral):
-        return f"{float(value):.4g}"
+        return f"{float(value):.{digits}g}"
     return " ".join("".join(c if c.isprintable() else " " for c in str(value)).split())
+
+
+def digits_for(lower: float, upper: float) -> int:
+    """Return enough significant digits to show an interval's width."""
+    size, width = max(abs(lower), abs(upper)), upper - lower
+    return round(min(max(math.log10(size / width) + 2, 4), 15)) if 0 < width < math.inf else 4
 
 
 def _as_html(text: str) -> str:
@@ -33,10 +40,17 @@ class Table:
     def __getitem__(self, name: str) -> Any:
         return self.columns[name]
 
+    def _row(self, i: int) -> list[str]:
+        digits = digits_for(self["lower"][i], self["upper"][i]) if "lower" in self.columns else 4
+        return [
+            format_cell(column[i], digits if name in ("mean", "lower", "upper") else 4)
+            for name, column in self.columns.items()
+        ]
+
     def _rows(self) -> list[list[str]]:
         n_rows = len(next(iter(self.columns.values())))
         shown = range(min(n_rows, MAX_ROWS_SHOWN))
-        rows = [[format_cell(column[i]) for column in self.columns.values()] for i in shown]
+        rows = [self._row(i) for i in shown]
         if n_rows > MAX_ROWS_SHOWN:
             rows.append([f"({n_rows - MAX_ROWS_SHOWN} more)"] + [""] * (len(self.columns) - 1))
         return rows

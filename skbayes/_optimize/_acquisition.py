@@ -28,22 +28,26 @@ def log_expected_improvement(mean: Array, std: Array, best: float) -> Array:
 
 
 def make_acquisition(
-    name: str, surrogate: Surrogate, rng: np.random.Generator, daring: float = 1.0
+    name: str, surrogate: Surrogate, rng: np.random.Generator, daring: float = 1.0, least_std: float = 0.0
 ) -> Callable[[Array], Array]:
     """Return a function of snapped units that is highest where the next trial should go.
 
-    ``daring`` scales the standard deviation. A Thompson draw ignores it.
+    ``daring`` scales the standard deviation, which a Thompson draw ignores. Points whose result is known
+    to within less than ``least_std`` are held back.
     """
-    if name == "thompson":
-        return surrogate.draw(rng)
+    draw = surrogate.draw(rng) if name == "thompson" else None
 
-    def acquisition(units: Array) -> Array:
-        mean, std = surrogate.predict(units)
-        std = daring * std
+    def worth(units: Array, mean: Array, std: Array) -> Array:
+        if draw is not None:
+            return draw(units)
         if name == "ucb":
             return mean + UCB_WIDTH * std
         if name == "pi":
             return special.log_ndtr((mean - surrogate.best - PI_MARGIN) / std)
         return log_expected_improvement(mean, std, surrogate.best)
+
+    def acquisition(units: Array) -> Array:
+        mean, std = surrogate.predict(units)
+        return worth(units, mean, daring * std) - 100 * np.maximum(least_std - std, 0)
 
     return acquisition

@@ -34,7 +34,10 @@ def is_distribution(value: Any) -> bool:
 
 def _is_blank_estimator(value: Any) -> bool:
     """Tell whether a value is an estimator that its parameters describe in full."""
-    return isinstance(value, BaseEstimator) and vars(value).keys() <= value.get_params(deep=False).keys()
+    if not isinstance(value, BaseEstimator):
+        return False
+    # Some constructors, such as SVC's, set constants too; fitted state and settings have underscores.
+    return all(name == name.strip("_") for name in vars(value).keys() - value.get_params(deep=False).keys())
 
 
 def identity(value: Any) -> Any:

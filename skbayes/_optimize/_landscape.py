@@ -22,7 +22,7 @@ N_SAMPLES = 2048
 
 def plausible_gain(space: Space, evidence: Evidence, start: Array | None = None) -> float:
     """Return how far the highest upper bound of an untried point lies above the best score."""
-    known = Evidence(*(column[~evidence.pending] for column in evidence[:4]))
+    known = evidence.finished()
     surrogate = Surrogate(space, known, start)
     units, bounds = climb(space, surrogate.upper_bound, surrogate.leaders, np.random.default_rng(0))
     taken = set(map(space.key, known.points))
@@ -51,7 +51,7 @@ class Landscape:
         if not np.isfinite(evidence.scores).any():
             raise ValueError("No trial has a finite result yet, so there is nothing to predict from.")
         self.space, self.acquisition, self.sign = space, acquisition, sign
-        self.evidence = Evidence(*(column[~evidence.pending] for column in evidence[:4]))
+        self.evidence = evidence.finished()
         self.best_point = self.evidence.points[np.nanargmax(self.evidence.scores)]
         with one_blas_thread():
             self.surrogate = Surrogate(space, self.evidence)

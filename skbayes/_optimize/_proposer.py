@@ -24,6 +24,7 @@ N_MOVING = 3
 END = 0.14, 0.4
 SUB_START = 6
 PHASE = 0
+STALL = 0.1, 0.06, 2, 0.4, 4
 COST_WEIGHT = 0.2  # of the acquisition, for each factor e in predicted seconds
 
 
@@ -78,7 +79,13 @@ class Proposer:
     def _ranked(self, surrogate: Surrogate, evidence: Evidence, rng: np.random.Generator, budget: float) -> Array:
         """Return points by their worth, with the leading ones that are ruled out moved back."""
         n_trials = len(evidence.points)
-        worth = make_acquisition(self.acquisition, surrogate, rng, END[1] if n_trials >= (1 - END[0]) * budget else 1)
+        warped = surrogate.warp.forward(evidence.scores[~evidence.pending])
+        stall = len(warped) - 1 - np.argmax(warped >= warped.max() - STALL[0])
+        least_std = np.clip(STALL[1] * (stall - STALL[2]), 0, STALL[3])
+        is_end = n_trials >= (1 - END[0]) * budget
+        if is_end and not evidence.resolution or n_trials % STALL[4] == 1:
+            least_std = 0
+        worth = make_acquisition(self.acquisition, surrogate, rng, END[1] if is_end else 1, least_std)
         box = self._box(surrogate, n_trials, rng)
         cost = self._log_seconds(evidence)
         units, _ = climb(self.space, lambda u: worth(u) - COST_WEIGHT * cost(u), surrogate.leaders, rng, box)

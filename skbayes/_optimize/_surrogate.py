@@ -27,6 +27,13 @@ class Evidence(NamedTuple):
     variances: Array  # of the scores that are estimates
     pending: Array
     seconds: Array | None = None  # given where cheap trials are preferred
+    resolution: float = 0.0  # differences in score that are not worth magnifying
+
+    def finished(self) -> Evidence:
+        """Return the trials that are not pending, without their seconds."""
+        done = ~self.pending
+        columns = self.points[done], self.scores[done], self.variances[done], self.pending[done]
+        return Evidence(*columns, resolution=self.resolution)
 
 
 def _best_and_spread(ranks: Array, size: int) -> Array:
@@ -45,7 +52,7 @@ class Surrogate:
         self.space = space
         units = space.to_units(evidence.points)
         scores, variances = evidence.scores[~evidence.pending], evidence.variances[~evidence.pending]
-        self.warp = Warp(scores, level_poor)
+        self.warp = Warp(scores, level_poor, evidence.resolution)
         warped = self.warp.forward(scores)
         extra_noise = np.nan_to_num(np.minimum(np.sqrt(variances) * self.warp.slope(scores), 1) ** 2)
         self.level = np.quantile(warped, PRIOR_QUANTILE)

@@ -27,15 +27,17 @@ class Warp:
     That suits a search, but not a prediction.
     """
 
-    def __init__(self, scores: Array, level_poor: bool = False) -> None:
+    def __init__(self, scores: Array, level_poor: bool = False, resolution: float = 0.0) -> None:
         finite = scores[np.isfinite(scores)]
         self.top = finite.max()
         gaps = _ordinary_gaps(self.top - finite, self.top)
         distinct = np.unique(gaps)  # a plateau counts once
         self.knee = distinct[(len(distinct) - 1) // 2] if len(gaps) else abs(self.top) or 1.0
+        self.knee = max(self.knee, resolution)
         self.tail, self.softness = TAIL, 1.0
         if level_poor and len(gaps):
             poor = np.interp(1 - POOR_SHARE, np.linspace(0, 1, len(gaps)), gaps)
+            poor = max(poor, 3 * resolution)
             self.tail, self.softness = min(TAIL, np.log1p(poor / self.knee)), POOR_SOFTNESS
         self._failure = self._unscaled(finite).min() - FAILURE_MARGIN
         unscaled = np.nan_to_num(self._unscaled(scores), nan=self._failure)

@@ -16,7 +16,7 @@ from skbayes._optimize._landscape import Landscape
 from skbayes._optimize._space import Space
 from skbayes._optimize._surrogate import Evidence
 from skbayes._search._ledger import FoldResult
-from skbayes._search._racing import estimate_means
+from skbayes._search._racing import estimate_means, resolution
 from skbayes._search._results import ResultTable
 from skbayes._search._run import Run
 from skbayes._search._standings import steering_metric
@@ -72,7 +72,8 @@ class History:
 
     @cached_property
     def landscape(self) -> Landscape:
-        evidence = Evidence(self.points, *estimate_means(self.scores), np.zeros(len(self.points), dtype=bool))
+        pending = np.zeros(len(self.points), dtype=bool)
+        evidence = Evidence(self.points, *estimate_means(self.scores), pending, None, resolution(self.scores))
         return Landscape(self.space, evidence, self.record["acquisition"])
 
     def share_in_play(self) -> float:

@@ -69,4 +69,5 @@ def corrected_score(history: History) -> tuple[float, tuple[float, float]]:
     optimism = max(winner.mean() - centre, 0) * luck / (luck + real) if luck else 0.0
     half_width = stats.t.isf(0.025, n_folds - 1) * winner.std(ddof=1) * np.sqrt(1 / n_folds + overlap)
     score = float(winner.mean() - optimism)
-    return score, (score - float(half_width), score + float(half_width))
+    # The optimism is an estimate too, and may be nil: so the upper end is taken from the winner's own mean.
+    return score, (score - float(half_width), float(winner.mean() + half_width))

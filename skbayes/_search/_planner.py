@@ -128,7 +128,9 @@ class AdaptivePlanner(Planner):
         self.issue(candidate, [fold for fold in order if fold not in self.issued[candidate]][: self.look])
 
     def _propose(self) -> bool:
-        proposal = self.proposer.propose(self._evidence(), self.ledger.hyperparameters, self.rules.tol, self.rules.n_iter)
+        proposal = self.proposer.propose(
+            self._evidence(), self.ledger.hyperparameters, self.rules.tol, self.rules.n_iter
+        )
         if proposal is not None:
             point, self.ledger.hyperparameters = proposal
             self._advance(self.enter(point))
@@ -138,9 +140,9 @@ class AdaptivePlanner(Planner):
         means, variances = self.standings.estimates()
         points = np.reshape(self.ledger.points, (len(means), len(self.proposer.space.axes)))
         pending = np.isnan(means) & ~self.standings.has_failed()
-        return Evidence(
-            points, means, variances, pending, self._seconds() if self.rules.prefer_cheap else None
-        )
+        seconds = self._seconds() if self.rules.prefer_cheap else None
+        resolution = _racing.resolution(self.standings.table())
+        return Evidence(points, means, variances, pending, seconds, resolution)
 
     def _seconds(self) -> Array:
         totals = np.zeros(len(self.ledger.points))

@@ -15,14 +15,17 @@ from skbayes._typing import Array
 N_REFERENCES = 8
 GAP_SPREAD = 0.3  # a gap to the leader varies from fold to fold by about this share of itself
 PRIOR_FOLDS = 3  # the references' spread counts as much as this many of a candidate's own folds
-FOLD_BUDGET = 0.53  # the share of all folds after each candidate's first that a race aims to run
+FOLD_BUDGET = 0.54  # the share of all folds after each candidate's first that a race aims to run
+RESOLUTION = 0.5  # standard errors
 MAX_LOOKS = 10  # at one candidate: each look is a chance to stop a winner by mistake
 
 
 def _references(table: Array, count: int) -> Array:
+    """Return the best complete rows. Settings that give one model count once: they show no spread."""
     means = table.mean(axis=1)
     complete = np.flatnonzero(np.isfinite(means))
-    return table[complete[np.argsort(-means[complete], kind="stable")[:count]]]
+    leading = table[complete[np.argsort(-means[complete], kind="stable")[: 8 * count]]]
+    return leading[np.r_[True, (leading[1:] != leading[:-1]).any(axis=1)][: len(leading)]][:count]
 
 
 def _pattern(references: Array) -> tuple[Array, float]:
@@ -65,6 +68,12 @@ def estimate_means(table: Array) -> tuple[Array, Array]:
     variances = (PRIOR_FOLDS * (variance + (GAP_SPREAD * gaps) ** 2) + own) / (PRIOR_FOLDS + n_run - 1)
     # The folds are drawn without replacement, and the offsets are estimates too.
     return means, variances * (1 / n_run - 1 / n_folds) * (1 + 1 / len(references))
+
+
+def resolution(table: Array) -> float:
+    """Return a difference in score that hardly matters: a share of the leader's standard error, or 0."""
+    leader = _references(table, 1)
+    return float(RESOLUTION * leader.std(ddof=1) / np.sqrt(leader.size)) if leader.size > 1 else 0.0
 
 
 def is_hopeless(table: Array, candidate: int, n_errors: float) -> bool:

@@ -111,3 +111,7 @@ def test_many_results():
     optimizer = BayesianOptimizer(SQUARE, "maximize", random_state=0)
     optimizer.tell(settings, [bowl(**params) for params in settings])
     assert bowl(**optimizer.ask()) > -0.002
+
+
+def test_a_best_on_the_bounds_is_reached_exactly():
+    assert minimize(lambda p: p["a"] - p["b"], SQUARE, 15, 0).x == {"a": 0, "b": 1}

@@ -61,3 +61,11 @@ def test_the_warp_is_monotone_invertible_and_free_of_units(numbers, unit):
     assert (np.diff(warped[:-1]) >= 0).all() and warped[-1] < warped[0]
     np.testing.assert_allclose(warp.inverse(warped[:-1]), scores[:-1], atol=1e-9 * np.ptp(numbers))
     np.testing.assert_allclose(Warp(scores * unit).forward(scores * unit), warped, atol=1e-3)
+
+
+@pytest.mark.parametrize("level_poor", [False, True])
+def test_penalties_do_not_flatten_the_real_scores(level_poor):
+    real = np.array([0.9, 0.9 - 1e-16, 0.8, 0.7, 0.5])
+    warp = Warp(np.append(real, -1e12 - np.arange(20)), level_poor)
+    assert warp.knee == pytest.approx(0.2)
+    assert -np.diff(warp.forward(real))[1] > 0.1

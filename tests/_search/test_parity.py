@@ -36,9 +36,8 @@ LOG_RANGE = Real(0.01, 100, prior="log-uniform")
             LogisticRegression(), {"C": Real(0.1, 1)}, n_iter=2, cv=2, error_score="raise", random_state=0
         ),
     ],
-    # GridSearchCV fails these two as well: it hands y to the splitter as it is.
-    expected_failed_checks=lambda _: dict.fromkeys(
-        ["check_supervised_y_2d", "check_requires_y_none"], "as GridSearchCV"
+    expected_failed_checks=lambda search: (
+        {} if is_classifier(search) else {"check_supervised_y_2d": "GridSearchCV fails it too, around Ridge"}
     ),
 )
 def test_estimator_checks(estimator, check):

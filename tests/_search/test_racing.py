@@ -206,3 +206,13 @@ def test_ctrl_c_keeps_the_finished_work(n_jobs):
     assert 6 <= len(search.cv_results_["params"]) < 15
     assert search.best_score_ == pytest.approx(true_means(search)[search.best_index_])
     assert not hasattr(search, "best_estimator_")
+
+
+def test_copies_of_the_leader_do_not_make_the_race_surer():
+    table = np.random.default_rng(0).normal(size=(6, 5))
+    table[-1, 1:] = np.nan
+    leader = table[np.nanargmax(table.mean(axis=1))]
+    crowded = np.vstack([np.tile(leader, (20, 1)), table])
+    np.testing.assert_allclose(
+        np.array(estimate_means(crowded))[:, -1], np.array(estimate_means(table))[:, -1]
+    )
