@@ -53,9 +53,7 @@ def functions():
         (hartmann, {f"x{i}": Real(0, 1) for i in range(6)}, 100, -3.32237),
     ]:
         gaps = [minimize(function, space, n_iter, seed).fun - lowest for seed in range(10)]
-        print(
-            f"{function.__name__}, {n_iter} evaluations: median gap {np.median(gaps):.2g}, worst {max(gaps):.2g}"
-        )
+        print(f"{function.__name__}, {n_iter} trials: median {np.median(gaps):.2g}, worst {max(gaps):.2g}")
 
 
 def ask(n_results=1000, n_dimensions=20, n_asks=4):

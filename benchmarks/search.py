@@ -93,9 +93,8 @@ def kills(n_kills=20):
                 n_killed += child.exitcode == -signal.SIGKILL
             np.testing.assert_equal(checkpointed_search(Path(broken), n_jobs), unbroken)
             fits = Path(broken, "fits").read_text().splitlines()
-            print(
-                f"n_jobs={n_jobs}: same results after {n_killed} kills; {len(fits) - len(set(fits))} fits repeated"
-            )
+            n_repeated = len(fits) - len(set(fits))
+            print(f"n_jobs={n_jobs}: same results after {n_killed} kills; {n_repeated} fits repeated")
 
 
 def failures():

@@ -37,5 +37,12 @@ def skip_plumbing(app, what, name, obj, skip, options):
     return skip or inherited or (name.startswith("set_") and name.endswith("_request"))
 
 
+def unlink_foreign(app, env, node, text):
+    """Inherited docstrings point into scikit-learn's glossary and guide; show those links as plain text."""
+    if node["reftype"] == "term" or node["reftarget"] in ("metadata_routing", "r2_score"):
+        return text
+
+
 def setup(app):
+    app.connect("missing-reference", unlink_foreign)
     app.connect("autodoc-skip-member", skip_plumbing)

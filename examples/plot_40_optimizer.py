@@ -2,8 +2,8 @@
 Bayesian optimisation, step by step
 ===================================
 
-An optimiser is a bandit whose arms are settings, with a Gaussian process over their results. Here it looks for
-the bandwidth at which a kernel density describes the sepals of Fisher's irises best.
+An optimiser is a bandit whose arms are settings, with a Gaussian process over their results. Here it looks
+for the bandwidth at which a kernel density describes the sepals of Fisher's irises best.
 """
 
 import matplotlib.pyplot as plt

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import reprlib
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -22,9 +23,15 @@ from skbayes._gp._prior import NOISE
 from skbayes._gp._relevance import relevance
 from skbayes._gp._rows import TrainingRows
 from skbayes._gp._solver import Posterior, Solver, check_joint_size, draw_jointly
-from skbayes._gp._times import times_as_seconds
+from skbayes._gp._times import time_resolutions, times_as_seconds
 from skbayes._random import as_generator
-from skbayes._regressor import ProbabilisticRegressor, check_row_weights, check_total_weight, validate_rows
+from skbayes._regressor import (
+    ProbabilisticRegressor,
+    check_row_weights,
+    check_total_weight,
+    refuse_times,
+    validate_rows,
+)
 from skbayes._typing import Array, Seed
 
 MAX_SOLVER_SIZE = 10_000
@@ -105,7 +112,7 @@ class FeatureGPRegressor(ProbabilisticRegressor):
         The fitted copy of ``features``.
     n_features_in_ : int
         The number of columns of X.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names that are all strings.
 
     Examples
@@ -208,6 +215,7 @@ class FeatureGPRegressor(ProbabilisticRegressor):
     def _fit(self, X: Any, y: Any, sample_weight: Any, noise_scale: Any) -> None:
         self._check_parameters()
         rng = as_generator(self.random_state)
+        refuse_times(y, "y")
         y = validate_data(self, y=y, multi_output=True, y_numeric=True)
         y = check_array(y, ensure_2d=False, dtype=np.float64, copy=True, input_name="y")
         X = self._validate_inputs(X, reset=True)
@@ -326,6 +334,16 @@ class FeatureGPRegressor(ProbabilisticRegressor):
             return validate_rows(self, X, reset, dtype=np.float64, order="C")
         if not hasattr(X, "columns"):  # a frame goes to the transformer as it is, with its names and types
             X = check_array(X, dtype=None, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+        if reset:
+            self._time_resolutions = time_resolutions(X)
+        elif time_resolutions(X) != self._time_resolutions and not type(self.features).__module__.startswith(
+            "skbayes"
+        ):
+            warnings.warn(
+                f"The dates or durations in X count in {time_resolutions(X)}, but those of fit counted in "
+                f"{self._time_resolutions}. The transformer in features may misread them: cast them alike.",
+                stacklevel=4,
+            )
         return validate_data(self, X, reset=reset, skip_check_array=True)
 
     def _check_rows(self, X: Any) -> Array:

@@ -63,7 +63,7 @@ class NeuralFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         The biases of each hidden layer.
     validation_rows_ : ndarray of int
         The positions of the held-out rows in the X that ``fit`` saw.
-    validation_scores_ : ndarray of shape (n_iter_,)
+    validation_scores_ : ndarray of shape (n_iter,)
         After each round, one minus the held-out squared error over the variance of y, averaged over outputs.
     n_iter_ : int
         The number of rounds run.

@@ -489,3 +489,18 @@ class TestBadInput:
         with pytest.raises(ValueError, match="negative"):
             model.fit(X[:, :2], y, sample_weight=-np.ones(60))
         assert_allclose(model.predict(X), expected)
+
+
+def test_durations_as_targets_are_refused():
+    with pytest.raises(ValueError, match="y holds dates or durations"):
+        FeatureGPRegressor().fit([[0], [1], [2]], np.array([1, 2, "NaT"], "timedelta64[s]"))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, lambda columns: columns["when"][:, None]])
+def test_a_foreign_transformer_with_dates_of_another_resolution_warns(frame):
+    dates = np.arange(20).astype("datetime64[D]").astype("datetime64[ms]")
+    cast = FunctionTransformer(lambda X: np.asarray(X).astype(float))
+    model = FeatureGPRegressor(features=cast).fit(frame({"when": dates}), np.sin(np.arange(20)))
+    model.predict(frame({"when": dates}))
+    with pytest.warns(UserWarning, match=r"count in \['ns'\], but those of fit counted in \['ms'\]"):
+        model.predict(frame({"when": dates.astype("datetime64[ns]")}))

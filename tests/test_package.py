@@ -13,7 +13,7 @@ import skbayes
 
 SOURCE = Path(skbayes.__file__).parent
 PINNED = Path(__file__).parent / "fixtures" / "public_api.txt"
-# A part may import from those in earlier layers alone. kernels.py is the public face of _gp, and counts as it.
+# A part may import from those in earlier layers alone. kernels.py, the public face of _gp, counts as it.
 LAYERS = [
     {"_typing"},
     {"_random", "_report", "_state"},

@@ -1,4 +1,4 @@
-"""The Matérn family as functions of squared distance, and its length-scale gradients."""
+"""Squared distances, and Matérn 5/2 as a function of them."""
 
 import numpy as np
 
@@ -19,12 +19,3 @@ def matern52(squared: Array) -> tuple[Array, Array]:
     decay = np.exp(-r)
     linear = (1 + r) * decay
     return linear + 5 / 3 * squared * decay, 5 / 3 * linear
-
-
-def weighted_squared_differences(weights: Array, Z: Array) -> Array:
-    """Return ``sum_ij weights_ij (Z_ic - Z_jc)²`` for each column c, without an n x n x d tensor.
-
-    With ``weights = dL/dK * slope`` and Z the length-scaled inputs, this is dL/d(log length scale).
-    """
-    totals = weights.sum(axis=0) + weights.sum(axis=1)
-    return totals @ Z**2 - 2 * np.einsum("ij,ij->j", Z, weights @ Z)

@@ -36,3 +36,15 @@ def times_as_seconds(X: Any) -> Any:
         is_time = [dtype.is_temporal() for dtype in X.dtypes]
         columns = (column.to_numpy() for column in X)
     return np.column_stack([_seconds(column) for column in columns]) if any(is_time) else X
+
+
+def time_resolutions(X: Any) -> list[str]:
+    """Return the unit, such as "ms", of each column of dates or durations in an array or a frame."""
+    dtypes = X.dtypes if hasattr(X, "columns") else [X.dtype]
+    units = (
+        np.datetime_data(dtype.base)[0]
+        if getattr(dtype, "kind", "") in ("M", "m")
+        else getattr(dtype, "time_unit", None)
+        for dtype in dtypes
+    )
+    return [unit for unit in units if unit]

@@ -15,7 +15,7 @@ STEP_SIZES = (0.15, 0.07, 0.03, 0.01)
 N_CLIMBERS = 8
 MAX_LISTED = 2000  # a space of no more points is scored whole
 JUMP_RATE = 0.15  # at which a step picks a nominal value afresh
-EDGE = 0.3
+EDGE_RATE = 0.3  # at which a step past a bound ends on it; the others bounce, or trials would crowd there
 
 
 class Box(NamedTuple):
@@ -35,7 +35,7 @@ def _neighbours(space: Space, centres: Array, step: float, size: int, rng: np.ra
     units += moves * rng.normal(size=units.shape) * step * rng.lognormal(0, 0.7, (size, 1))
     jumps = rng.random((size, len(space.nominal))) < JUMP_RATE
     units[:, space.nominal] = np.where(jumps, rng.random(jumps.shape), units[:, space.nominal])
-    return np.where(rng.random((size, 1)) < EDGE, units, 1 - np.abs(1 - np.abs(units)))
+    return np.where(rng.random((size, 1)) < EDGE_RATE, units, 1 - np.abs(1 - np.abs(units)))
 
 
 def climb(

@@ -22,10 +22,10 @@ from skbayes._optimize._space import Inputs
 from skbayes._typing import Array
 
 # Log-normal priors, as (median, standard deviation of the log), for warped scores on the unit cube.
-LENGTH_PRIOR = 0.3, 1.1  # the median is multiplied by the root of the number of parameters
-ADDITIVE_PRIOR = 0.5, 1.0  # the median is shared out among the parameters
-STRETCH_PRIOR = 1.0, 1.5  # of an axis at its top, against its bottom
-RIPPLE_PRIOR = 0.05, 1.0
+LENGTH_PRIOR = 0.27, 1.0  # the median is multiplied by the root of the number of parameters
+ADDITIVE_PRIOR = 0.3, 1.0  # the median is shared out among the parameters
+STRETCH_PRIOR = 1.0, 2.0  # of an axis at its top, against its bottom
+RIPPLE_PRIOR = 0.1, 1.0
 AMPLITUDE_PRIOR = 1.0, 1.0
 NOISE_PRIOR = 3e-4, 2.0
 CONSTANT = 1.0

@@ -8,23 +8,15 @@ import numpy as np
 
 from skbayes._gp._matern import squared_distances
 from skbayes._optimize._acquisition import make_acquisition
-from skbayes._optimize._climb import MAX_LISTED, WHOLE_CUBE, Box, climb
+from skbayes._optimize._climb import MAX_LISTED, climb
 from skbayes._optimize._landscape import plausible_gain
 from skbayes._optimize._space import Space
 from skbayes._optimize._surrogate import Evidence, Surrogate
+from skbayes._optimize._tactics import choose_tactics
 from skbayes._optimize._threads import one_blas_thread
 from skbayes._typing import Array
 
-DESIGN = 2, 0.4  # points in the first design: a base, and so many for each parameter
-MAX_DESIGN = 12
-CYCLE = 4
-RADIUS = 0.3
-ARD = 0.7
-N_MOVING = 3
-END = 0.14, 0.4
-SUB_START = 6
-PHASE = 0
-STALL = 0.1, 0.06, 2, 0.4, 4
+DESIGN_SIZES = 4, 12  # the least and the most points in the first design
 COST_WEIGHT = 0.2  # of the acquisition, for each factor e in predicted seconds
 
 
@@ -34,14 +26,9 @@ class Proposer:
     def __init__(
         self, space: Space, seed: int, acquisition: str, initial_points: Sequence[Array] = ()
     ) -> None:
-        self.space, self.seed, self.acquisition, self.initial_points = (
-            space,
-            seed,
-            acquisition,
-            initial_points,
-        )
-        size = int(DESIGN[0] + DESIGN[1] * space.n_dimensions) + len(space.branches) - 1
-        size = int(np.clip(size, 4, MAX_DESIGN))
+        self.space, self.seed = space, seed
+        self.acquisition, self.initial_points = acquisition, initial_points
+        size = int(np.clip(1 + space.n_dimensions // 4 + len(space.branches), *DESIGN_SIZES))
         rng = np.random.default_rng([seed])
         strata = rng.permuted(np.tile(np.arange(size), (len(space.axes), 1)), axis=1).T
         design = (strata + rng.random(strata.shape)) / size
@@ -49,9 +36,16 @@ class Proposer:
         self.design = space.from_units(design)
 
     def propose(
-        self, evidence: Evidence, hyperparameters: Array | None, tol: float | None = None, budget: float = np.inf
+        self,
+        evidence: Evidence,
+        hyperparameters: Array | None,
+        tol: float | None = None,
+        budget: float = np.inf,
     ) -> tuple[Array, Array | None] | None:
-        """Return a new point and the surrogate's hyperparameters; None if none is left, or worth ``tol``."""
+        """Return a new point and the surrogate's hyperparameters; None if none is left, or worth ``tol``.
+
+        ``budget`` is the number of trials that there will be in all.
+        """
         space = self.space
         taken = set(map(space.key, evidence.points))
         planned = [*self.initial_points, *(self.design if len(taken) < len(self.design) else [])]
@@ -76,35 +70,19 @@ class Proposer:
     def _first_new(self, points: Sequence[Array] | Array, taken: set[Hashable]) -> Array | None:
         return next((point.copy() for point in points if self.space.key(point) not in taken), None)
 
-    def _ranked(self, surrogate: Surrogate, evidence: Evidence, rng: np.random.Generator, budget: float) -> Array:
+    def _ranked(
+        self, surrogate: Surrogate, evidence: Evidence, rng: np.random.Generator, budget: float
+    ) -> Array:
         """Return points by their worth, with the leading ones that are ruled out moved back."""
-        n_trials = len(evidence.points)
-        warped = surrogate.warp.forward(evidence.scores[~evidence.pending])
-        stall = len(warped) - 1 - np.argmax(warped >= warped.max() - STALL[0])
-        least_std = np.clip(STALL[1] * (stall - STALL[2]), 0, STALL[3])
-        is_end = n_trials >= (1 - END[0]) * budget
-        if is_end and not evidence.resolution or n_trials % STALL[4] == 1:
-            least_std = 0
-        worth = make_acquisition(self.acquisition, surrogate, rng, END[1] if is_end else 1, least_std)
-        box = self._box(surrogate, n_trials, rng)
+        tactics = choose_tactics(surrogate, evidence, budget, rng)
+        worth = make_acquisition(self.acquisition, surrogate, rng, tactics.daring, tactics.least_std)
         cost = self._log_seconds(evidence)
-        units, _ = climb(self.space, lambda u: worth(u) - COST_WEIGHT * cost(u), surrogate.leaders, rng, box)
+        units, _ = climb(
+            self.space, lambda u: worth(u) - COST_WEIGHT * cost(u), surrogate.leaders, rng, tactics.box
+        )
         leading = units[:64]
         units[:64] = leading[np.argsort(~surrogate.is_in_play(leading), kind="stable")]
         return self.space.from_units(units)
-
-    def _box(self, surrogate: Surrogate, n_trials: int, rng: np.random.Generator) -> Box:
-        space = self.space
-        lengths = surrogate.kernel.lengths
-        radii = np.ones(len(space.axes))
-        if n_trials % CYCLE and len(lengths):
-            radii[space.ordered] = RADIUS * (lengths / np.exp(np.log(lengths).mean())) ** ARD
-            radii[space.nominal] = 1
-        centre = surrogate.leaders[0]
-        if (n_trials + PHASE) % CYCLE and n_trials >= SUB_START:
-            movable = np.flatnonzero(space.free & space.active_axes(centre[None])[0])
-            radii[rng.permutation(movable)[N_MOVING:]] = 0
-        return Box(np.maximum(centre - radii, 0), np.minimum(centre + radii, 1))
 
     def _log_seconds(self, evidence: Evidence) -> Callable[[Array], Array | float]:
         """Return a ridge regression of log seconds on the units, up to a constant."""
@@ -125,8 +103,6 @@ class Proposer:
             points = rng.permutation(space.all_points())
         else:
             points = space.from_units(rng.random((MAX_LISTED, len(space.axes))))
-        distances = squared_distances(space.to_units(points[:16]), space.to_units(evidence.points)).min(
-            axis=1
-        )
-        points[:16] = points[np.argsort(-distances, kind="stable")]
+        distances = squared_distances(space.to_units(points[:16]), space.to_units(evidence.points))
+        points[:16] = points[np.argsort(-distances.min(axis=1), kind="stable")]
         return points

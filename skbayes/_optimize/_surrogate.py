@@ -48,7 +48,9 @@ def _best_and_spread(ranks: Array, size: int) -> Array:
 class Surrogate:
     """Needs one finite score. Its methods take snapped units and speak of warped scores."""
 
-    def __init__(self, space: Space, evidence: Evidence, start: Array | None = None, level_poor: bool = False) -> None:
+    def __init__(
+        self, space: Space, evidence: Evidence, start: Array | None = None, level_poor: bool = False
+    ) -> None:
         self.space = space
         units = space.to_units(evidence.points)
         scores, variances = evidence.scores[~evidence.pending], evidence.variances[~evidence.pending]

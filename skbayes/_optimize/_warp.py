@@ -24,7 +24,7 @@ class Warp:
     """``z = -log(1 + (top - y) / knee)``, standardised. A failure, NaN, is a little worse than the worst.
 
     ``level_poor`` makes the poor scores nearly equal, so that a model spends itself on the good ones.
-    That suits a search, but not a prediction.
+    That suits a search, but not a prediction. The knee is the median gap, and at least ``resolution``.
     """
 
     def __init__(self, scores: Array, level_poor: bool = False, resolution: float = 0.0) -> None:
@@ -36,8 +36,7 @@ class Warp:
         self.knee = max(self.knee, resolution)
         self.tail, self.softness = TAIL, 1.0
         if level_poor and len(gaps):
-            poor = np.interp(1 - POOR_SHARE, np.linspace(0, 1, len(gaps)), gaps)
-            poor = max(poor, 3 * resolution)
+            poor = max(float(np.quantile(gaps, 1 - POOR_SHARE)), 3 * resolution)
             self.tail, self.softness = min(TAIL, np.log1p(poor / self.knee)), POOR_SOFTNESS
         self._failure = self._unscaled(finite).min() - FAILURE_MARGIN
         unscaled = np.nan_to_num(self._unscaled(scores), nan=self._failure)
