@@ -1,5 +1,7 @@
 """Bayesian estimators that follow scikit-learn's contract."""
 
+from skbayes import features as features
+from skbayes import kernels as kernels
 from skbayes._bandit._estimator import ThompsonBandit
 from skbayes._bandit._simulate import simulate_bandit
 from skbayes._gaussian._distribution import Gaussian

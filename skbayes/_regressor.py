@@ -21,10 +21,15 @@ from skbayes._typing import Array, Seed
 def validate_rows(estimator: Any, X: Any, reset: bool, **options: Any) -> Any:
     """Validate X as ``validate_data`` does, with dates and durations read as seconds."""
     numbers = times_as_seconds(X)
-    if numbers is X:
-        return validate_data(estimator, X, reset=reset, **options)
-    validate_data(estimator, X, reset=reset, skip_check_array=True)
-    return check_array(numbers, input_name="X", estimator=estimator, **options)
+    try:
+        if numbers is X:
+            return validate_data(estimator, X, reset=reset, **options)
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        return check_array(numbers, input_name="X", estimator=estimator, **options)
+    except ValueError as error:
+        if "could not convert string" not in str(error):
+            raise
+        raise ValueError(f"X holds text ({error}). Put a OneHotEncoder for those columns in front.") from None
 
 
 def refuse_times(values: Any, name: str) -> None:

@@ -15,7 +15,7 @@ MAX_ROWS_SHOWN = 60
 def format_cell(value: Any, digits: int = 4) -> str:
     """Return one line of text for a table cell."""
     if isinstance(value, Real) and not isinstance(value, Integral):
-        return f"{float(value):.{digits}g}"
+        return f"{float(value):.0f}" if 10**digits <= abs(value) < 1e9 else f"{float(value):.{digits}g}"
     return " ".join("".join(c if c.isprintable() else " " for c in str(value)).split())
 
 

@@ -504,3 +504,9 @@ def test_a_foreign_transformer_with_dates_of_another_resolution_warns(frame):
     model.predict(frame({"when": dates}))
     with pytest.warns(UserWarning, match=r"count in \['ns'\], but those of fit counted in \['ms'\]"):
         model.predict(frame({"when": dates.astype("datetime64[ns]")}))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_text_columns_get_an_error_that_names_the_fix(frame):
+    with pytest.raises(ValueError, match=r"X holds text .*'hills'.* OneHotEncoder"):
+        FeatureGPRegressor().fit(frame({"area": [1, 2], "district": ["hills", "hills"]}), [0, 1])

@@ -13,6 +13,7 @@ from skbayes._typing import Array
 ACQUISITIONS = ("ei", "pi", "ucb", "thompson")
 DEFAULT_ACQUISITION = "ucb"
 UCB_WIDTH = 2.0  # standard deviations
+STALENESS_COST = 6.0  # finite, so that a novel point must also have some promise
 PI_MARGIN = 0.1  # in warped scores; without it, the likeliest improvement is a tiny step
 
 
@@ -48,6 +49,7 @@ def make_acquisition(
 
     def acquisition(units: Array) -> Array:
         mean, std = surrogate.predict(units)
-        return worth(units, mean, daring * std) - 100 * np.maximum(least_std - std, 0)
+        shortfall = np.maximum(least_std - np.sqrt(std**2 + surrogate.kernel.noise), 0)
+        return worth(units, mean, daring * std) - STALENESS_COST * shortfall
 
     return acquisition

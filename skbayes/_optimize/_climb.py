@@ -10,7 +10,7 @@ import numpy as np
 from skbayes._optimize._space import Space
 from skbayes._typing import Array
 
-POOL = 400
+POOL = 560
 STEP_SIZES = (0.15, 0.07, 0.03, 0.01)
 N_CLIMBERS = 8
 MAX_LISTED = 2000  # a space of no more points is scored whole

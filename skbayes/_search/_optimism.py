@@ -62,7 +62,9 @@ def corrected_score(history: History) -> tuple[float, tuple[float, float]]:
         if not is_final:
             reach = REACH * np.sqrt(noise * (1 / n_folds + overlap))
             rows = rows[means[rows] >= min(means[rows[0]] - reach, winner.mean())]
-    centre = weights @ means[rows]
+    # The race stops the unlucky and the search follows the lucky, so an average over candidates runs low
+    # and one over fits runs high. This one lies between.
+    centre = np.average(means[rows], weights=weights * np.sqrt(n_run[rows]))
     spread = weights @ (means[rows] - centre) ** 2 / max(1 - weights @ weights, 1e-12)
     real = max(spread - noise * (weights @ (1 / n_run[rows]) + overlap), 0)
     luck = noise * (1 / n_folds + overlap)

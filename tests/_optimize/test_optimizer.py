@@ -62,7 +62,7 @@ def test_a_batch_is_spread_and_may_come_back_in_any_order():
 
 def test_foreign_repeated_noisy_and_failed_results():
     rng = np.random.default_rng(0)
-    optimizer = BayesianOptimizer({"x": Real(0, 10)})
+    optimizer = BayesianOptimizer({"x": Real(0, 10)}, random_state=0)
     for x in np.repeat(np.linspace(0, 8, 9), 6):
         optimizer.tell({"x": x}, 1000 + 100 * np.sin(x) + rng.normal(0, 10))
     optimizer.tell({"x": 10}, np.nan)

@@ -78,9 +78,9 @@ def test_precomputed_kernel():
 def test_text_and_no_targets():
     texts, labels = ["good fine", "bad poor"] * 10, [1, 0] * 10
     space = {"countvectorizer__ngram_range": [(1, 1), (1, 2)], "multinomialnb__alpha": LOG_RANGE}
-    search = BayesSearchCV(make_pipeline(CountVectorizer(), MultinomialNB()), space, n_iter=5).fit(
-        texts, labels
-    )
+    search = BayesSearchCV(
+        make_pipeline(CountVectorizer(), MultinomialNB()), space, n_iter=5, random_state=0
+    ).fit(texts, labels)
     assert search.predict(["poor"]) == [0]
     clusters = BayesSearchCV(KMeans(n_init=1), {"n_clusters": range(1, 12)}, n_iter=5).fit(X)
     assert clusters.transform(X).shape == (150, clusters.best_params_["n_clusters"])
