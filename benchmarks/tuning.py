@@ -125,6 +125,7 @@ def main():
     parser.add_argument("suite", choices=["surrogate", "real"])
     parser.add_argument("--data", type=Path)
     parser.add_argument("--tuners", nargs="+", choices=TUNERS, default=["skbayes"])
+    parser.add_argument("--tasks", nargs="+", choices=BASELINES, default=BASELINES)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--n-jobs", type=int, default=1)
@@ -133,7 +134,7 @@ def main():
     if options.suite == "surrogate" and not options.data:
         parser.error("the surrogate suite needs --data")
     suite = real_suite() if options.suite == "real" else surrogate_suite(options.data)
-    tasks = {name: make() for name, make in suite.items()}
+    tasks = {name: make() for name, make in suite.items() if name in options.tasks}
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     warnings.simplefilter("ignore")
     for tuner in options.tuners:
