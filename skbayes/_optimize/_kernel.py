@@ -28,6 +28,7 @@ STRETCH_PRIOR = 1.0, 2.0  # of an axis at its top, against its bottom
 RIPPLE_PRIOR = 0.1, 1.0
 AMPLITUDE_PRIOR = 1.0, 1.0
 NOISE_PRIOR = 3e-4, 2.0
+MAX_RATE = 2.5  # a sharper bend would shrink most of an axis to a point, never to be explored
 CONSTANT = 1.0
 RIPPLE_FREQUENCY = 4
 N_POLYNOMIALS = 3
@@ -153,6 +154,10 @@ def fit_hyperparameters(loss: NegativeLogEvidence, n_dimensions: int, start: Arr
     """Return the posterior's mode. From the previous fit's ``start``, a few steps are enough."""
     centre, spread = log_prior(loss.inputs, n_dimensions)
 
+    limits = np.full(len(centre), 4.0)
+    n_ordered = loss.inputs.positions.shape[1]
+    limits[n_ordered : 2 * n_ordered] = MAX_RATE / STRETCH_PRIOR[1]
+
     def objective(deviation: Array) -> tuple[float, Array]:
         value, gradient = loss(centre + spread * deviation)
         return value + deviation @ deviation / 2, spread * gradient + deviation
@@ -163,10 +168,10 @@ def fit_hyperparameters(loss: NegativeLogEvidence, n_dimensions: int, start: Arr
         n_steps = 12
     deviation = optimize.minimize(
         objective,
-        np.clip((start - centre) / spread, -4, 4),
+        np.clip((start - centre) / spread, -limits, limits),
         jac=True,
         method="L-BFGS-B",
-        bounds=optimize.Bounds(-4, 4),
+        bounds=optimize.Bounds(-limits, limits),
         options={"maxiter": n_steps, "ftol": 1e-4},
     ).x
     return centre + spread * deviation

@@ -12,7 +12,7 @@ from skbayes._optimize._climb import MAX_LISTED, climb
 from skbayes._optimize._landscape import plausible_gain
 from skbayes._optimize._space import Space
 from skbayes._optimize._surrogate import Evidence, Surrogate
-from skbayes._optimize._tactics import choose_tactics
+from skbayes._optimize._tactics import choose_tactics, leaves_plateau
 from skbayes._optimize._threads import one_blas_thread
 from skbayes._typing import Array
 
@@ -59,7 +59,8 @@ class Proposer:
                 surrogate = Surrogate(space, evidence, hyperparameters, level_poor=True)
                 if can_stop and plausible_gain(space, evidence, surrogate.hyperparameters) <= tol:  # type: ignore[operator]
                     return None
-                point = self._first_new(self._ranked(surrogate, evidence, rng, budget), taken)
+                if not leaves_plateau(evidence, budget):
+                    point = self._first_new(self._ranked(surrogate, evidence, rng, budget), taken)
                 hyperparameters = surrogate.hyperparameters
             elif can_stop:
                 return None

@@ -15,6 +15,8 @@ N_MOVING = 3  # parameters that a trial near the leader changes, so that a gain 
 N_OPENING = 12  # trials that may change all parameters
 ENDGAME_SHARE = 0.1  # of the budget; what those trials learn could no longer be used
 ENDGAME_DARING = 0.4
+PLATEAU_TIES = 3
+PLATEAU_SHARE = 0.7  # of the budget; later there is no time to climb another hill
 PROGRESS = 0.1  # in warped scores: a smaller gain leaves a search stalled
 NOVELTY_RATE = 0.04  # the standard deviation that is demanded, for each trial of a stall
 MAX_NOVELTY = 0.4
@@ -26,6 +28,14 @@ class Tactics(NamedTuple):
     box: Box
     daring: float
     least_std: float
+
+
+def leaves_plateau(evidence: Evidence, budget: float) -> bool:
+    """Tell whether the next trial ignores the surrogate, which ties at the top make far too sure."""
+    scores, n_trials = evidence.scores, len(evidence.points)
+    tied = evidence.points[scores == np.nanmax(scores)]
+    n_settings = len({point.tobytes() for point in tied})
+    return n_settings >= PLATEAU_TIES and n_trials % 2 == 0 and n_trials < PLATEAU_SHARE * budget
 
 
 def _box_around_leader(surrogate: Surrogate, n_moving: int | None, rng: np.random.Generator) -> Box:

@@ -89,7 +89,7 @@ def allowance(n_fits: int, n_started: int, n_iter: int, n_folds: int) -> float:
     """Return the standard errors by which a candidate may trail: more while the race has fits to spare."""
     spare = FOLD_BUDGET * n_iter * (n_folds - 1) - (n_fits - n_started)
     share = spare / (max(n_iter - n_started, 0) + 1) / (n_folds - 1)
-    return float(np.interp(share, [0.2, 0.9], [0.5, 2.5]))
+    return float(np.interp(share, [0.2, 0.7, 1.5], [0.5, 2, 4]))
 
 
 def folds_per_look(n_folds: int) -> int:

@@ -115,3 +115,10 @@ def test_many_results():
 
 def test_a_best_on_the_bounds_is_reached_exactly():
     assert minimize(lambda p: p["a"] - p["b"], SQUARE, 15, 0).x == {"a": 0, "b": 1}
+
+
+def test_a_wide_plateau_does_not_hide_a_higher_hill():
+    def loss(p):
+        return -1 if p["a"] > 0.6 else -1.2 * np.exp(-((p["a"] - 0.15) ** 2 + (p["b"] - 0.3) ** 2) / 0.03)
+
+    assert np.median([minimize(loss, SQUARE, 40, seed).fun for seed in range(3)]) < -1.1
