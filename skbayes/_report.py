@@ -15,7 +15,8 @@ MAX_ROWS_SHOWN = 60
 def format_cell(value: Any, digits: int = 4) -> str:
     """Return one line of text for a table cell."""
     if isinstance(value, Real) and not isinstance(value, Integral):
-        return f"{float(value):.0f}" if 10**digits <= abs(value) < 1e9 else f"{float(value):.{digits}g}"
+        number = float(value)
+        return f"{number:.0f}" if 10**digits <= abs(number) < 1e9 else f"{number:.{digits}g}"
     return " ".join("".join(c if c.isprintable() else " " for c in str(value)).split())
 
 
