@@ -117,8 +117,8 @@ def test_a_best_on_the_bounds_is_reached_exactly():
     assert minimize(lambda p: p["a"] - p["b"], SQUARE, 15, 0).x == {"a": 0, "b": 1}
 
 
-def test_a_wide_plateau_does_not_hide_a_higher_hill():
-    def loss(p):
-        return -1 if p["a"] > 0.6 else -1.2 * np.exp(-((p["a"] - 0.15) ** 2 + (p["b"] - 0.3) ** 2) / 0.03)
-
-    assert np.median([minimize(loss, SQUARE, 40, seed).fun for seed in range(3)]) < -1.1
+def test_ties_at_the_top_send_a_trial_far_away():
+    optimizer = BayesianOptimizer({"x": Real(0, 1)}, random_state=0)
+    places = [0, 0.05, 0.1, 0.85, 0.9, 0.93, 0.96, 1]
+    optimizer.tell([{"x": x} for x in places], [9, 9, 9, 1, 0, 0, 0, 0])
+    assert 0.3 < optimizer.ask()["x"] < 0.65
