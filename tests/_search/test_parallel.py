@@ -45,8 +45,11 @@ def test_processes_get_the_configuration_the_warning_filters_and_shared_arrays()
 def test_a_killed_dask_worker_costs_a_retry(tmp_path, n_workers):
     distributed = pytest.importorskip("distributed")
 
+    arrivals = []
+
     def kill_a_worker(news):
         if news["n_finished"] == 6:
+            arrivals.extend((tmp_path / "arrivals").read_text().split())
             os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
 
     cluster = {
@@ -56,9 +59,14 @@ def test_a_killed_dask_worker_costs_a_retry(tmp_path, n_workers):
         "dashboard_address": None,
     }
     search = search_bowl(Bowl(sleep=0.01), n_iter=20, scoring=LoggedScorer(tmp_path / "arrivals"))
-    with distributed.Client(**cluster) as client, joblib.parallel_config(backend="dask"):
+    # Dask's memory manager drops idle copies at times of its own, and they would then be sent again.
+    with (
+        pytest.importorskip("dask").config.set({"distributed.scheduler.active-memory-manager.start": False}),
+        distributed.Client(**cluster) as client,
+        joblib.parallel_config(backend="dask"),
+    ):
         search.set_params(callback=kill_a_worker).fit(ROWS)
     with joblib.parallel_config("threading"):
         assert_same_search(search, search_bowl(n_iter=20, n_jobs=2 * n_workers).fit(ROWS))
-    arrivals = [pid for pid in (tmp_path / "arrivals").read_text().split() if pid != str(os.getpid())]
-    assert n_workers <= len(arrivals) == len(set(arrivals))
+    before_the_kill = [pid for pid in arrivals if pid != str(os.getpid())]
+    assert len(before_the_kill) == len(set(before_the_kill)) == n_workers
