@@ -53,7 +53,8 @@ class Surrogate:
     ) -> None:
         self.space = space
         units = space.to_units(evidence.points)
-        scores, variances = evidence.scores[~evidence.pending], evidence.variances[~evidence.pending]
+        finished = evidence.finished()
+        scores, variances = finished.scores, finished.variances
         self.warp = Warp(scores, level_poor, evidence.resolution)
         warped = self.warp.forward(scores)
         extra_noise = np.nan_to_num(np.minimum(np.sqrt(variances) * self.warp.slope(scores), 1) ** 2)

@@ -52,7 +52,7 @@ def _box_around_leader(surrogate: Surrogate, n_moving: int | None, rng: np.rando
 
 def _novelty(surrogate: Surrogate, evidence: Evidence) -> float:
     """Return how unknown a trial must be. On a plateau, the search would try one model again and again."""
-    warped = surrogate.warp.forward(evidence.scores[~evidence.pending])
+    warped = surrogate.warp.forward(evidence.finished().scores)
     n_stalled = len(warped) - 1 - np.argmax(warped >= warped.max() - PROGRESS)
     return float(np.clip(NOVELTY_RATE * (n_stalled - 2), 0, MAX_NOVELTY))
 
