@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_array, check_consistent_length, check_scalar
+from sklearn.utils import Tags, check_consistent_length, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm.auto import tqdm
 
 from skbayes._network import ERROR_FLOOR, Layers, Rows, Trainer, activations, as_layers, squared_errors
 from skbayes._random import as_generator
-from skbayes._regressor import check_row_weights, check_total_weight, validate_rows
+from skbayes._regressor import check_row_weights, check_total_weight, read_targets, validate_rows
 from skbayes._typing import Array, Seed
 
 MAX_WEIGHTS = 10**8
@@ -128,7 +128,7 @@ class NeuralFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         y = validate_data(self, y=y, multi_output=True)
         X = validate_rows(self, X, reset=True, dtype=np.float64)
         check_consistent_length(X, y)
-        Y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y").reshape(len(X), -1)
+        Y = read_targets(y).reshape(len(X), -1)
         counts, _ = check_row_weights(sample_weight, None, len(X))
         check_total_weight(counts.sum(), len(X))
         sizes = self._check_sizes(X.shape[1], Y.shape[1])

@@ -126,3 +126,8 @@ def test_intervals_hold_where_the_network_has_memorised_its_training_rows():
     errors, ends = (Y - model.predict(X)) ** 2, model.predict_interval(X[400:])
     assert errors[seen].mean() < errors[400:].mean() / 2
     assert np.mean((ends[..., 0] < Y[400:]) & (Y[400:] < ends[..., 1])) > 0.9
+
+
+def test_durations_as_targets_are_refused():
+    with pytest.raises(ValueError, match="y holds dates or durations"):
+        NeuralFeatures().fit([[0], [1], [2]], np.array([1, 2, "NaT"], "timedelta64[s]"))
