@@ -1,31 +1,39 @@
 """Bayesian estimators that follow scikit-learn's contract."""
 
+from skbayes import _legacy as _legacy
 from skbayes import features as features
 from skbayes import kernels as kernels
-from skbayes._bandit._estimator import ThompsonBandit
-from skbayes._bandit._simulate import simulate_bandit
-from skbayes._gaussian._distribution import Gaussian
-from skbayes._gp_regressor import FeatureGPRegressor
-from skbayes._linear import BayesianLinearRegressor
-from skbayes._optimize._dimensions import Categorical, Integer, Real
-from skbayes._optimize._minimize import minimize
-from skbayes._optimize._optimizer import BayesianOptimizer
-from skbayes._search._estimator import BayesSearchCV
-from skbayes._search._ties import simplest_tied
+from skbayes._bandit.estimator import ThompsonBandit
+from skbayes._bandit.simulate import simulate_bandit
+from skbayes._gaussian.distribution import Gaussian
+from skbayes._gp.classifier import FeatureGPClassifier
+from skbayes._gp.regressor import FeatureGPRegressor
+from skbayes._linear.regressor import BayesianLinearRegressor
+from skbayes._optimize.optimizer import BayesianOptimizer
+from skbayes._optimize.space.dimensions import Categorical, Integer, Real
+from skbayes._search.estimator import BayesSearchCV
+from skbayes._search.running.minimize import minimize
+from skbayes._search.spaces.default import default_space
+from skbayes._search.ties import simplest_tied
+from skbayes._utils.stored import publish
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BayesSearchCV",
     "BayesianLinearRegressor",
     "BayesianOptimizer",
     "Categorical",
+    "FeatureGPClassifier",
     "FeatureGPRegressor",
     "Gaussian",
     "Integer",
     "Real",
     "ThompsonBandit",
+    "default_space",
     "minimize",
     "simplest_tied",
     "simulate_bandit",
 ]
+
+publish(__name__)

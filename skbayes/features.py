@@ -1,8 +1,11 @@
 """Feature maps that turn a linear model into a non-linear one."""
 
-from skbayes._features._bumps import GaussianFeatures
-from skbayes._features._fourier import FourierFeatures
-from skbayes._features._relu import ReLUFeatures
-from skbayes._neural import NeuralFeatures
+from skbayes._features.bumps import GaussianFeatures
+from skbayes._features.fourier import FourierFeatures
+from skbayes._features.neural import NeuralFeatures
+from skbayes._features.relu import ReLUFeatures
+from skbayes._utils.stored import publish
 
 __all__ = ["FourierFeatures", "GaussianFeatures", "NeuralFeatures", "ReLUFeatures"]
+
+publish(__name__)

@@ -77,3 +77,12 @@ def assert_same_search(first, second):
 
 def logged_fits(path):
     return [line.split("|")[0] for line in path.read_text().splitlines()] if path.exists() else []
+
+
+class Deadly(Bowl):
+    """Ends its process where ``a`` is over 0.8."""
+
+    def fit(self, X, y=None):
+        if self.a > 0.8:
+            os._exit(9)
+        return super().fit(X, y)

@@ -5,7 +5,15 @@ import pickle
 from pathlib import Path
 
 import numpy as np
-from sklearn.gaussian_process.kernels import RBF, DotProduct, ExpSineSquared, Matern
+from scipy import sparse
+from sklearn.gaussian_process.kernels import (
+    RBF,
+    DotProduct,
+    ExpSineSquared,
+    Matern,
+    RationalQuadratic,
+    WhiteKernel,
+)
 from sklearn.linear_model import Ridge
 
 import skbayes
@@ -13,15 +21,19 @@ from skbayes import (
     BayesianLinearRegressor,
     BayesianOptimizer,
     BayesSearchCV,
+    Categorical,
+    FeatureGPClassifier,
     FeatureGPRegressor,
     Gaussian,
     Integer,
     Real,
     ThompsonBandit,
+    minimize,
     simplest_tied,
+    simulate_bandit,
 )
 from skbayes.features import FourierFeatures, GaussianFeatures, NeuralFeatures, ReLUFeatures
-from skbayes.kernels import IntegratedWiener
+from skbayes.kernels import IntegratedWiener, OnColumns, Seasonal, Trend
 
 STEPS = np.arange(1, 31)
 X = np.column_stack([STEPS * 0.618 % 1, STEPS * 0.414 % 1])
@@ -34,7 +46,7 @@ def regressor(model, n_columns=2):
     def question(fitted):
         answers = [*fitted.predict(NEW[:, :n_columns], return_std=True), fitted.noise_variance_]
         answers.append(fitted.predict_interval(NEW[:, :n_columns]))
-        if hasattr(fitted, "partial_fit"):
+        if isinstance(fitted, BayesianLinearRegressor):
             answers.append(fitted.partial_fit(NEW, y[:4]).coef_)
         return answers
 
@@ -83,7 +95,120 @@ def ask_search(fitted):
     return [fitted.predict(NEW), fitted.cv_results_["mean_test_score"], summary.best_score, summary.n_fits]
 
 
+def wide(prior, container=np.asarray):
+    """A linear model with more columns than rows, which holds on to its rows."""
+    rows = np.cos(np.outer(STEPS, np.arange(1, 41)) * 0.37)
+
+    def question(fitted):
+        before = [*fitted.predict(rows[20:], return_std=True), fitted.coef_interval()]
+        return [*before, fitted.partial_fit(container(rows[12:16]), y[12:16]).coef_]
+
+    return lambda: BayesianLinearRegressor(prior).fit(container(rows[:12]), y[:12]), question
+
+
+def ask_choices(choices):
+    return [BayesianOptimizer({"k": choices}, random_state=0).ask()["k"] in (1, 2, 4), choices.choices]
+
+
+def simulation():
+    return simulate_bandit(ThompsonBandit(["a", "b"]), [0.2, 0.6], n_rounds=20, random_state=0)
+
+
+def report(make, *names):
+    return make, lambda stored: [*(stored[name] for name in names), len(repr(stored)) > 50]
+
+
+TARGETS = np.column_stack([y, 5 - y**2])
+DAYS = np.datetime64("2024-01-01") + STEPS[:, None]
+# Text, numbers with gaps, and plain numbers. An array of objects pickles alike under every pandas.
+TABLE = np.array([ARMS.tolist(), np.where(STEPS % 7, X[:, 0], np.nan), X[:, 1]], dtype=object).T
+NEW_TABLE = np.array([["a", 0.3, 0.2], ["unseen", np.nan, 0.7]], dtype=object)
+COUNTS = np.floor(np.exp(2 * y - 1.5))
+
+
+def on_rows(model, rows, target, new):
+    """A regressor, asked for its whole predictive distribution."""
+
+    def question(fitted):
+        return [*fitted.predict(new, return_std=True), fitted.predict_quantiles(new, [0.1, 0.9])]
+
+    return lambda: model.fit(rows, target), question
+
+
+def likelihood(name, target):
+    return on_rows(FeatureGPRegressor(likelihood=name, random_state=0), X, target, NEW)
+
+
+def classifier(labels):
+    model = FeatureGPClassifier(random_state=0)
+    return lambda: model.fit(TABLE, labels), lambda fitted: [fitted.predict_proba(NEW_TABLE)]
+
+
+def ab_test(reward, context=None, **settings):
+    """A bandit that has seen three periods, and goes on with a fourth."""
+    new = None if context is None else context[:4]
+
+    def question(fitted):
+        before = fitted.predict_reward(new)
+        fitted.partial_fit(new, ARMS[:4], reward=reward[:4], period=3)
+        return [before, fitted.predict_reward(new), fitted.pulls_]
+
+    model = ThompsonBandit(random_state=0, **settings)
+    return lambda: model.fit(context, ARMS, reward=reward, period=(STEPS - 1) // 10), question
+
+
+def experiment():
+    goals = {"gain": "maximize", "cost": "minimize"}
+    space = {"x": Real(0, 1), "z": Real(0, 1, step=0.1)}
+    fitted = BayesianOptimizer(space, goals, constraints={"cost": (None, 1.5)}, random_state=0)
+    for params in fitted.ask(8):
+        fitted.tell(params, {"gain": np.sin(3 * params["x"]), "cost": params["x"] + params["z"]})
+    return fitted
+
+
+def ask_experiment(fitted):
+    front = [result["gain"] for _, result in fitted.pareto_front_]
+    fitted.tell(fitted.ask(), {"gain": 0.0, "cost": 2.0})
+    return [front, len(fitted.history_), 0 <= fitted.recommend()["x"] <= 1]
+
+
+def blend():
+    return BayesSearchCV(Ridge(), n_iter=6, ensemble=True, random_state=0).fit(X, y)
+
+
 RECIPES = {
+    "linear-wide": wide("ridge"),
+    "linear-wide-ard": wide("ard"),
+    "linear-wide-sparse": wide("ridge", sparse.csr_array),
+    "linear-outputs": (
+        lambda: BayesianLinearRegressor().fit(X, TARGETS, sample_weight=STEPS % 3),
+        lambda fitted: [*fitted.predict_loo(X, TARGETS, True), fitted.partial_fit(NEW, TARGETS[:4]).coef_],
+    ),
+    "linear-dates": (lambda: BayesianLinearRegressor().fit(DAYS, y), lambda m: m.predict(DAYS + 3, True)),
+    "gp-dates": (lambda: FeatureGPRegressor().fit(DAYS, y), lambda m: m.predict(DAYS + 3, True)),
+    "gp-outputs": (
+        lambda: FeatureGPRegressor().fit(X.round(1), TARGETS, sample_weight=STEPS % 3),
+        lambda fitted: [
+            *fitted.predict_loo(X.round(1), TARGETS, True),
+            *fitted.predict(NEW, return_cov=True),
+        ],
+    ),
+    "gp-rational": process(kernel=1.0 * RationalQuadratic() + WhiteKernel()),
+    "gp-foreign": process(kernel=1.0 * RBF() ** 2 + Matern(nu=2.0)),
+    "gp-unfitted": (FeatureGPRegressor, lambda model: [model.fit(X, y).score(X, y) > 0.8]),
+    "categorical": (lambda: Categorical([1, 2, 4]), ask_choices),
+    "minimize": (
+        lambda: minimize(lambda params: params["x"] ** 2, {"x": Real(-1, 1)}, n_iter=4, random_state=0),
+        lambda fitted: [fitted.x["x"], fitted.fun],
+    ),
+    "simulation": (simulation, lambda stored: [stored.regret]),
+    "policy-value": (
+        lambda: bandit(False)[0]().off_policy_value(None, ARMS, reward=y > 1, propensity=np.full(30, 1 / 3)),
+        lambda value: [list(value)],
+    ),
+    "summary-linear": report(lambda: BayesianLinearRegressor().fit(X, y).summary(), "mean", "lower"),
+    "summary-bandit": report(lambda: bandit(False)[0]().summary(), "mean"),
+    "summary-search": report(lambda: search().summary(), "best_score", "tied"),
     **{f"linear-{prior}": regressor(BayesianLinearRegressor(prior)) for prior in ("ridge", "ard", "flat")},
     "linear-given": regressor(BayesianLinearRegressor(Gaussian([0, 1], np.eye(2)))),
     **{f"gp-{solver}": process(solver=solver) for solver in ("cholesky", "cg", "neighbors")},
@@ -103,12 +228,37 @@ RECIPES = {
     "gaussian": (lambda: Gaussian([1, 2], [[2, 1], [1, 3]]), lambda g: [g.mean, g.cov, g.logpdf(NEW)]),
     "optimizer": (optimizer, ask_optimizer),
     "search": (search, ask_search),
+    "search-ensemble": (blend, ask_search),
+    "optimizer-outcomes": (experiment, ask_experiment),
+    "summary-optimizer": report(lambda: experiment().summary()),
+    "summary-gp": report(lambda: FeatureGPRegressor(random_state=0).fit(TABLE, y).summary()),
+    "linear-table": on_rows(BayesianLinearRegressor(), TABLE, y, NEW_TABLE),
+    "gp-table": on_rows(FeatureGPRegressor(random_state=0), TABLE, np.exp(3 * y), NEW_TABLE),
+    "gp-student": likelihood("student", y + 5 * (STEPS == 9)),
+    "gp-lognormal": likelihood("lognormal", np.exp(y)),
+    "gp-poisson": likelihood("poisson", COUNTS),
+    "gp-floor": likelihood("auto", np.maximum(y - 1, 0)),
+    "gp-seasons": on_rows(FeatureGPRegressor(Trend() + Seasonal("week")), DAYS, y + STEPS % 7, DAYS + 30),
+    "gp-columns": on_rows(FeatureGPRegressor(OnColumns(RBF(), [0]) + OnColumns(Matern(), [1])), X, y, NEW),
+    "classifier-binary": classifier(y > 1),
+    "classifier-classes": classifier(np.digitize(y, [0.9, 1.4])),
+    "features-convolution": (
+        lambda: NeuralFeatures((4,), input_shape=(8,), random_state=0).fit(np.tile(X, 4), y > 1),
+        lambda fitted: [fitted.transform(np.tile(NEW, 4))],
+    ),
+    "bandit-periods": ab_test(y > 1, min_share=0.1),
+    "bandit-table": ab_test(y > 1, TABLE),
+    "bandit-revenue": ab_test(COUNTS * y, likelihood="revenue"),
+    "bandit-poisson": ab_test(COUNTS, likelihood="poisson"),
+    "bandit-arm-features": ab_test(y > 1, arm_features={"a": [1.0], "b": [2.0], "c": [4.0]}),
 }
 
 if __name__ == "__main__":
     folder = Path(__file__).parent / "fixtures" / "pickles" / skbayes.__version__
-    folder.mkdir(parents=True)  # a release's pickles are never written again
+    folder.mkdir(parents=True, exist_ok=True)
     for name, (make, question) in RECIPES.items():
+        if (folder / f"{name}.pkl.gz").exists():
+            continue  # a release's pickles are never written again
         fitted = make()
         answers = question(pickle.loads(pickle.dumps(fitted)))
         (folder / f"{name}.pkl.gz").write_bytes(gzip.compress(pickle.dumps((fitted, answers)), mtime=0))

@@ -1,29 +1,51 @@
 """What the package promises as a whole: its public signatures, and what it imports."""
 
 import ast
+import doctest
+import functools
 import importlib
 import inspect
+import pickle
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 import skbayes
+from skbayes._utils.stored import Stored
 
 SOURCE = Path(skbayes.__file__).parent
 PINNED = Path(__file__).parent / "fixtures" / "public_api.txt"
-# A part may import from those in earlier layers alone. kernels.py, the public face of _gp, counts as it.
-LAYERS = [
-    {"_typing"},
-    {"_random", "_report", "_state"},
-    {"_gaussian", "_network"},
-    {"_gp", "kernels"},
-    {"_regressor", "_optimize"},
-    {"_linear", "_gp_regressor", "_features", "_neural"},
-    {"_bandit", "_search"},
-    {"__init__", "features", "plot"},
-]
+# In each folder, a part may import only from parts in earlier layers. "*" stands for the parts not named.
+LAYERS = {
+    "": ["_utils", "_gaussian", "_gp _linear", "_optimize _features", "_bandit _search", "*", "__init__"],
+    "_gp": [
+        "kernels",
+        "*",
+        "fitting",
+        "solvers",
+        "rows relevance gaps",
+        "latent",
+        "observation classification",
+        "estimator summary",
+        "calculus streaming components",
+        "regressor classifier",
+    ],
+    "_linear": ["*", "priors", "magnitudes", "regressor"],
+    "_optimize": ["space", "*"],
+    "_search": ["*", "planning storing", "running", "results", "run", "reporting winner", "estimator"],
+    "_bandit": [
+        "marginals inputs",
+        "rewards",
+        "*",
+        "state",
+        "learner roster verdicts off_policy",
+        "estimator",
+        "simulate",
+    ],
+}
 
 
 def describe(name, function):
@@ -46,19 +68,94 @@ def public_api():
                     yield describe(path, attribute) if callable(attribute) else path
 
 
-def test_public_names_and_signatures_are_the_pinned_ones():
-    assert list(public_api()) == PINNED.read_text().splitlines()
+def parameters(line):
+    """Return a line's positional and keyword-only parameters, each as "name" or "name=default"."""
+    if "(" not in line:
+        return [], []
+    arguments = ast.parse(f"def f({line.partition('(')[2]}: pass").body[0].args
+    defaults = [None] * (len(arguments.args) - len(arguments.defaults)) + arguments.defaults
+
+    def spell(names, values):
+        pairs = zip(names, values, strict=True)
+        return [name.arg + (f"={ast.unparse(value)}" if value else "") for name, value in pairs]
+
+    rest = [f"*{name.arg}=" for name in (arguments.vararg, arguments.kwarg) if name]
+    return spell(arguments.args, defaults), spell(arguments.kwonlyargs, arguments.kw_defaults) + rest
 
 
-@pytest.mark.parametrize("part", sorted({path.stem for path in SOURCE.iterdir()} - {"__pycache__", "py"}))
-def test_imports_run_one_way(part):
-    depth = next(i for i, layer in enumerate(LAYERS) if part in layer)
-    files = list((SOURCE / part).glob("*.py")) or [SOURCE / f"{part}.py"]
-    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text(encoding="utf-8")))]
-    modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-    imported = {module.split(".")[1] for module in modules if module.startswith("skbayes.")}
-    own = LAYERS[depth] if "_gp" in LAYERS[depth] else {part}
-    assert imported <= own.union(*LAYERS[:depth])
+def test_every_public_name_and_signature_is_pinned():
+    assert set(public_api()) - set(PINNED.read_text().splitlines()) == set()
+
+
+def test_a_call_that_fitted_a_pinned_signature_still_fits():
+    current = {line.partition("(")[0]: line for line in public_api()}
+    for line in PINNED.read_text().splitlines():
+        (old_positional, old_keywords), (positional, keywords) = map(
+            parameters, (line, current[line.partition("(")[0]])
+        )
+        # A parameter keeps its place and its default. It may gain a default, and a new one must have one.
+        assert len(positional) >= len(old_positional), line
+        for old, new in zip(old_positional, positional, strict=False):
+            assert old in (new, new.partition("=")[0]), line
+        added = [*positional[len(old_positional) :], *keywords]
+        assert set(old_keywords) <= set(added), line
+        assert all("=" in new for new in set(added) - set(old_keywords)), line
+
+
+@functools.cache
+def runtime_imports():
+    """Return (importer, imported) for the package's own modules, each as a tuple of names below skbayes."""
+    pairs = []
+    for file in SOURCE.rglob("*.py"):
+        tree = ast.parse(file.read_text(encoding="utf-8"))
+        for_types = [n for n in tree.body if isinstance(n, ast.If) and ast.unparse(n.test) == "TYPE_CHECKING"]
+        tree.body = [node for node in tree.body if node not in for_types]
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "skbayes":
+                importer = file.relative_to(SOURCE).with_suffix("").parts
+                pairs += [(importer, (*node.module.split(".")[1:], name.name)) for name in node.names]
+    return pairs
+
+
+@pytest.mark.parametrize("folder", LAYERS)
+def test_imports_run_one_way(folder):
+    depths = {part: depth for depth, layer in enumerate(LAYERS[folder]) for part in layer.split()}
+    prefix = (folder,) if folder else ()
+    wrong = []
+    for importer, imported in runtime_imports():
+        if importer[: len(prefix)] == imported[: len(prefix)] == prefix:
+            source, target = importer[len(prefix)], imported[len(prefix)]
+            both_unnamed = source not in depths and target not in depths
+            is_earlier = depths.get(target, depths["*"]) < depths.get(source, depths["*"])
+            if not (source == target or both_unnamed or is_earlier):
+                wrong.append((".".join(importer), ".".join(imported)))
+    assert wrong == []
+
+
+def test_no_folder_holds_more_than_15_modules():
+    sizes = Counter(file.parent for file in SOURCE.rglob("*.py") if file.name != "__init__.py")
+    assert {folder.name for folder, size in sizes.items() if size > 15} == set()
+
+
+def public_classes():
+    modules = [skbayes, skbayes.features, skbayes.kernels]
+    exported = [(module, getattr(module, name)) for module in modules for name in module.__all__]
+    return [(module, value) for module, value in exported if isinstance(value, type)]
+
+
+def test_public_classes_pickle_under_their_public_paths_and_with_a_format():
+    for module, cls in public_classes():
+        assert f"c{module.__name__}\n{cls.__name__}\n".encode() in pickle.dumps(cls, protocol=0)
+        assert issubclass(cls, Stored)
+
+
+def test_the_examples_of_public_methods_run():
+    # pytest looks for a class's examples in its public module, and passes over methods defined elsewhere.
+    runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS)
+    for _, cls in public_classes():
+        for example in doctest.DocTestFinder().find(cls, module=False, globs={}):
+            if example.name != cls.__name__:
+                assert runner.run(example).failed == 0, example.name
 
 
 def test_importing_loads_no_extra():

@@ -1,1 +1,1 @@
-"""Fixed feature maps, one file each. Their public home is ``skbayes.features``."""
+"""Transformers that give a linear model non-linear features. Their public home is ``skbayes.features``."""

@@ -1,1 +1,1 @@
-"""Kernels as numbers, evidence maximisation, and one file per solver."""
+"""Gaussian processes. ``regressor`` checks the input, and ``latent`` runs the fitting and a solver."""

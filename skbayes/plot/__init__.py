@@ -1,4 +1,4 @@
-"""Plots of regressors, searches and bandits. They need matplotlib: ``pip install "skbayes[plot]"``.
+"""Plots of regressors, searches and bandits. They need matplotlib: ``pip install matplotlib``.
 
 Each function takes ``ax=`` and returns the axes that it drew on.
 """
@@ -6,16 +6,15 @@ Each function takes ``ax=`` and returns the axes that it drew on.
 try:
     import matplotlib  # noqa: F401
 except ImportError as error:
-    raise ImportError(
-        'skbayes.plot needs matplotlib. Install it with: pip install "skbayes[plot]"'
-    ) from error
+    raise ImportError("skbayes.plot needs matplotlib. Install it with: pip install matplotlib") from error
 
-from skbayes.plot._bandit import plot_arms, plot_regret, plot_traffic
+from skbayes.plot._bandit import plot_arms, plot_lift, plot_regret, plot_traffic
+from skbayes.plot._components import plot_components
+from skbayes.plot._pareto import plot_pareto
+from skbayes.plot._posterior import plot_posterior, plot_prior
 from skbayes.plot._regression import (
     plot_calibration,
     plot_coefficients,
-    plot_posterior,
-    plot_prior,
     plot_relevance,
 )
 from skbayes.plot._search import plot_effect, plot_importance, plot_progress, plot_surrogate
@@ -24,8 +23,11 @@ __all__ = [
     "plot_arms",
     "plot_calibration",
     "plot_coefficients",
+    "plot_components",
     "plot_effect",
     "plot_importance",
+    "plot_lift",
+    "plot_pareto",
     "plot_posterior",
     "plot_prior",
     "plot_progress",

@@ -1,7 +1,5 @@
 """Plots of bandits and of their simulations."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,36 +8,34 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy.ndimage import gaussian_filter1d
 
-from skbayes._bandit._estimator import ThompsonBandit
-from skbayes._bandit._simulate import Simulation
-from skbayes._regressor import check_coverage
-from skbayes._typing import Seed
-from skbayes.plot._style import (
-    BLUE,
-    COLORS,
-    DARK,
-    GREY,
-    LIGHT,
-    add_legend,
-    get_axes,
-    label,
-    largest,
-    name_rows,
-    percent,
-    series_style,
-)
+from skbayes._bandit.estimator import ThompsonBandit
+from skbayes._bandit.simulate import Simulation
+from skbayes._utils.typing import Array, Seed
+from skbayes._utils.validation import check_coverage
+from skbayes.plot._colors import BLUE, COLORS, DARK, GREY, LIGHT, series_style
+from skbayes.plot._labels import labels, percent
+from skbayes.plot._layout import add_legend, get_axes, largest, name_rows
 
-N_DRAWS = 10_000
-MAX_ROUNDS_DRAWN = 2000
+N_DRAWS = 10_000  # the posterior draws behind each arm's density
+MAX_ROUNDS_DRAWN = 2000  # a longer simulation is drawn at this many evenly spaced rounds
 
 
-def _check_simulation(result: Any) -> Simulation:
+def _check_bandit(bandit: Any) -> None:
+    if not isinstance(bandit, ThompsonBandit):
+        raise TypeError(f"bandit must be a ThompsonBandit; got {type(bandit).__name__}.")
+
+
+def _add_chances(ax: Axes, chances: Array, meaning: str) -> None:
+    """Write a probability to the right of each row."""
+    beside = ax.secondary_yaxis("right")
+    beside.set_ticks(range(len(chances)), [f"{chance:.0%}" for chance in chances])
+    beside.set_ylabel(meaning)
+
+
+def _drawn_rounds(result: Any) -> Array:
+    """Return the indices of the rounds to draw. Refuse anything but a simulation."""
     if not isinstance(result, Simulation):
         raise TypeError(f"result must come from skbayes.simulate_bandit; got {type(result).__name__}.")
-    return result
-
-
-def _drawn_rounds(result: Simulation) -> Any:
     n_rounds = result.regret.shape[1]
     return np.linspace(0, n_rounds - 1, min(n_rounds, MAX_ROUNDS_DRAWN)).round().astype(int)
 
@@ -85,8 +81,7 @@ def plot_arms(
     >>> plot_arms(bandit).get_yticklabels()[0].get_text()
     'b'
     """
-    if not isinstance(bandit, ThompsonBandit):
-        raise TypeError(f"bandit must be a ThompsonBandit; got {type(bandit).__name__}.")
+    _check_bandit(bandit)
     if X is not None and np.shape(X)[:1] != (1,):
         raise ValueError(f"X must be one context, of shape (1, n_features); got shape {np.shape(X)}.")
     quantile = check_coverage(coverage)
@@ -106,9 +101,64 @@ def plot_arms(
     ax.plot(median[shown], rows, "o", ms=4, color=DARK)
     name_rows(ax, bandit.classes_.tolist(), shown)
     ax.set_xlabel(f"expected reward, with {percent(coverage)} interval")
-    beside = ax.secondary_yaxis("right")
-    beside.set_ticks(rows, [f"{chance:.0%}" for chance in chances[shown]])
-    beside.set_ylabel("chance of being best")
+    _add_chances(ax, chances[shown], "chance of being best")
+    return ax
+
+
+def plot_lift(
+    bandit: ThompsonBandit,
+    control: Any,
+    X: Any = None,
+    *,
+    coverage: float = 0.95,
+    max_shown: int = 20,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot each arm's relative gain over a control, with its interval and its chance of being better.
+
+    Parameters
+    ----------
+    bandit : ThompsonBandit
+        The bandit.
+    control : str or number
+        The arm to compare with.
+    X : array-like of shape (n_samples, n_features), default=None
+        Contexts to average over, as in :meth:`~skbayes.ThompsonBandit.lift`.
+    coverage : float, default=0.95
+        The probability that each interval holds.
+    max_shown : int, default=20
+        The most arms to show; those of the highest lift come first.
+    ax : matplotlib Axes, default=None
+        Where to draw; by default a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes drawn on.
+
+    Examples
+    --------
+    >>> from skbayes import ThompsonBandit
+    >>> from skbayes.plot import plot_lift
+    >>> bandit = ThompsonBandit().fit(None, ["old", "new"], reward=[0.10, 0.12], sample_weight=5000)
+    >>> plot_lift(bandit, "old").get_xlabel()
+    'lift over old, with 95% interval'
+    """
+    _check_bandit(bandit)
+    table = bandit.lift(control, X, coverage)
+    if not len(table["arm"]):
+        raise ValueError("The bandit has no arm but the control, so there is no lift to plot.")
+    if not np.isfinite(table["upper"]).all():
+        raise ValueError(f"The lift cannot be plotted. {table.parts[1]}")
+    shown = largest(table["lift"], max_shown)
+    ax, rows = get_axes(ax, len(shown)), np.arange(len(shown))
+    ax.axvline(0, color=GREY, lw=1)
+    ax.hlines(rows, table["lower"][shown], table["upper"][shown], color=BLUE, lw=2)
+    ax.plot(table["lift"][shown], rows, "o", ms=5, color=DARK)
+    name_rows(ax, table["arm"].tolist(), shown)
+    ax.set_xlabel(f"lift over {labels([control])[0]}, with {percent(coverage)} interval")
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    _add_chances(ax, table["P(better)"][shown], "chance of being better")
     return ax
 
 
@@ -135,10 +185,10 @@ def plot_traffic(result: Simulation, *, window: int | None = None, ax: Axes | No
     >>> from skbayes.plot import plot_traffic
     >>> ax = plot_traffic(simulate_bandit(ThompsonBandit(), {"old": 0.1, "new": 0.3}, n_rounds=200))
     """
-    rounds = _drawn_rounds(_check_simulation(result))
+    rounds = _drawn_rounds(result)
     shares = result.share(max((rounds[-1] + 1) // 20, 1) if window is None else window)[rounds].T
     shown = largest(shares.sum(axis=1), len(COLORS))
-    layers, names = list(shares[shown]), [label(arm, 24) for arm in result.arms[shown].tolist()]
+    layers, names = list(shares[shown]), labels(result.arms[shown].tolist(), 24)
     if len(shown) < len(shares):
         layers.append(1 - sum(layers))
         names.append(f"{len(shares) - len(shown)} more")
@@ -175,17 +225,17 @@ def plot_regret(result: Simulation | Mapping[Any, Simulation], *, ax: Axes | Non
     >>> ax = plot_regret(simulate_bandit(ThompsonBandit(), {"old": 0.1, "new": 0.3}, n_rounds=200))
     """
     named = result if isinstance(result, Mapping) and result else {"Thompson sampling": result}
-    results = [_check_simulation(value) for value in named.values()]
+    results: list[Any] = list(named.values())
+    all_rounds = [_drawn_rounds(simulation) for simulation in results]
     ax = get_axes(ax)
-    for index, (name, simulation) in enumerate(zip(named, results, strict=True)):
-        rounds, style = _drawn_rounds(simulation), series_style(index)
-        regret = simulation.regret[:, rounds]
-        ax.fill_between(
-            rounds + 1, *np.quantile(regret, [0.1, 0.9], axis=0), color=style["color"], alpha=0.2, lw=0
-        )
-        ax.plot(rounds + 1, regret.mean(axis=0), **style, lw=2, label=label(name, 30))
-    # The even split grows in a straight line, and must not flatten the curves that matter.
-    top, rounds = ax.get_ylim()[1], _drawn_rounds(results[0])
+    for index, name in enumerate(labels(list(named), 30)):
+        rounds, style = all_rounds[index], series_style(index)
+        regret = results[index].regret[:, rounds]
+        band = np.quantile(regret, [0.1, 0.9], axis=0)
+        ax.fill_between(rounds + 1, *band, color=style["color"], alpha=0.2, lw=0)
+        ax.plot(rounds + 1, regret.mean(axis=0), **style, lw=2, label=name)
+    # The even split's regret soon dwarfs the others, so the height of the view is set without it.
+    top, rounds = ax.get_ylim()[1], all_rounds[0]
     even = results[0].even_split_regret[:, rounds].mean(axis=0)
     ax.plot(rounds + 1, even, color=GREY, lw=1, label="even split")
     ax.set(xlabel="round", ylabel="cumulative regret", ylim=(0, min(ax.get_ylim()[1], 1.5 * top)))

@@ -1,6 +1,4 @@
-"""A line through the inputs of a regressor: one column varies, and the others keep a typical row's values."""
-
-from __future__ import annotations
+"""Rows along the user's columns: one or two columns vary, and the others keep a typical row's values."""
 
 from numbers import Integral
 from typing import Any
@@ -8,89 +6,189 @@ from typing import Any
 import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from sklearn.utils import _safe_indexing
+from scipy import sparse
 
-from skbayes._typing import Array
-from skbayes.plot._style import label
+from skbayes._utils.tables.columns import Labels, Numbers, as_labels, as_table, is_table, read_columns
+from skbayes._utils.tables.dates import as_array, table_columns, times_as_seconds
+from skbayes._utils.tables.encoder import read_levels
+from skbayes._utils.typing import Array
+from skbayes._utils.validation import column_names
+from skbayes.plot._labels import label, labels
 
-N_POINTS = 400
+N_POINTS = 400  # the points along a curve
+MAX_LEVELS = 20  # Of a category with more levels, the commonest are shown.
+MAX_UPRIGHT_LETTERS = 36  # The names of the levels are slanted if together they are longer.
+DURATION_UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
+GAP = "missing"
+
+
+def take_rows(X: Any, rows: Array) -> Any:
+    """Return some rows of a table, an array or a column."""
+    if hasattr(X, "iloc"):
+        return X.iloc[rows].reset_index(drop=True)
+    return X.take(rows) if type(X).__module__.startswith("pyarrow") else X[rows]
 
 
 class Slice:
-    """Rows along one column of X, in X's own kind of table, so that a pipeline accepts them."""
+    """One column of X as an axis of a plot. It makes rows in X's own kind of table, which a pipeline accepts.
 
-    def __init__(self, X: Any, column: int | str | None) -> None:
-        self.X = X if hasattr(X, "columns") else np.asarray(X)
-        if len(self.X.shape) != 2 or not self.X.shape[0]:
-            raise ValueError(f"X must be a dense table of rows and columns; got shape {self.X.shape}.")
-        names = list(getattr(X, "columns", (f"x{j}" for j in range(self.X.shape[1]))))
-        self.is_whole = len(names) == 1
-        if column is None and self.is_whole:
-            self.index = 0
-        elif column in names:
-            self.index = names.index(column)
-        elif isinstance(column, Integral) and -len(names) <= int(column) < len(names):
-            self.index = int(column) % len(names)
-        else:
-            raise ValueError(f"column must be the name or position of one of {names[:20]}; got {column!r}.")
-        self.name, self.values = names[self.index], self._column(self.index)
-        if self.values.dtype.kind not in "iufM":
-            raise ValueError(f"column {self.name!r} must hold numbers or dates to be plotted along.")
-        dtype = _safe_indexing(self.X, self.index, axis=1).dtype
-        self.zone = getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)  # the values are in UTC
-        self.anchor = self._typical_row()
+    ``values`` holds each row's place on the axis: its number, its date, or the position of its level. That is
+    NaN or NaT for a gap among numbers, and for a level that is not shown.
+    """
 
-    def grid(self, limits: tuple[Any, Any] | None) -> Array:
-        """Return even values of the column, by default over its range."""
+    def __init__(self, X: Any, column: Any) -> None:
+        self.X, names = _as_rows(X)
+        self.is_only_column, self.index = len(names) == 1, _find_column(column, names)
+        self.name, self._columns = names[self.index], read_columns(self.X)
+        self._raw = table_columns(self.X)[self.index] if is_table(self.X) else self.X[:, self.index]
+        dtype, read = getattr(self._raw if is_table(X) else X, "dtype", None), self._columns[self.index]
+        self._zone = getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)  # the values are in UTC
+        self.levels: list[Any] = []  # empty unless the column is a category
+        self._kind, self._unit, self._n_levels = getattr(read, "kind", "category"), "seconds", 0
+        if isinstance(read, Labels) or read.kind == "boolean":
+            self._place_levels(as_labels(read))
+            return
+        if np.isnan(read.values).all():
+            raise ValueError(f"Column {self.name!r} holds nothing but gaps; choose another column.")
+        self.values, self.is_gap = read.values, np.isnan(read.values)
+        if read.kind == "date":
+            self.values = _as_dates(read.values)
+        elif read.kind == "duration":
+            longest = np.nanmax(abs(read.values))
+            self._unit = next(
+                (unit for unit, size in DURATION_UNITS.items() if longest >= 3 * size), "seconds"
+            )
+            self.values = read.values / DURATION_UNITS[self._unit]
+
+    def _place_levels(self, column: Labels) -> None:
+        levels, codes = read_levels(column)
+        shown = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:MAX_LEVELS])
+        self.levels, self._n_levels = [levels[code] for code in shown], len(levels)
+        self.values = np.where(np.isin(codes, shown), np.searchsorted(shown, codes), np.nan)
+        self.is_gap = np.zeros(len(codes), bool)  # A category's gaps are one of its levels.
+
+    def grid(self, limits: Any, n_points: int = N_POINTS) -> Array:
+        """Return the positions of the levels, or even values of the column, by default over its range."""
+        if self.levels:
+            if limits is not None:
+                raise ValueError(f"Column {self.name!r} is a category, which takes no limits.")
+            return np.arange(len(self.levels))
         ends = np.array([np.nanmin(self.values), np.nanmax(self.values)] if limits is None else limits)
-        is_date = self.values.dtype.kind == "M"
-        ends = ends.astype("datetime64[us]" if is_date else float)
+        if (seconds := times_as_seconds(ends)) is not ends and self._kind != "number":
+            ends = _as_dates(seconds) if self._kind == "date" else seconds / DURATION_UNITS[self._unit]
+        ends = ends.astype(self.values.dtype)
         if ends.shape != (2,) or not ends[0] < ends[1]:
             raise ValueError(f"Column {self.name!r} needs limits=(low, high) with low < high; got {ends}.")
-        grid = ends[0] + (ends[1] - ends[0]) * np.linspace(0, 1, N_POINTS)
-        if self.values.dtype.kind in "iu" and not self.is_whole:  # such as codes, which an encoder looks up
+        grid = ends[0] + (ends[1] - ends[0]) * np.linspace(0, 1, n_points)
+        # Integers stay integers, because they may be codes that an encoder in a pipeline looks up.
+        if self._kind == "number" and not self.is_only_column and _holds_integers(self._raw):
             return np.unique(grid.round()).astype(np.int64)
         return grid
 
-    def rows(self, values: Array) -> Any:
-        """Return copies of the typical row, with these values in the column."""
-        rows = _safe_indexing(self.X, np.full(len(values), self.anchor))
-        if hasattr(rows, "with_columns"):
+    def typical_rows(self, n_rows: int, *others: "Slice") -> Any:
+        """Return copies of the row that lies nearest the medians and the commonest levels.
+
+        The columns of this slice and of the ``others`` do not count. A real row is used because the medians
+        themselves, of codes for example, may not be valid input.
+        """
+        varied = {line.index for line in (self, *others)}
+        distances = (_oddity(column) for j, column in enumerate(self._columns) if j not in varied)
+        return take_rows(self.X, np.full(n_rows, sum(distances, np.zeros(len(self.values))).argmin()))
+
+    def rows(self, values: Array, base: Any = None) -> Any:
+        """Return the ``base`` rows, by default typical ones, at these places on the axis."""
+        base = self.typical_rows(len(values)) if base is None else base
+        if self.levels:  # Copying a level from a row that has it keeps the column's type.
+            donors = np.unique(self.values, return_index=True)[1]
+            return self._with_column(base, take_rows(self._raw, donors[values.astype(int)]))
+        if self._kind == "duration":
+            values = _as_durations(DURATION_UNITS[self._unit] * values)
+        return self._with_column(base, values, self._zone)
+
+    def gap_row(self) -> Any:
+        """Return the typical row with a gap in this column, which must have one."""
+        return self._with_column(self.typical_rows(1), take_rows(self._raw, np.flatnonzero(self.is_gap)[:1]))
+
+    def _with_column(self, rows: Any, values: Any, zone: Any = None) -> Any:
+        if hasattr(rows, "with_columns"):  # polars
             rows = rows.with_columns(**{self.name: values})
-            if self.zone is not None:
+            if zone is not None:
                 rows = rows.with_columns(
-                    rows[self.name].dt.replace_time_zone("UTC").dt.convert_time_zone(self.zone)
+                    rows[self.name].dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
                 )
-            return rows
-        if hasattr(rows, "isetitem"):
-            rows = rows.reset_index(drop=True)
+        elif hasattr(rows, "isetitem"):  # pandas
             rows.isetitem(self.index, values)
-            if self.zone is not None:
-                rows.isetitem(
-                    self.index, rows.iloc[:, self.index].dt.tz_localize("UTC").dt.tz_convert(self.zone)
-                )
-            return rows
-        rows = rows.astype(np.result_type(rows, values))
-        rows[:, self.index] = values
+            if zone is not None:
+                rows.isetitem(self.index, rows.iloc[:, self.index].dt.tz_localize("UTC").dt.tz_convert(zone))
+        elif is_table(rows):  # Arrow
+            rows = rows.set_column(self.index, self.name, [values] if hasattr(values, "dtype") else values)
+        else:
+            rows = rows.astype(np.result_type(rows, values))
+            rows[:, self.index] = values
         return rows
 
-    def mark(self, axis: Axis) -> None:
-        """Label a matplotlib axis; dates get short labels, in their own time zone."""
-        axis.set_label_text(label(self.name, 70))
-        if self.values.dtype.kind == "M":
-            axis.set_major_locator(locator := AutoDateLocator(self.zone))
-            axis.set_major_formatter(ConciseDateFormatter(locator, self.zone))
+    def label_axis(self, axis: Axis) -> None:
+        """Label a matplotlib axis. Levels get their names, and dates short labels in their own time zone."""
+        note = f" ({self._unit})" if self._kind == "duration" else ""
+        if self._n_levels > len(self.levels):
+            note = f" (commonest {len(self.levels)} of {self._n_levels:,})"
+        axis.set_label_text(label(self.name, 70) + note)
+        if self.levels:
+            names = labels([GAP if level is None else level for level in self.levels], 20)
+            is_slanted = axis is axis.axes.xaxis and len(names) * max(map(len, names)) > MAX_UPRIGHT_LETTERS
+            style: dict[str, Any] = {
+                "rotation": 50,
+                "ha": "right",
+                "rotation_mode": "anchor",
+                "size": "small",
+            }
+            axis.set_ticks(range(len(names)), names, **(style if is_slanted else {}))
+        elif self._kind == "date":
+            axis.set_major_locator(locator := AutoDateLocator(self._zone, minticks=3, maxticks=8))
+            axis.set_major_formatter(ConciseDateFormatter(locator, self._zone))
 
-    def _column(self, index: int) -> Array:
-        column = _safe_indexing(self.X, index, axis=1)
-        values = np.asarray(column, dtype=column.dtype.base if hasattr(column.dtype, "tz") else None)
-        return np.array(values.tolist()) if values.dtype == object else values
 
-    def _typical_row(self) -> int:
-        """Return the row whose other numbers lie nearest their medians; it is one that the model accepts."""
-        distance = np.zeros(len(self.values))
-        for values in (self._column(j) for j in range(self.X.shape[1]) if j != self.index):
-            if values.dtype.kind in "biuf" and np.isfinite(values).any():
-                offsets = abs(values - np.nanmedian(values.astype(float)))
-                distance += np.nan_to_num(offsets / (np.nanmean(offsets) or 1), nan=3.0) ** 2
-        return int(distance.argmin())
+def _as_rows(X: Any) -> tuple[Any, list[Any]]:
+    """Return X as a table or a matrix, and its columns' names. A vector of dates becomes one column."""
+    X, names = as_table(X), column_names(X)
+    if not is_table(X) and not sparse.issparse(X):
+        name, X = getattr(X, "name", None), as_array(X)
+        if X.ndim == 1 and times_as_seconds(X) is not X:
+            X, names = X[:, None], [name or "x0"]
+    if sparse.issparse(X) or len(X.shape) != 2 or not X.shape[0]:
+        raise ValueError(f"X must be a dense table of rows and columns; got shape {X.shape}.")
+    return X, names or [f"x{j}" for j in range(X.shape[1])]
+
+
+def _as_durations(seconds: Array) -> Array:
+    return (1e6 * seconds).round().astype("timedelta64[us]")
+
+
+def _as_dates(seconds: Array) -> Array:
+    return np.datetime64(0, "us") + _as_durations(seconds)
+
+
+def _find_column(column: Any, names: list[Any]) -> int:
+    if column is None and len(names) == 1:
+        return 0
+    if column in names:
+        return names.index(column)
+    if isinstance(column, Integral) and -len(names) <= int(column) < len(names):
+        return int(column) % len(names)
+    raise ValueError(f"column must be the name or position of one of {names[:20]}; got {column!r}.")
+
+
+def _holds_integers(column: Any) -> bool:
+    dtype = str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
+    return all(isinstance(value, Integral) for value in column) if dtype == "object" else "int" in dtype
+
+
+def _oddity(column: Numbers | Labels) -> Array:
+    """Return how untypical each row's value is, as a squared multiple of the usual offset."""
+    if isinstance(column, Labels):
+        counts = np.bincount(column.codes)
+        return 3 * (1 - counts / counts.max())[column.codes]
+    if not np.isfinite(column.values).any():
+        return np.zeros(len(column.values))
+    offsets = abs(column.values - np.nanmedian(column.values))
+    return np.nan_to_num(offsets / (np.nanmean(offsets) or 1), nan=3.0) ** 2  # A gap counts as three offsets.

@@ -1,6 +1,4 @@
-"""One view of a search or an optimiser, and of the axes that show their parameters."""
-
-from __future__ import annotations
+"""Read the trials of a search or an optimiser, and place their parameters on the axes of a plot."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,64 +6,99 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axis import Axis
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from scipy.optimize import OptimizeResult
 
-from skbayes._optimize._axes import identity, is_number
-from skbayes._optimize._landscape import Landscape
-from skbayes._optimize._optimizer import BayesianOptimizer
-from skbayes._typing import Array
-from skbayes.plot._style import label
+from skbayes._optimize.optimizer import BayesianOptimizer
+from skbayes._optimize.outcomes import Outcomes
+from skbayes._optimize.space.axes import identity, is_number
+from skbayes._optimize.surface import ResponseSurface
+from skbayes._utils.typing import Array
+from skbayes.plot._labels import label, labels
 
-MAX_TICKS = 30
+MAX_TICKS = 30  # with more choices than this, only every few get a label
 
 
 @dataclass
-class Trials:
+class SearchProgress:
     """The trials in order. ``sign`` is -1 where lower values are better."""
 
     values: Array  # NaN where it failed
-    costs: Array
-    is_stopped: Array
+    costs: Array  # what each trial spent, in the unit ``cost_name``
+    is_stopped: Array  # true for a candidate that was stopped before its last fold
+    is_feasible: Array  # true for a trial that may count as the best
     sign: int
     value_name: str
     cost_name: str
-    landscape: Callable[[], Landscape]  # fits a surrogate, so it is called only where needed
+    surface: Callable[[], ResponseSurface]  # fits a surrogate, so it is called only where needed
 
 
-def read_trials(search: Any) -> Trials:
-    """Return the trials of a fitted search, an optimiser, or a result of ``minimize``."""
+def _source(search: Any) -> Any:
+    """Return the optimiser or the search that holds the trials."""
     source = search.get("optimizer") if isinstance(search, OptimizeResult) else search
-    if isinstance(source, BayesianOptimizer):
-        values = np.array([value if np.isfinite(value) else np.nan for _, value in source.history_])
-        if not len(values):
-            raise ValueError("The optimiser has no results yet; tell it one first.")
-        costs, is_stopped = np.ones(len(values)), np.zeros(len(values), bool)
-        return Trials(values, costs, is_stopped, source._sign, "value", "trials", lambda: source._landscape)
-    if not hasattr(source, "_read_history"):
+    if not (isinstance(source, BayesianOptimizer) or hasattr(source, "_read_history")):
         raise TypeError(
             "search must be a fitted BayesSearchCV, a BayesianOptimizer or a result of skbayes.minimize; "
             f"got {type(search).__name__}."
         )
+    return source
+
+
+def read_results(search: Any) -> tuple[Outcomes, Array]:
+    """Return the outcomes, and a row of their values for each trial; NaN if it cannot be the best."""
+    source = _source(search)
+    if isinstance(source, BayesianOptimizer):
+        return source._outcomes, source._eligible_values()
+    history = source._read_history()
+    return history.outcomes, history.values
+
+
+def read_progress(search: Any) -> SearchProgress:
+    """Return the trials of a fitted search, an optimiser, or a result of ``minimize``."""
+    source = _source(search)
+    if isinstance(source, BayesianOptimizer):
+        values = source._outcomes.signs[0] * source._trials([]).scores
+        if not len(values):
+            raise ValueError("The optimiser has no results yet; tell it one first.")
+        costs, is_stopped = np.ones(len(values)), np.zeros(len(values), bool)
+        eligible = source._eligible_values()
+        return SearchProgress(
+            values,
+            costs,
+            is_stopped,
+            source._outcomes.is_feasible(eligible) & np.isfinite(eligible[:, 0]),
+            source._outcomes.signs[0],
+            label(source._outcomes.names[0]),
+            "trials",
+            lambda: source._surface,
+        )
     history = source._read_history()
     metric = source.scoring if isinstance(source.scoring, str) else history.metric
     values = np.where(history.has_failed, np.nan, history.means)
-    return Trials(
-        values, history.n_fits, history.is_stopped, 1, label(metric), "fits", lambda: history.landscape
+    return SearchProgress(
+        values,
+        history.n_fits,
+        history.is_stopped,
+        history.meets_constraints,
+        1,
+        label(metric),
+        "fits",
+        lambda: history.surface,
     )
 
 
-class Ruler:
-    """Places the values of one parameter: numbers at their size, and other choices side by side."""
+class ParameterScale:
+    """Maps the values of one parameter to positions. A number is its own, and other choices get 0, 1, ..."""
 
-    def __init__(self, landscape: Landscape, name: str, values: list[Any]) -> None:
-        self.name, self.values = name, values
-        self.axis = landscape.space.axes[landscape.axis_index([name])[1][0]]
+    def __init__(self, surface: ResponseSurface, name: str, values: list[Any]) -> None:
+        self.surface, self.name, self.values = surface, name, values
+        self.axis = surface.space.axes[surface.axis_index([name])[1][0]]
         self.is_numeric = all(is_number(value) and np.isfinite(float(value)) for value in values)
         self.positions = np.array(values, dtype=float) if self.is_numeric else np.arange(len(values))
 
-    def locate(self, settings: list[dict[str, Any]]) -> Array:
-        """Return the position of each setting; NaN where it lacks the parameter or lies on another axis."""
+    def tried(self) -> Array:
+        """Return the position of each trial, or NaN if its branch of the space lacks this scale."""
+        settings = [self.surface.space.params(point) for point in self.surface.trials.points]
         slots = {identity(value): slot for slot, value in enumerate(self.values)}
 
         def position(value: Any) -> float:
@@ -75,17 +108,28 @@ class Ruler:
 
         return np.array([position(s[self.name]) if self.name in s else np.nan for s in settings], dtype=float)
 
-    def mark(self, axis: Axis) -> None:
+    def label_axis(self, axis: Axis) -> None:
         """Label and scale a matplotlib axis."""
         is_horizontal = axis is axis.axes.xaxis
-        axis.set_label_text(label(self.name, 70 if is_horizontal else 45))
+        names = list(dict.fromkeys(self.surface.space.names))
+        axis.set_label_text(labels(names, 70 if is_horizontal else 45)[names.index(self.name)])
         if not self.is_numeric:
             step = -(-len(self.values) // MAX_TICKS)
-            texts = [label(value, 24) for value in self.values[::step]]
+            texts = labels(self.values[::step], 24)
             is_tight = is_horizontal and len(texts) * max(map(len, texts)) > 50
             slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
             axis.set_ticks(self.positions[::step], texts, **(slant if is_tight else {}))
         elif self.axis.is_log:
             axis.axes.set(**{"xscale" if is_horizontal else "yscale": "log"})
+            _label_log_axis(axis, self.positions.min(), self.positions.max())
         elif all(position.is_integer() for position in self.positions):
             axis.set_major_locator(MaxNLocator(integer=True))
+
+
+def _label_log_axis(axis: Axis, low: float, high: float) -> None:
+    """Give a short log axis a few plain labels; matplotlib's own, such as 2 x 10^-1, run into each other."""
+    axis.set_minor_formatter(NullFormatter())
+    if high / 100 < low:
+        steps = LogLocator(subs=(1, 2, 5) if high / 20 < low else (1, 3))
+        axis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]) if high / 5 < low else steps)
+        axis.set_major_formatter("{x:.12g}")

@@ -1,6 +1,4 @@
-"""One view of a regressor inside searches and pipelines, and of the names of its columns and outputs."""
-
-from __future__ import annotations
+"""Find the regressor inside searches and pipelines, and the names of its inputs and outputs."""
 
 from numbers import Integral
 from typing import Any
@@ -9,26 +7,28 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_scalar
 
-from skbayes._regressor import ProbabilisticRegressor
-from skbayes._typing import Array
+from skbayes._gaussian.regressor import ProbabilisticRegressor
+from skbayes._gp.classifier import FeatureGPClassifier
+from skbayes._utils.typing import Array
 
 
-def unwrap(model: Any, method: str = "predict_interval") -> tuple[Any, list[Any]]:
-    """Return the regressor at the end of any searches and pipelines, and the transformers before it."""
-    before: list[Any] = []
+def unwrap(model: Any, method: str = "predict_interval", *alternatives: str) -> tuple[Any, list[Any]]:
+    """Return the estimator at the end of any searches and pipelines, and the transformers before it."""
+    transformers: list[Any] = []
     while isinstance(model := getattr(model, "best_estimator_", model), Pipeline):
-        before += [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
+        transformers += [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
         model = model[-1]
-    if not isinstance(model, ProbabilisticRegressor) or not hasattr(type(model), method):
+    is_ours = isinstance(model, ProbabilisticRegressor | FeatureGPClassifier)
+    if not is_ours or not any(hasattr(type(model), name) for name in (method, *alternatives)):
         raise TypeError(
             f"model must be a skbayes regressor with {method}, or a pipeline or fitted search that ends in "
             f"one; got {type(model).__name__}."
         )
-    return model, before
+    return model, transformers
 
 
-def transform(before: list[Any], X: Any) -> Any:
-    for step in before:
+def transform(transformers: list[Any], X: Any) -> Any:
+    for step in transformers:
         X = step.transform(X)
     return X
 
@@ -41,13 +41,14 @@ def one_output(values: Array, output: int, ndim: int, axis: int = 1) -> Array:
 
 
 def output_names(y: Any) -> list[Any]:
+    """Return the names that y carries, or else "y" or "y0", "y1" and so on."""
     if np.ndim(y) < 2:
         return [getattr(y, "name", None) or "y"]
     return list(getattr(y, "columns", (f"y{k}" for k in range(np.shape(y)[1]))))
 
 
-def column_names(steps: list[Any], n_columns: int, given: Any) -> list[Any]:
-    """Return the names of what comes out of the transformers, and goes into the last of the steps."""
+def input_names(steps: list[Any], n_columns: int, given: Any) -> list[Any]:
+    """Return the ``given`` names, or else those of the columns that go into the last of the steps."""
     if given is not None:
         if len(given) != n_columns:
             raise ValueError(f"feature_names has {len(given)} names for {n_columns} columns.")

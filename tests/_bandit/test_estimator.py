@@ -18,6 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skbayes import ThompsonBandit, simulate_bandit
+from skbayes._bandit.rewards.families import FAMILIES
 from skbayes.features import FourierFeatures
 
 KINDS = [
@@ -78,6 +79,7 @@ def test_state_does_not_grow(likelihood, context):
 
 
 @every_kind
+@pytest.mark.filterwarnings("ignore:Most rewards are zero")
 def test_arms_come_and_go(likelihood, context):
     bandit, X, arms, rewards = make_case(likelihood, context)
     bandit.fit(X, arms, rewards).add_arm("a new one")
@@ -165,7 +167,7 @@ def test_features_learn_what_a_line_cannot(likelihood):
             ThompsonBandit(likelihood=likelihood, features=features),
             X=X,
             y=abs(X[:, 0]) > 150,
-            batch_size=5,
+            batch_size=10,
             random_state=0,
         ).regret[0, -1]
         for features in (FourierFeatures(30), None)
@@ -228,8 +230,10 @@ def test_prices_as_arms_in_any_container(convert):
         ({"sample_weight": [1, -1]}, "negative"),
         ({"X": None}, "context X is missing"),
         ({"X": pd.DataFrame({"v": [0, 1], "u": [0, 1]})}, "same order"),
-        ({"X": pd.DataFrame({"u": [0, np.nan], "v": [0, 1]})}, "NaN"),
-        ({"X": pd.DataFrame({"u": [0, 1e200], "v": [0, 1]})}, "overflow"),
+        ({"X": pd.DataFrame({"u": [0, np.inf], "v": [0, 1]})}, "infinity"),
+        ({"X": pd.DataFrame({"u": [0, np.nan], "v": [0, 1]}), "reward": [0, 2]}, "outside"),
+        ({"period": "Monday"}, "Call fit with period="),
+        ({"X": pd.DataFrame({"u": [0, 1e200], "v": [0, 1]})}, "Column 0 of X has a size"),
         ({"X": pd.DataFrame({"u": [0], "v": [0]})}, "inconsistent"),
     ],
 )
@@ -249,10 +253,16 @@ def test_a_refused_batch_changes_nothing(change, message):
         ({"arms": [0, "a"]}, "all strings or all finite numbers"),
         ({"arms": [0, 0]}, "twice"),
         ({"arms": [0.5, 2**60 + 1]}, "name them by strings"),
-        ({"likelihood": "poisson"}, "likelihood"),
+        ({"likelihood": "gamma"}, "likelihood"),
         ({"prior": (0, 1)}, "prior must be"),
         ({"prior": {7: (1, 1)}}, "unknown arm 7"),
-        ({"prior": (1, 1), "likelihood": "gaussian"}, "Beta prior"),
+        ({"prior": (1, 0), "likelihood": "gaussian"}, r"\(mean, std\)"),
+        ({"prior": (-1, 1), "likelihood": "revenue"}, "both positive"),
+        ({"min_share": 0.6}, "min_share must be a number from 0 to 1/2"),
+        ({"arm_features": [[1], [2]]}, "indexed by arm"),
+        ({"arms": [0, 1], "arm_features": {0: 1.0}}, "no row for the arm 1"),
+        ({"arm_features": {0: [1], 1: [1, 2]}}, "one form"),
+        ({"arm_features": {0: 1, 1: 2}, "prior": {0: (1, 2)}}, "must be one pair"),
         ({"exploration": 0}, "exploration"),
         ({"half_life": np.nan}, "half_life"),
         ({"features": FourierFeatures()}, "context X is missing"),
@@ -272,3 +282,13 @@ def test_set_params_reseeds_a_copy_and_replaces_unused_arms():
     twin = pickle.loads(pickle.dumps(bandit)).set_params(random_state=1)
     assert_array_equal(twin.predict_proba(), bandit.predict_proba())
     assert (twin.select(size=50) != bandit.select(size=50)).any()
+
+
+def test_a_line_in_the_table_is_a_whole_likelihood(monkeypatch):
+    monkeypatch.setitem(FAMILIES, "amount", FAMILIES["gaussian"])
+    X = np.random.default_rng(0).normal(size=(30, 1))
+    new, old = (
+        simulate_bandit(ThompsonBandit(likelihood=name), 5 * X * [1, -1], X=X, random_state=0)
+        for name in ("amount", "gaussian")
+    )
+    assert_array_equal(new.choices, old.choices)

@@ -23,7 +23,9 @@ def make_log(rng, n, likelihood="bernoulli"):
     return X, arms, rewards * 1.0, LOGGING[arms]
 
 
-@pytest.mark.parametrize(("likelihood", "greedy"), [("bernoulli", False), ("gaussian", True)])
+@pytest.mark.parametrize(
+    ("likelihood", "greedy"), [pytest.param("bernoulli", False, marks=pytest.mark.slow), ("gaussian", True)]
+)
 def test_the_off_policy_interval_covers(likelihood, greedy):
     rng, X = np.random.default_rng(0), np.linspace(-2, 2, 9).repeat(20_000)[:, None]
     bandit = ThompsonBandit(likelihood=likelihood, random_state=0).fit(*make_log(rng, 60, likelihood)[:3])
@@ -122,3 +124,44 @@ def test_a_few_heavy_rows_leave_few_degrees_of_freedom():
     )
     assert found.effective_rows > 40
     assert_allclose((found.upper - found.value) / found.std_error, stats.t.ppf(0.975, 3), rtol=0.05)
+
+
+def test_a_simulation_reports_its_stops():
+    daily = np.linspace(0.1, 0.2, 10)[:, None] * [1, 1.05]
+    result = simulate_bandit(
+        ThompsonBandit(),
+        daily,
+        n_rounds=2000,
+        batch_size=200,
+        n_runs=12,
+        threshold=0.003,
+        period=True,
+        random_state=0,
+    )
+    assert_allclose(result.even_split_regret[:, -1], 2000 * 0.15 * 0.025)
+    assert result.stopped.any()
+    assert not result.stopped.all()
+    assert (result.duration[~result.stopped] == 2000).all()
+    early = result.duration < 2000
+    assert_array_equal(result.wrong[early], result.choices[early, -1] == 0)
+    assert_allclose(result.loss[result.wrong], 0.15 * 0.05)
+    assert result.bandit.pulls_.sum() == result.duration[-1]
+    assert result.summary().to_frame().columns.tolist() == [
+        "run",
+        "regret",
+        "stopped",
+        "duration",
+        "wrong",
+        "loss",
+    ]
+
+
+@pytest.mark.parametrize("likelihood", ["poisson", "revenue"])
+def test_simulated_rewards_have_the_given_means(likelihood):
+    bandit, means = ThompsonBandit(likelihood=likelihood, min_share=0.5), {"b": 2.0, "a": 3.0}
+    result = simulate_bandit(
+        bandit, means, n_rounds=40_000, batch_size=20_000, order_rate={"b": 0.5, "a": 0.2}, random_state=0
+    )
+    assert_allclose([result.rewards[result.choices == arm].mean() for arm in means], [2, 3], rtol=0.06)
+    if likelihood == "revenue":
+        assert_allclose(np.mean(result.rewards[result.choices == "a"] > 0), 0.2, atol=0.01)

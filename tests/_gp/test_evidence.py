@@ -7,22 +7,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import kernels as sk
 
-from skbayes._gp._composite import local_blocks
-from skbayes._gp._data import merge_rows
-from skbayes._gp._exact import block_evidence, exact_evidence
-from skbayes._gp._fourier import sample_spectrum
-from skbayes._gp._inducing import titsias_bound
-from skbayes._gp._learn import refine
-from skbayes._gp._maximize import maximize, penalized
-from skbayes._gp._model import build_model
-from skbayes._gp._pivots import pivoted_cholesky
-from skbayes._gp._prior import Evidence, Prior
-from skbayes._gp._translate import translate
-from skbayes._gp._weight_space import WeightSpaceSolver
+from skbayes._gp.data import merge_rows
+from skbayes._gp.exact import block_evidence, exact_evidence
+from skbayes._gp.fitting.composite import local_blocks
+from skbayes._gp.fitting.learn import refine
+from skbayes._gp.fitting.maximize import maximize, penalized
+from skbayes._gp.fitting.model import build_model
+from skbayes._gp.kernels.translate import translate
+from skbayes._gp.prior import Prior
+from skbayes._gp.solvers.fourier import sample_spectrum
+from skbayes._gp.solvers.inducing import titsias_bound
+from skbayes._gp.solvers.pivots import pivoted_cholesky
+from skbayes._gp.solvers.weight_space import WeightSpaceSolver
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 2))
@@ -80,25 +80,31 @@ def test_titsias_bound_rises_to_the_evidence():
     assert_allclose(bounds[2].information, exact.information, atol=1e-5)
 
 
+def without_rescaling(prior, data):
+    return exact_evidence(prior, data)._replace(fit_gradient=None)
+
+
 def test_the_free_change_of_scale_equals_a_new_evaluation():
-    start = SPACE.typical.with_vector(SPACE.typical.vector + 3 * SPACE.scaling)
+    start = SPACE.typical.with_vector(SPACE.typical.vector + 3 * SPACE.scale_direction)
     vector, found = penalized(exact_evidence, SPACE, start, DATA)
-    again = penalized(
-        lambda *at: exact_evidence(*at)._replace(fit_gradient=None), SPACE, start.with_vector(vector), DATA
-    )[1]
+    again = penalized(without_rescaling, SPACE, start.with_vector(vector), DATA)[1]
     assert abs(vector - start.vector).max() > 1
     assert found.value == pytest.approx(again.value)
     assert_allclose(found.gradient, again.gradient, atol=1e-8)
-    assert found.gradient @ SPACE.scaling == pytest.approx(0, abs=1e-6)
+    assert found.gradient @ SPACE.scale_direction == pytest.approx(0, abs=1e-6)
 
 
-def test_the_information_reaches_the_same_optimum_in_fewer_steps():
-    informed, plain = [], []
-    climb = partial(maximize, space=SPACE, start=SPACE.typical, data=DATA, tolerance=1e-4)
-    first = climb(exact_evidence, progress=informed.append)
-    second = climb(lambda *at: Evidence(*exact_evidence(*at)[:2]), progress=plain.append)
-    assert first.value == pytest.approx(second.value, abs=0.01)
-    assert len(informed) < len(plain)
+def test_the_trust_region_reaches_the_optimum_of_lbfgs_in_fewer_steps():
+    def loss(vector):
+        found = penalized(without_rescaling, SPACE, SPACE.typical.with_vector(vector), DATA)[1]
+        return -found.value, -found.gradient
+
+    steps = []
+    ours = maximize(exact_evidence, SPACE, SPACE.typical, DATA, tolerance=1e-4, progress=steps.append)
+    bounds = optimize.Bounds(SPACE.lower, SPACE.upper)
+    theirs = optimize.minimize(loss, SPACE.typical.vector, jac=True, method="L-BFGS-B", bounds=bounds)
+    assert ours.value == pytest.approx(-theirs.fun, abs=0.01)
+    assert len(steps) < theirs.nfev
 
 
 def test_a_search_that_runs_out_of_steps_warns():

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.gaussian_process import kernels as sk
 
-from skbayes._gp._elementary import Foreign
-from skbayes._gp._translate import split_noise, translate, write_back
+from skbayes._gp.fitting.white import noise_range, split_noise
+from skbayes._gp.kernels.elementary import Foreign
+from skbayes._gp.kernels.translate import translate, write_back
 from skbayes.kernels import IntegratedWiener
 
 
@@ -28,15 +29,16 @@ FAST = [
     sk.ExpSineSquared(0.9, 2.3),
     sk.DotProduct(0.6),
     sk.ConstantKernel(2.0),
+    sk.DotProduct(0.5) ** 2,
+    (2.0 * sk.RBF(LENGTHS) + 0.5) ** 1.5,
     sk.RBF(LENGTHS) * 2.0 + 0.5 * sk.DotProduct(0.3),
     3.0 * (sk.Matern(LENGTHS) + 0.2) * sk.ExpSineSquared(1.1, 3.0) * sk.RationalQuadratic(),
     sk.ConstantKernel(2.0, "fixed") * sk.RBF(LENGTHS) + 0.3 * sk.Matern(2.0, "fixed"),
     IntegratedWiener(0.7, origin=-4.0) + sk.DotProduct(2.0),
 ]
 SLOW = [
-    sk.DotProduct(0.5) ** 2,
+    sk.RBF(LENGTHS) ** 0.5,
     2.0 * Cauchy(1.4),
-    sk.Matern(LENGTHS, nu=1.0),
     sk.PairwiseKernel(0.3, metric="rbf"),
 ]
 
@@ -65,7 +67,9 @@ def test_pullback_equals_differences_of_the_written_back_kernel(kernel):
     assert sum(is_free) == kernel.n_dims
     for p in np.flatnonzero(is_free):
         step = 1e-5 * np.eye(len(is_free))[p]
-        up, down = (write_back(kernel, parameters, fast.theta + sign * step) for sign in (1, -1))
+        up, down = (
+            write_back(kernel, parameters, fast.with_theta(fast.theta + sign * step)) for sign in (1, -1)
+        )
         change = (up(A, B) - down(A, B)) / 2e-5
         assert_allclose(pullback(W)[:, p], (W * change).sum(axis=1), rtol=1e-5, atol=1e-6)
         assert_allclose(pullback(W[:1])[:, p], change @ W[0], rtol=1e-5, atol=1e-6)
@@ -101,9 +105,9 @@ def test_near_rows_keep_their_digits_far_from_the_origin_and_from_other_rows(nu,
 )
 def test_white_noise_is_lifted_out(kernel, level):
     X = inputs(kernel, 5)
-    rest, white = split_noise(kernel)
-    assert white.noise_level == pytest.approx(level)
-    assert_allclose(rest(X) + white(X), kernel(X))
+    rest, terms = split_noise(kernel)
+    assert noise_range(terms, rest, translate(rest, X)[1], 3, True)[0] == pytest.approx(level)
+    assert_allclose(rest(X) + level * np.eye(5), kernel(X))
 
 
 @pytest.mark.parametrize("kernel", [(sk.RBF() + sk.WhiteKernel()) ** 2, sk.DotProduct() * sk.WhiteKernel()])

@@ -54,7 +54,9 @@ def test_flat_tells_what_collinear_columns_leave_open():
     assert_allclose(model.predict(widen(X_new), return_std=True), plain.predict(X_new, return_std=True))
     assert np.isinf(model.coef_interval()[:, 0]).tolist() == [True, False, True, True]
     assert model.summary()["note"].tolist() == ["collinear", "collinear", "", "collinear", "constant"]
-    assert np.isinf(model.predict(widen(X_new) + np.array([0, 0, 1, 0]), return_std=True)[1]).all()
+    broken = widen(X_new) + np.array([0, 0, 1, 0])
+    assert np.isinf(model.predict_interval(broken)).all()
+    assert_allclose(model.predict(broken, return_std=True)[1], 100 * y.std(), rtol=0.5)
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
@@ -187,3 +189,38 @@ def test_intervals_cover(prior, n, p):
         lower, upper = model.fit(X[:n], y[:n]).predict_interval(X[n:]).T
         hits.append((lower < y[n:]) & (y[n:] < upper))
     assert 0.92 < np.mean(hits) < 0.985
+
+
+def test_a_gaussian_prior_is_right_under_huge_weights_or_refuses_them():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(20, 2)), rng.normal(size=20)
+    model = BayesianLinearRegressor(Gaussian([0, 0], 1))
+    assert_allclose(model.fit(X, y, sample_weight=1e13).coef_, LinearRegression().fit(X, y).coef_)
+    with pytest.raises(ValueError, match="sample_weight sums to"):
+        model.fit(X, y, sample_weight=1e200)
+
+
+@pytest.mark.parametrize("n", [2, 3, 4])
+@pytest.mark.parametrize("width", [1, 100])
+def test_leave_one_out_under_a_gaussian_prior_equals_refits_on_few_rows(n, width):
+    prior = Gaussian([0.5, -1], width)
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(n, 2))
+        y = X @ [1, 2] + rng.normal(size=n)
+        model = BayesianLinearRegressor(prior).fit(X, y)
+        mean, std = model.predict_loo(X, y, return_std=True)
+        refit = BayesianLinearRegressor(prior, noise_variance=model.noise_variance_)
+        expected = [refit.fit(np.delete(X, i, 0), np.delete(y, i)).predict(X)[i] for i in range(n)]
+        assert_allclose(mean, expected, atol=1e-3)
+        assert np.isfinite(std).all()
+        assert std.min() > 1e-3
+
+
+def test_the_log_density_of_a_huge_target_follows_the_tail():
+    X, y = np.arange(6.0)[:, None], [0, 1, 3, 2, 5, 4]
+    model = BayesianLinearRegressor("flat").fit(X, y)
+    near, far = model.log_predictive_density(X[[0, 0]], [1e20, 1e200])
+    assert_allclose(near - far, 5 * np.log(1e180))  # With 4 degrees of freedom, it falls as y^-5.
+    model.set_params(noise_variance=1).fit(X, y)
+    assert model.log_predictive_density(X[:1], [1e200]) == -np.inf

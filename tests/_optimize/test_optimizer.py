@@ -27,15 +27,14 @@ def branin(p):
 
 
 def test_branin():
-    results = [minimize(branin, {"x": Real(-5, 10), "y": Real(0, 15)}, 40, seed) for seed in range(3)]
-    assert np.median([result.fun for result in results]) < 0.397887 + 0.01
-    assert results[0].fun == branin(results[0].x) == results[0].func_vals.min()
-    assert [branin(params) for params in results[0].x_iters] == list(results[0].func_vals)
+    result = minimize(branin, {"x": Real(-5, 10), "y": Real(0, 15)}, 40, 0)
+    assert result.fun == branin(result.x) == result.func_vals.min() < 0.397887 + 0.01
+    assert [branin(params) for params in result.x_iters] == list(result.func_vals)
 
 
 @pytest.mark.parametrize("acquisition", ["ei", "pi", "ucb", "thompson"])
 def test_each_acquisition_finds_the_top(acquisition):
-    optimizer = run(BayesianOptimizer(SQUARE, "maximize", acquisition=acquisition, random_state=0), 25)
+    optimizer = run(BayesianOptimizer(SQUARE, "maximize", acquisition=acquisition, random_state=0), 18)
     assert optimizer.best_value_ == bowl(**optimizer.best_params_) > -0.002
     assert optimizer.share_in_play_ < 0.3
 
@@ -122,3 +121,64 @@ def test_ties_at_the_top_send_a_trial_far_away():
     places = [0, 0.05, 0.1, 0.85, 0.9, 0.93, 0.96, 1]
     optimizer.tell([{"x": x} for x in places], [9, 9, 9, 1, 0, 0, 0, 0])
     assert 0.3 < optimizer.ask()["x"] < 0.65
+
+
+def test_no_setting_comes_twice_up_to_rounding():
+    space = {"x": Real(1e-3, 10, "log-uniform"), "kind": ["a", "b"]}
+    start = [{"x": 0.1, "kind": kind} for kind in "ab"]  # the design's centre is 0.1 up to rounding
+    result = minimize(lambda p: p["x"] + (p["kind"] == "b"), space, 25, 0, initial_params=start)
+    assert pdist([[np.log(p["x"]), p["kind"] == "b"] for p in result.x_iters]).min() > 1e-5
+
+
+@pytest.mark.parametrize("function", [lambda x: x, lambda x: abs(x - 0.3), lambda x: np.sin(9 * x) + x])
+@pytest.mark.parametrize("seed", range(3))
+def test_without_noise_no_setting_is_repeated(function, seed):
+    result = minimize(lambda p: function(p["x"]), {"x": Real(0, 1)}, 25, seed)
+    assert pdist([[p["x"]] for p in result.x_iters]).min() > 1e-6
+
+
+@pytest.mark.parametrize(("kind", "n_finished"), [(ZeroDivisionError, 6), (KeyboardInterrupt, 0)])
+def test_an_exception_carries_the_finished_results(kind, n_finished):
+    values = []
+
+    def loss(params):
+        if len(values) == n_finished:
+            raise kind
+        values.append(params["a"])
+        return params["a"]
+
+    with pytest.raises(kind) as caught:
+        minimize(loss, SQUARE, random_state=0)
+    result = caught.value.partial_result
+    assert result.func_vals.tolist() == values and not result.success
+    assert repr(result.optimizer) == f"<BayesianOptimizer: {n_finished} results, 0 pending>"
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e200, 1.7e308])
+def test_values_in_any_unit(unit):
+    result = minimize(lambda p: unit * np.cos(p["x"] / 3e307 - 1), {"x": Real(-1e308, 1e308)}, 14, 0)
+    assert result.fun == result.func_vals.min() and result.fun / unit == pytest.approx(-1, abs=0.01)
+    value, std = result.optimizer.predict(result.x, return_std=True)
+    assert value / unit == pytest.approx(-1, abs=0.05) and 0 < std / unit < 0.1
+
+
+def test_impossible_sizes_are_refused_at_once():
+    with pytest.raises(ValueError, match="n == "):
+        BayesianOptimizer(SQUARE).ask(10**12)
+    with pytest.raises(ValueError, match="n_iter"):
+        minimize(lambda p: 0, SQUARE, 10**12)
+    assert minimize(lambda p: p["k"], {"k": range(8)}, 10**400).nfev == 8
+
+
+@pytest.mark.parametrize(
+    ("space", "names"),
+    [
+        ([{"kind": ["a"], "x": Real(0, 1)}, {"kind": ["b", "c"], "x": Real(0, 1)}], ["kind", "x"]),
+        ([{"x": Real(0, 1)}, {"x": Real(5, 6)}], ["x"]),
+        ([{"x": Real(0, 1)}, {"z": Real(0, 1)}], ["x", "z"]),
+    ],
+)
+def test_importances_name_parameters_only(space, names):
+    result = minimize(lambda p: p.get("x", 0) + 5 * (p.get("kind") == "a"), space, 10, 0)
+    shares = result.optimizer._surface.importance()
+    assert list(shares) == names and sum(shares.values()) == pytest.approx(1)

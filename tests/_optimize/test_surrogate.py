@@ -1,17 +1,22 @@
 """The surrogate's numerics, against independent calculations."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, optimize, stats
+from sklearn.gaussian_process.kernels import Matern
 
 from skbayes import Real
-from skbayes._optimize._acquisition import log_expected_improvement
-from skbayes._optimize._kernel import JITTER, Kernel, NegativeLogEvidence, log_prior
-from skbayes._optimize._space import Space
-from skbayes._optimize._surrogate import Evidence, Surrogate
-from skbayes._optimize._warp import Warp
+from skbayes._optimize.acquisition import log_expected_improvement
+from skbayes._optimize.model.gaussian_process import JITTER, GaussianProcess
+from skbayes._optimize.model.kernel import hyperprior
+from skbayes._optimize.model.warp import Warp
+from skbayes._optimize.space.space import Space
+from skbayes._optimize.surrogate import fit_ranking
+from skbayes._optimize.trials import Trials
 
 SPACE = Space({"x": Real(0, 1), "depth": [1, 2, 4, None], "kind": ["a", "b", "c"]})
 
@@ -22,23 +27,58 @@ def trials(n, seed=0):
     return units, np.sin(4 * units).sum(axis=1), rng
 
 
-def test_the_evidence_and_its_gradient():
-    units, targets, rng = trials(15)
-    inputs, extra = SPACE.inputs(units), rng.random(15) / 10
-    at = rng.normal(*log_prior(inputs, 3))
-    loss, kernel = NegativeLogEvidence(inputs, targets, extra), Kernel(at, 2)
-    rows = kernel.embed(inputs)
-    density = stats.multivariate_normal(cov=kernel(rows, rows) + np.diag(kernel.noise + JITTER + extra))
-    assert loss(at)[0] + 7.5 * np.log(2 * np.pi) == pytest.approx(-density.logpdf(targets))
+def random_process(n):
+    units, values, rng = trials(n)
+    prior = hyperprior(SPACE)
+    process = GaussianProcess(
+        SPACE, units, SPACE.inputs(units), values, rng.random(n) / 10, rng.normal(*prior[:2]), 0.3
+    )
+    return process, np.diag(process.learned_noise + JITTER + process.known_noise)
+
+
+def test_the_loss_and_its_gradient():
+    process, noise = random_process(15)
+    inputs, at = process.inputs, process.hyperparameters
+
+    def loss(hyperparameters):
+        return replace(process, hyperparameters=hyperparameters).loss()
+
+    density = stats.multivariate_normal(cov=process.kernel(inputs, inputs) + noise)
+    assert loss(at)[0] + 7.5 * np.log(2 * np.pi) == pytest.approx(-density.logpdf(process.values - 0.3))
     np.testing.assert_allclose(loss(at)[1], optimize.approx_fprime(at, lambda h: loss(h)[0], 1e-6), atol=1e-4)
+
+
+def test_predictions_match_a_dense_solve():
+    process, noise = random_process(15)
+    units = trials(6, seed=1)[0]
+    old, new, kernel = SPACE.inputs(process.units), SPACE.inputs(units), process.kernel
+    gain = np.linalg.solve(kernel(old, old) + noise, kernel(old, new)).T
+    mean, std = process.predict(units)
+    np.testing.assert_allclose(mean, 0.3 + gain @ (process.values - 0.3))
+    np.testing.assert_allclose(std**2, np.diag(kernel(new, new) - gain @ kernel(old, new)))
+
+
+def test_without_a_stretch_the_correlation_is_scikit_learns_matern():
+    space, units = Space({"x": Real(0, 1), "y": Real(0, 1)}), np.random.default_rng(0).random((5, 3))
+    hyperparameters = np.log([0.3, 0.7, 1, 1, 1, 1, 1, 1])
+    process = GaussianProcess(space, units, space.inputs(units), np.zeros(5), np.zeros(5), hyperparameters)
+    np.testing.assert_allclose(process.correlation(units), Matern([0.3, 0.7], nu=2.5)(units[:, 1:]))
+
+
+def test_hyperparameters_of_another_length_are_fitted_afresh():
+    units, scores, _ = trials(12)
+    seen = Trials(SPACE.from_units(units), scores, np.zeros(12), np.zeros(12, bool))
+    fresh = fit_ranking(SPACE, seen).process.hyperparameters
+    resumed = fit_ranking(SPACE, seen, start=np.zeros(len(fresh) + 1), refit=False)
+    np.testing.assert_array_equal(resumed.process.hyperparameters, fresh)
 
 
 def test_draws_have_the_posteriors_moments():
     units, scores, rng = trials(12)
-    surrogate = Surrogate(SPACE, Evidence(SPACE.from_units(units), scores, np.zeros(12), np.zeros(12, bool)))
+    surrogate = fit_ranking(SPACE, Trials(SPACE.from_units(units), scores, np.zeros(12), np.zeros(12, bool)))
     new = trials(6, seed=1)[0]
-    draws = np.array([surrogate.draw(rng)(new) for _ in range(300)])
-    mean, std = surrogate.predict(new)
+    draws = np.array([surrogate.process.draw(rng)(new) for _ in range(300)])
+    mean, std = surrogate.process.predict(new)
     assert (abs(draws.mean(axis=0) - mean) < 0.25 * std).all()
     np.testing.assert_allclose(draws.std(axis=0), std, rtol=0.2)
 
@@ -63,9 +103,9 @@ def test_the_warp_is_monotone_invertible_and_free_of_units(numbers, unit):
     np.testing.assert_allclose(Warp(scores * unit).forward(scores * unit), warped, atol=1e-3)
 
 
-@pytest.mark.parametrize("level_poor", [False, True])
-def test_penalties_do_not_flatten_the_real_scores(level_poor):
+@pytest.mark.parametrize("flatten_poor", [False, True])
+def test_penalties_do_not_flatten_the_real_scores(flatten_poor):
     real = np.array([0.9, 0.9 - 1e-16, 0.8, 0.7, 0.5])
-    warp = Warp(np.append(real, -1e12 - np.arange(20)), level_poor)
+    warp = Warp(np.append(real, -1e12 - np.arange(20)), flatten_poor)
     assert warp.knee == pytest.approx(0.2)
     assert -np.diff(warp.forward(real))[1] > 0.1

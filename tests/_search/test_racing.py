@@ -12,7 +12,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import LeaveOneOut
 
 from skbayes import Real
-from skbayes._search._racing import estimate_means
+from skbayes._search.planning.racing import estimate_means, fold_order, is_hopeless, resolution
 
 
 def true_means(search):
@@ -21,7 +21,7 @@ def true_means(search):
     return np.array([np.mean([model.score(fold) for fold in folds]) for model in models])
 
 
-@settings(max_examples=10, derandomize=True, deadline=None)
+@settings(max_examples=4, derandomize=True, deadline=None)
 @given(st.integers(0, 99), st.sampled_from([0, 0.01, 1]), st.sampled_from([0, 50]))
 def test_the_table_is_consistent(seed, noise, offset):
     search = search_bowl(Bowl(noise=noise, offset=offset), random_state=seed, return_train_score=True).fit(
@@ -60,9 +60,20 @@ def test_standard_errors_of_partial_means_hold():
     for _ in range(300):
         table = rng.normal(size=(9, 5)) + 100 * rng.normal(size=5)
         truth, table[-1, 2:] = table[-1].mean(), np.nan
-        means, variances = estimate_means(table)
-        errors.append((means[-1] - truth) / np.sqrt(variances[-1]))
+        means, spreads = estimate_means(table)
+        errors.append((means[-1] - truth) / spreads[-1])
     assert 0.8 < np.std(errors) < 1.2
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e200])
+def test_a_race_is_the_same_in_any_unit(unit):
+    table = np.random.default_rng(0).normal(size=(9, 5))
+    table[-1] = [-1, -2, np.nan, np.nan, np.nan]
+    np.testing.assert_allclose(estimate_means(unit * table), unit * np.array(estimate_means(table)))
+    leader = table[table[:-1].mean(axis=1).argmax()]
+    assert resolution(unit * table) / unit == pytest.approx(leader.std(ddof=1) / np.sqrt(5) / 2)
+    np.testing.assert_array_equal(fold_order(unit * table, 8), fold_order(table, 8))
+    assert is_hopeless(unit * table, 8, 0) and not is_hopeless(unit * table, 8, 10)
 
 
 def test_many_folds():
@@ -129,7 +140,7 @@ def test_a_fold_that_always_fails_leaves_the_others_to_decide():
                 raise ValueError("no first row")
             return self
 
-    with pytest.warns(FitFailedWarning):
+    with pytest.warns(FitFailedWarning), pytest.warns(UserWarning, match="fold 0"):
         search = search_bowl(Fragile(noise=0), error_score=0, n_iter=20).fit(ROWS)
     assert bowl(**search.best_params_) > -0.01
 

@@ -8,7 +8,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
 
 from skbayes import Integer, Real, simplest_tied
-from skbayes._search._ties import tied_rows
+from skbayes._search.ties import tied_rows
 
 
 def test_pure_noise_loses_most_of_its_optimism():
@@ -104,3 +104,16 @@ def test_simplest_tied(complexity):
 def test_simplest_tied_is_checked_before_the_search(refit, message):
     with pytest.raises(ValueError, match=message):
         search_bowl(Bowl(fail_above=-1), {"a": Real(0, 1), "c": [1, "auto"]}, refit=refit).fit(ROWS)
+
+
+@pytest.mark.parametrize("unit", [1e200, 1e-200])
+def test_the_summary_scales_with_the_scores(unit):
+    def summarize(factor):
+        space = {"a": [0.2, 0.28, 0.3, 0.32, 0.9], "b": [0.68, 0.7]}
+        return search_bowl(space=space, scoring=lambda m, X: factor * m.score(X)).fit(ROWS).summary()
+
+    plain, scaled = summarize(1), summarize(unit)
+    assert plain.corrected_score < plain.best_score
+    assert scaled.tied == plain.tied and 1 < len(plain.tied) < 10
+    assert scaled.corrected_score / unit == pytest.approx(plain.corrected_score)
+    np.testing.assert_allclose(np.array(scaled.corrected_interval) / unit, plain.corrected_interval)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from skbayes import ThompsonBandit, simulate_bandit
-from skbayes.plot import plot_arms, plot_regret, plot_traffic
+from skbayes.plot import plot_arms, plot_lift, plot_regret, plot_traffic
 
 
 @pytest.fixture(scope="module")
@@ -23,6 +23,16 @@ def test_arms_show_their_beta_posteriors_and_leave_the_bandit_alone(printed):
     assert_allclose(ends, [stats.beta(26, 26).interval(0.8), stats.beta(11, 91).interval(0.8)], atol=0.004)
     assert {"$a$", "_b", "100%", "0%"} <= set(printed(ax))
     assert list(bandit.select(None, 20)) == list(twin.select(None, 20))
+
+
+def test_the_lift_shows_its_table(printed):
+    bandit = ThompsonBandit().fit(None, ["$a$", "b", "c"], reward=[0.1, 0.08, 0.2], sample_weight=1000)
+    ax, table = plot_lift(bandit, "$a$", coverage=0.8), bandit.lift("$a$", coverage=0.8)
+    ends = [segment[:, 0] for segment in ax.collections[-1].get_segments()]
+    assert_allclose(ends, np.c_[table["lower"], table["upper"]][::-1])
+    assert {"lift over $a$, with 80% interval", "c", "100%", "6%"} <= set(printed(ax))
+    with pytest.raises(ValueError, match="scale is unknown"):
+        plot_lift(ThompsonBandit([0, 1], likelihood="revenue"), 0)
 
 
 def test_arms_follow_the_context():

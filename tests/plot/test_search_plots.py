@@ -54,6 +54,14 @@ def test_progress_of_a_search_counts_fits_and_marks_stopped_and_failed(drawn):
     assert "ruled out" in plot_surrogate(search).get_legend_handles_labels()[1]
 
 
+def test_progress_does_not_count_a_result_that_misses_a_limit(drawn):
+    X, y = make_regression(60, 5, noise=10, random_state=0)
+    search = BayesSearchCV(Ridge(), {"alpha": [300, 1, 100]}, constraints={"r2": (None, 0.8)}).fit(X, y)
+    ax, scores = plot_progress(search), search.cv_results_["mean_test_score"]
+    assert list(drawn(ax, "best so far").get_ydata()) == list(scores[[0, 0, 2]])
+    assert list(drawn(ax, "misses a limit").get_ydata()) == [scores[1]]
+
+
 @pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
 def test_progress_keeps_a_wild_result_off_the_scale(direction, sign, drawn):
     ax = plot_progress(told(sign * np.array([np.nan, 3, 1e9, 2, 4, np.inf, 1]), direction=direction))
@@ -88,7 +96,7 @@ def test_map_of_two_numbers_marks_the_trials_and_the_best(result, drawn, printed
 def test_importance_puts_the_strongest_first(result, printed):
     ax = plot_importance(result, max_shown=3)
     assert ax.get_yticklabels()[0].get_text() == RATE.replace("$", r"\$")
-    assert_allclose(ax.patches[0].get_width(), max(result.optimizer._landscape.importance().values()))
+    assert_allclose(ax.patches[0].get_width(), max(result.optimizer._surface.importance().values()))
     assert {RATE, "top 3 of 4"} <= set(printed(ax))
 
 

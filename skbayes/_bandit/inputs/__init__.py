@@ -1,0 +1,1 @@
+"""Checks of what users pass, quick enough to run on every single decision."""

@@ -1,0 +1,97 @@
+"""The rewards that each likelihood takes, and the priors on their means."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skbayes._bandit.inputs.values import check_numbers
+from skbayes._utils.typing import Array
+
+UNIFORM_PRIOR = (1.0, 1.0)  # Beta(1, 1) finds every rate equally likely.
+
+
+class RewardKind(NamedTuple):
+    """What the rewards of a likelihood may be."""
+
+    low: float
+    high: float
+    advice: str  # what to do about a reward outside that range
+    takes_averages: bool  # whether a reward with a weight may be the mean of that many plays
+    least_variance: Callable[[Array], Array] = np.zeros_like  # that of one play, given its mean
+
+
+RATES = RewardKind(
+    0,
+    1,
+    "Use likelihood='revenue' or 'gaussian' for amounts, and 'poisson' for counts; for successes out of "
+    "several trials, pass the rate as reward and the trials as sample_weight.",
+    takes_averages=True,
+    least_variance=lambda mean: mean * (1 - mean),
+)
+COUNTS = RewardKind(0, math.inf, "Use likelihood='gaussian' for amounts.", True, least_variance=np.abs)
+AMOUNTS = RewardKind(-math.inf, math.inf, "", takes_averages=False)
+REVENUES = RewardKind(
+    0, math.inf, "Subtract a refund from its order, or use likelihood='gaussian'.", takes_averages=False
+)
+
+
+def check_rewards(reward: Any, n_rows: int, kind: RewardKind, name: str = "reward") -> Array:
+    rewards, low, high = check_numbers(reward, name, n_rows)
+    if low < kind.low or high > kind.high:
+        culprit = low if low < kind.low else high
+        raise ValueError(f"{name} holds {culprit:g}, outside [{kind.low}, {kind.high}]. {kind.advice}")
+    return rewards
+
+
+def check_priors(prior: Any, arms: list[Any], kind: RewardKind) -> Array:
+    """Return a pair for each of ``arms``, (K, 2): alpha and beta for rates, and else a mean and a std.
+
+    An arm without a prior gets the uniform one for rates, and else NaN.
+    """
+    pairs = np.full((len(arms), 2), UNIFORM_PRIOR if kind is RATES else np.nan)
+    if prior is None:
+        return pairs
+    given, values = list(range(len(arms))), prior
+    if isinstance(prior, Mapping):
+        places = {arm: place for place, arm in enumerate(arms)}
+        if unknown := [arm for arm in prior if arm not in places]:
+            raise ValueError(f"prior names the unknown arm {unknown[0]!r}; the arms are {arms[:10]!r}.")
+        given, values = [places[arm] for arm in prior], list(prior.values()) or np.empty((0, 2))
+    form = "a positive pair (alpha, beta)"
+    if kind is not RATES:
+        positive = "both" if kind.low == 0 else "the std"
+        form = f"a pair (mean, std) in the units of the reward, with {positive} positive"
+    message = f"prior must be {form}, or a dict from arms to such pairs; got {prior!r}."
+    try:
+        values = np.array(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(message) from error
+    shapes = [(len(given), 2)] if isinstance(prior, Mapping) else [(len(given), 2), (2,)]
+    smallest, largest = (0, math.inf) if kind is RATES else (1e-70, 1e60)
+    if values.shape not in shapes or not ((values > [kind.low, smallest]) & (abs(values) < largest)).all():
+        raise ValueError(message)
+    pairs[given] = values
+    if kind is RATES:
+        _warn_of_mean_and_std(pairs)
+    return pairs
+
+
+def _warn_of_mean_and_std(pairs: Array) -> None:
+    """Warn of a Beta prior that is worth less than one play, and reads well as a mean and its std."""
+    for mean, std in pairs[(pairs[:, 1] < pairs[:, 0]) & (pairs.sum(axis=1) < 0.9)][:1]:
+        plays = mean * (1 - mean) / std**2 - 1
+        warnings.warn(
+            "Under likelihood='bernoulli', prior counts successes and failures. If you mean a rate of "
+            f"{mean:g} +- {std:g}, pass ({mean * plays:.4g}, {(1 - mean) * plays:.4g}).",
+            UserWarning,
+            stacklevel=2,
+        )
+
+
+def is_one_pair(prior: Any) -> bool:
+    return not isinstance(prior, Mapping) and np.ndim(prior) == 1

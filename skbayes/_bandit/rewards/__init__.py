@@ -1,0 +1,1 @@
+"""One file for each reward model. Each follows the contract in ``base``."""

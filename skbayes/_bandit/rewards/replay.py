@@ -1,0 +1,63 @@
+"""The base of the models that prepare contexts for another model."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from skbayes._bandit.marginals import Marginals
+from skbayes._bandit.rewards.base import LEAST_WEIGHT, Feedback, ModelSpec, RewardModel
+from skbayes._utils.typing import Array
+
+
+@dataclass(frozen=True)
+class ReplayingModel(RewardModel):
+    """Wraps a model and keeps the first batches, to learn them again if their preparation changes."""
+
+    inner: RewardModel
+    spec: ModelSpec
+    history: tuple[Feedback, ...] = field(default=(), kw_only=True)
+
+    @property
+    def is_informed(self) -> bool:  # type: ignore[override]
+        return self.inner.is_informed
+
+    @property
+    def core(self) -> RewardModel:
+        return self.inner.core
+
+    def recent_means(self) -> Array | None:
+        return self.inner.recent_means()
+
+    def _transform(self, contexts: Any) -> Any:
+        """Return the contexts as the inner model takes them."""
+        return contexts
+
+    def _decayed_history(self, decay: float) -> tuple[Feedback, ...]:
+        if decay == 1:
+            return self.history
+        return tuple(b._replace(weights=np.maximum(b.weights * decay, LEAST_WEIGHT)) for b in self.history)
+
+    def discounted(self, decay: float) -> Self:
+        return replace(self, inner=self.inner.discounted(decay), history=self._decayed_history(decay))
+
+    def rearranged(self, sources: Array, spec: ModelSpec) -> Self:
+        positions = np.full(len(self.spec.priors), -1)
+        positions[sources[sources >= 0]] = np.flatnonzero(sources >= 0)
+        history = []
+        for batch in self.history:
+            batch = batch.with_rewards(len(positions))
+            arms = positions[batch.arms]
+            if (arms >= 0).any():
+                history.append(batch._replace(arms=arms).take(arms >= 0))
+        return replace(self, inner=self.inner.rearranged(sources, spec), spec=spec, history=tuple(history))
+
+    def widened(self, n_new: int) -> Self:
+        history = tuple(b._replace(contexts=np.pad(b.contexts, ((0, 0), (0, n_new)))) for b in self.history)
+        return replace(self, inner=self.inner.widened(n_new), history=history)
+
+    def marginals(self, contexts: Any, exploration: float | None = 1.0) -> Marginals:
+        return self.inner.marginals(self._transform(contexts), exploration)
+
+    def draw_jointly(self, contexts: Any, n_samples: int, rng: np.random.Generator) -> Array:
+        return self.inner.draw_jointly(self._transform(contexts), n_samples, rng)

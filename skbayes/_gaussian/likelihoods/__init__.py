@@ -1,0 +1,1 @@
+"""Likelihoods: how a target relates to a latent Gaussian function. ``base`` holds the contract."""

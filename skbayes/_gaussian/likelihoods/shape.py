@@ -1,0 +1,61 @@
+"""The shape of the errors, as the increasing function that makes them from standard normal scores."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from skbayes._gaussian.likelihoods.quadrature import NODES, WEIGHTS
+from skbayes._utils.typing import Array
+
+KNOT_SPACING = 0.1  # between the scores at which a smooth shape is tabulated
+
+
+def _extrapolate(x: Array, knots: Array, values: Array) -> Array:
+    """Interpolate linearly, and continue the outermost segments."""
+    slopes = np.diff(values) / np.diff(knots)
+    below, above = np.minimum(x - knots[0], 0), np.maximum(x - knots[-1], 0)
+    return np.interp(x, knots, values) + slopes[0] * below + slopes[-1] * above
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """A distribution with a variance near 1, held as its quantile-quantile plot against the normal.
+
+    The plot is straight between the knots and beyond them, so all moments are finite under any transform.
+    """
+
+    scores: Array  # increasing standard normal quantiles
+    errors: Array  # the quantiles of the errors at the same levels
+    is_learned: bool = False  # whether it follows the errors of a fit, and not a formula
+
+    @classmethod
+    def student(cls, dof: float = np.inf, last_score: float = 6.0) -> Shape:
+        """Return Student's t with a variance of 1, which is the normal at infinite degrees of freedom."""
+        if np.isinf(dof):
+            return cls(np.array([-1.0, 1.0]), np.array([-1.0, 1.0]))
+        steps = round(last_score / KNOT_SPACING)
+        scores = KNOT_SPACING * np.arange(-steps, steps + 1)
+        return cls(scores, -np.sign(scores) * stdtrit(dof, ndtr(-abs(scores))) * np.sqrt(1 - 2 / dof))
+
+    def __call__(self, scores: Array) -> Array:
+        return _extrapolate(scores, self.scores, self.errors)
+
+    def standardized(self) -> Shape:
+        """Return the shape with a mean of exactly 0 and a variance of exactly 1."""
+        values = self(NODES)
+        mean = values @ WEIGHTS
+        return replace(self, errors=(self.errors - mean) / np.sqrt((values - mean) ** 2 @ WEIGHTS))
+
+    def inverse(self, errors: Array) -> Array:
+        """Return the standard normal scores of these errors."""
+        return _extrapolate(errors, self.errors, self.scores)
+
+    def log_density(self, errors: Array) -> Array:
+        """Return the log density of these errors."""
+        segments = np.searchsorted(self.errors[1:-1], errors)
+        slopes = (np.diff(self.errors) / np.diff(self.scores))[segments]
+        with np.errstate(over="ignore"):
+            return -(self.inverse(errors) ** 2 + np.log(2 * np.pi)) / 2 - np.log(slopes)

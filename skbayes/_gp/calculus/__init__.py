@@ -1,0 +1,1 @@
+"""Slopes and integrals of a fitted Gaussian process."""

@@ -1,0 +1,1 @@
+"""Fit a Gaussian process to class labels, with the solvers of regression."""

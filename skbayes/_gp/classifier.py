@@ -1,0 +1,372 @@
+"""Gaussian process classification, from kernels or from features."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils import check_consistent_length
+from sklearn.utils.validation import check_is_fitted
+
+from skbayes._gaussian.likelihoods import softmax
+from skbayes._gaussian.likelihoods.base import Latent
+from skbayes._gp.classification.fit import fit_classes, sharpened, tempered
+from skbayes._gp.classification.sites import beliefs
+from skbayes._gp.classification.summary import accuracy_notes, class_table, doubtful_labels
+from skbayes._gp.estimator import BaseFeatureGP
+from skbayes._gp.feature_map import unseen_rows
+from skbayes._gp.gaps import over_gaps
+from skbayes._gp.relevance import SAMPLE_ROWS, relevance
+from skbayes._gp.summary import relevance_table, row_labels
+from skbayes._utils.random_state import as_generator
+from skbayes._utils.reports import Report, Table
+from skbayes._utils.rollback import unchanged_on_error
+from skbayes._utils.scaling import center_and_spread
+from skbayes._utils.stored import Stored
+from skbayes._utils.tables.labels import holds_labels, label_vector, read_labels
+from skbayes._utils.typing import Array, Seed
+from skbayes._utils.validation import check_coverage, check_row_weights, check_total_weight
+
+MAX_CLASSES = 1000  # more are refused, since each costs as much as a regression
+
+
+class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
+    """Gaussian process classification of raw data, with calibrated probabilities and their uncertainty.
+
+    Each class has a latent score with a kernel, a set of features, or a kernel on features. The probabilities
+    are the softmax of the scores; two classes need one score, their log odds. The classes share one kernel,
+    which is learned from the evidence. See :doc:`/classifier`.
+
+    Parameters
+    ----------
+    kernel : scikit-learn kernel, default=None
+        The covariance of a score. None is the default kernel of :class:`FeatureGPRegressor` or, with
+        ``features``, a linear kernel. A ``WhiteKernel`` term is left out, since labels bring their own noise.
+    features : transformer, default=None
+        Fitted to X and the labels, and applied before the kernel. It receives X as it was passed.
+    class_weight : dict, "balanced" or None, default=None
+        Predict as if each class were this many times as common; a class that is not named has the weight 1.
+        "balanced" makes all classes equally common. The weights multiply the odds, and add no certainty.
+    optimizer : "lbfgs" or None, default="lbfgs"
+        "lbfgs" learns the kernel by maximising the evidence. The name follows scikit-learn's; the method is
+        Newton's. With None the kernel is used as given.
+    solver : str, default="auto"
+        One of "auto", "cholesky", "cg", "inducing", "fourier", "kalman" and "neighbors". "auto" takes
+        "kalman" where it applies, "cholesky" up to 5,000 distinct rows (2,500 with many classes), and
+        "inducing" beyond.
+    solver_size : int, default=None
+        The number of inducing points, Fourier features or neighbours, or the rank of the preconditioner of
+        "cg". More is slower and closer to exact. None leaves it to the solver.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the approximate solvers, and ``features`` if that has no seed of its own.
+    verbose : bool, default=False
+        Show the progress of the fit.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels of the rows that have some weight.
+    kernel_ : scikit-learn kernel
+        The fitted kernel. The linear one acts on the centred features and a constant.
+    solver_ : str
+        The solver that was used.
+    log_marginal_likelihood_value_ : float
+        The approximate log evidence of the labels.
+    features_ : transformer or None
+        The fitted copy of ``features``.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had names that are all strings.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skbayes import FeatureGPClassifier
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(-3, 3, size=(200, 2))
+    >>> y = np.where(abs(X[:, 0]) + 0.3 * rng.normal(size=200) < 1.5, "inside", "outside")
+    >>> model = FeatureGPClassifier().fit(X, y)
+    >>> model.predict([[0, 0], [2.5, 0]]).tolist()
+    ['inside', 'outside']
+    >>> model.relevance_.round(1).tolist()
+    [1.0, 0.0]
+    """
+
+    def __init__(
+        self,
+        kernel: Any = None,
+        *,
+        features: Any = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        optimizer: str | None = "lbfgs",
+        solver: str = "auto",
+        solver_size: int | None = None,
+        random_state: Seed = None,
+        verbose: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.features = features
+        self.class_weight = class_weight
+        self.optimizer = optimizer
+        self.solver = solver
+        self.solver_size = solver_size
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the hyperparameters, and condition on the labels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The inputs, in any units: numbers, text, categories, booleans and dates, with or without gaps.
+        y : array-like of shape (n_samples,)
+            The labels: text, whole numbers, booleans or categories.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts: 3 equals the row three times, and 0 drops it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        with unchanged_on_error(self):
+            self._check_parameters()
+            rng = as_generator(self.random_state)
+            classes, labels = read_labels(y)
+            self._row_labels = row_labels(X, y)
+            X = self._read_training_rows(X, sample_weight)
+            check_consistent_length(X, labels)
+            weights, _ = check_row_weights(sample_weight, None, len(labels))
+            check_total_weight(weights.sum(), len(labels))
+            labels = self._set_classes(classes, labels, weights)
+            # As text, the labels cannot be mistaken for amounts by a transformer that takes both.
+            X = self._fit_features(X, np.char.zfill(labels.astype(str), 4), weights, rng)
+            self._intercept = None
+            if self.features is not None and self.kernel is None:
+                center, spread = center_and_spread(X, weights)
+                self._intercept = center, float(np.linalg.norm(spread)) or 1.0
+            X = self._with_intercept(X)
+
+            with self._progress_bar() as progress:
+                self._fit = fit_classes(
+                    X,
+                    labels,
+                    weights,
+                    kernel=self.kernel,
+                    optimize=self.optimizer is not None,
+                    is_linear=self.features is not None,
+                    encoder=self._encoder,
+                    solver=self.solver,
+                    solver_size=self.solver_size,
+                    held_out=unseen_rows(self.features_),
+                    rng=rng,
+                    progress=progress,
+                )
+            self._labels, self._weights = labels, weights.copy()
+            self.kernel_, self.solver_ = self._fit.kernel, self._fit.solver
+            self.log_marginal_likelihood_value_ = self._fit.log_evidence
+        return self
+
+    def _set_classes(self, classes: Array, labels: Array, weights: Array) -> Array:
+        """Keep the classes that have some weight, and return each row's position among those."""
+        totals = np.bincount(labels, weights)
+        is_kept = totals > 0
+        self.classes_ = classes[is_kept]
+        if len(self.classes_) < 2:
+            raise ValueError(
+                f"y holds only one class, {self.classes_.tolist()[0]!r}; a classifier needs two."
+            )
+        if len(self.classes_) > MAX_CLASSES:
+            raise ValueError(f"y has {len(self.classes_):,} classes, and the limit is {MAX_CLASSES:,}.")
+        if self.class_weight is None:
+            factors = np.ones(len(self.classes_))
+        elif isinstance(self.class_weight, str) and self.class_weight == "balanced":
+            factors = 1 / totals[is_kept]
+        else:
+            factors = _named_class_weights(self.class_weight, classes.tolist())[is_kept]
+        self._class_offsets = softmax.as_latent(np.log(factors.clip(np.finfo(float).tiny)))
+        return np.where(is_kept, np.cumsum(is_kept) - 1, 0)[labels]
+
+    def _with_intercept(self, X: Array) -> Array:
+        """Centre the features of a linear model and append a constant, so that its intercept is uncertain."""
+        if self._intercept is None:
+            return X
+        center, constant = self._intercept
+        return np.column_stack([X - center, np.full(len(X), constant)])
+
+    def _latent(self, X: Any) -> Latent:
+        """Return the belief about the scores at the user's rows."""
+        check_is_fitted(self, "_fit")
+        X = self._with_intercept(self._check_rows(X))
+        posteriors = (over_gaps(posterior, self._fit.X) for posterior in self._fit.posteriors)
+        return beliefs(posteriors, X)
+
+    def _log_chances(self, latent: Latent) -> Array:
+        return softmax.log_probabilities(self._adjusted(sharpened(latent, self._fit.prior_variance)))
+
+    def _adjusted(self, latent: Latent) -> Latent:
+        """Apply the temperature and the class weights."""
+        latent = tempered(latent, self._fit.temperature)
+        return latent._replace(mean=latent.mean + self._class_offsets)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithm of :meth:`predict_proba`, which stays finite where that rounds to 0.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The log probabilities, in the order of ``classes_``.
+        """
+        return self._log_chances(self._latent(X))
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return the probability of each class, averaged over what the model does not know.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of ``classes_``.
+        """
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> Array:
+        """Return the likeliest class of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows to classify.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from ``classes_``.
+        """
+        likeliest = self.predict_log_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of the rows whose label is predicted.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows to classify.
+        y : array-like of shape (n_samples,)
+            Their true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        float
+            The accuracy.
+        """
+        labels, predicted = label_vector(y), self.predict(X)
+        check_consistent_length(labels, predicted, sample_weight)
+        if holds_labels(labels) != holds_labels(predicted):
+            raise ValueError(
+                f"y holds labels such as {labels.tolist()[0]!r}, but the classes are "
+                f"{self.classes_.tolist()[:20]}."
+            )
+        # scikit-learn's metrics refuse some labels that fit takes, such as the intervals of pandas.cut.
+        return float(np.average(labels == predicted, weights=sample_weight))
+
+    def predict_proba_interval(self, X: Any, coverage: float = 0.95) -> Array:
+        """Return an interval for each probability, which says how sure the model is of it.
+
+        A probability of 0.5 with a narrow interval means that the classes overlap. With a wide one, it means
+        that the model has seen too few rows like this.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows to classify.
+        coverage : float, default=0.95
+            The chance that an interval holds the true probability. The interval is the central one,
+            stretched where need be to hold :meth:`predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes, 2)
+            The lower and the upper ends, in the order of ``classes_``.
+        """
+        upper_level, latent = check_coverage(coverage), self._latent(X)
+        # The belief is not sharpened here: its extra width stands in for the uncertainty of the kernel.
+        ends = softmax.probability_quantiles(self._adjusted(latent), np.array([1 - upper_level, upper_level]))
+        chances = np.exp(self._log_chances(latent))
+        return np.dstack([np.minimum(ends[..., 0], chances), np.maximum(ends[..., 1], chances)])
+
+    @property
+    def relevance_(self) -> Array:
+        """Each column's share in the variation of the scores, (n_columns,); the shares add up to 1.
+
+        With ``features``, the columns are the features. It is worked out on the first access, from how far
+        the scores move when one column is shuffled.
+        """
+        check_is_fitted(self, "_fit")
+        X, posteriors = self._fit.X, self._fit.posteriors
+        shares = [relevance(posterior, X, self._encoder) for posterior in posteriors]
+        sample = X[:: -(-len(X) // SAMPLE_ROWS)]
+        effects = np.dot([posterior.mean(sample).var() for posterior in posteriors], shares)
+        effects = effects if self._intercept is None else effects[:-1]
+        return effects / (effects.sum() or 1)
+
+    def summary(self) -> Report:
+        """Describe the fit: the columns that matter, how well each class is predicted, and doubtful labels.
+
+        The figures are those of each training row as predicted from all others.
+
+        Returns
+        -------
+        Report
+            It prints as text, and shows as HTML in a notebook. ``to_frame()`` gives the table of columns,
+            and ``summary["row"]`` the positions of the rows whose labels look like errors.
+        """
+        columns, rows = relevance_table(self._encoder, self.relevance_), np.flatnonzero(self._weights)
+        labels, weights = self._labels[rows], self._weights[rows]
+        weighted = softmax.log_probabilities(self._adjusted(self._fit.left_out))
+        # Class weights change the decisions, but not how surprising a label is.
+        plain = softmax.log_probabilities(tempered(self._fit.left_out, self._fit.temperature))
+        parts: list[str | Table] = [
+            f"{weights.sum():,.10g} rows, {len(self.classes_)} classes, solver {self.solver_}."
+        ]
+        parts += accuracy_notes(weighted, labels, weights)
+        if len(unseen_rows(self.features_)):
+            parts.append("The features were trained on most of these rows, so these figures are optimistic.")
+        parts += [columns, class_table(weighted.argmax(axis=1), self.classes_, labels, weights)]
+        parts += doubtful_labels(np.exp(plain), self.classes_, labels, rows, self._row_labels)
+        return Report(type(self).__name__, parts)
+
+
+def _named_class_weights(class_weight: Any, classes: list[Any]) -> Array:
+    """Return the weight of each class from a dict."""
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(
+            f"class_weight must be None, 'balanced' or a dict from label to weight; got {class_weight!r}."
+        )
+    unknown = [label for label in class_weight if label not in classes]
+    # A fold may lack a rare class, so an unknown label is an error only while some class has no weight.
+    if unknown and any(label not in class_weight for label in classes):
+        raise ValueError(f"class_weight names {unknown[:10]}, but the classes of y are {classes[:20]}.")
+    factors = [class_weight.get(label, 1) for label in classes]
+    if not all(isinstance(factor, Real) and 0 <= float(factor) < np.inf for factor in factors) or not any(
+        factors
+    ):
+        raise ValueError(f"class_weight must hold finite numbers >= 0, not all 0; got {class_weight!r}.")
+    return np.array(factors, dtype=float)

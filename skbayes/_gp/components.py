@@ -1,0 +1,203 @@
+"""Split a fitted function into the terms of its kernel's sum (Duvenaud 2014, section 2.4.5)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.gaussian_process import kernels as sk
+
+from skbayes._gp.gaps import over_gaps
+from skbayes._gp.kernels.base import Kernel, Sum
+from skbayes._gp.kernels.columns import OnColumns, Selected, chosen_columns, select
+from skbayes._gp.kernels.structural import Seasonal, Trend
+from skbayes._gp.observation.output import Output
+from skbayes._gp.prior import Prior
+from skbayes._gp.solvers.base import Posterior
+from skbayes._gp.solvers.component import Component
+from skbayes._utils.blocks import MIN_PRODUCT_LENGTH
+from skbayes._utils.tables.encoder import ColumnEncoder
+from skbayes._utils.typing import Array
+
+COMPONENT_ELEMENTS = 2**23  # the most covariances between new rows and training rows that are held at once
+
+
+class Term(NamedTuple):
+    """One term of the kernel's sum."""
+
+    source: Any  # in scikit-learn's classes, without an ``OnColumns`` around it
+    fast: Kernel
+    columns: list[int]  # the user's columns that it sees
+
+
+def _split(term: Term, encoder: ColumnEncoder) -> Iterator[Term]:
+    """Yield the terms of a sum. A kernel and its fast form branch alike, so both are walked together."""
+    source, fast, columns = term
+    if type(source) is OnColumns:
+        columns = _columns_within(source, columns, encoder)
+        inner = fast.kernel if isinstance(fast, Selected) else fast
+        for part in _split(Term(source.kernel, inner, columns), encoder):
+            yield part._replace(fast=select(part.fast, fast.columns)) if isinstance(fast, Selected) else part
+    elif type(source) is sk.Sum and isinstance(fast, Sum):
+        yield from _split(Term(source.k1, fast.left, columns), encoder)
+        yield from _split(Term(source.k2, fast.right, columns), encoder)
+    else:
+        yield Term(source, fast, _columns_seen(source, columns, encoder))
+
+
+def _columns_within(kernel: OnColumns, available: list[int], encoder: ColumnEncoder) -> list[int]:
+    return [encoder.index(c) if isinstance(c, str) else available[c] for c in chosen_columns(kernel)]
+
+
+def _columns_seen(kernel: Any, available: list[int], encoder: ColumnEncoder) -> list[int]:
+    if type(kernel) is OnColumns:
+        return _columns_seen(kernel.kernel, _columns_within(kernel, available, encoder), encoder)
+    if type(kernel) in (sk.Sum, sk.Product):
+        both = _columns_seen(kernel.k1, available, encoder) + _columns_seen(kernel.k2, available, encoder)
+        return list(dict.fromkeys(both))
+    return [] if type(kernel) is sk.ConstantKernel else available
+
+
+def _factors(kernel: Any) -> list[Any]:
+    """Return the factors of a product, other than constants."""
+    if type(kernel) is sk.Product:
+        return _factors(kernel.k1) + _factors(kernel.k2)
+    if type(kernel) is OnColumns:
+        return _factors(kernel.kernel)
+    return [] if type(kernel) is sk.ConstantKernel else [kernel]
+
+
+def _name(term: Term, encoder: ColumnEncoder, has_many_seasons: bool) -> str:
+    factors = _factors(term.source)
+    if len(factors) == 1 and isinstance(factors[0], Trend):
+        return "trend"
+    if len(factors) == 1 and isinstance(factors[0], Seasonal):
+        period = factors[0].period
+        period = f"{period:.4g}" if isinstance(period, float) else period
+        return f"season ({period})" if has_many_seasons and period is not None else "season"
+    if 0 < len(term.columns) < len(encoder.columns):
+        return ", ".join(str(encoder.columns[column].name) for column in term.columns)
+    return " * ".join(type(factor).__name__ for factor in factors) or "constant"
+
+
+def named_terms(sources: list[Any], fasts: list[Kernel], encoder: ColumnEncoder) -> list[dict[str, Term]]:
+    """Return the terms of each output's kernel in their order, each under a name of its own."""
+    columns = list(range(len(encoder.columns)))
+    sums = [list(_split(Term(*pair, columns), encoder)) for pair in zip(sources, fasts, strict=True)]
+    has_many_seasons = any(
+        [_name(term, encoder, False) for term in terms].count("season") > 1 for terms in sums
+    )
+    return [_by_name(terms, encoder, has_many_seasons) for terms in sums]
+
+
+def _by_name(terms: list[Term], encoder: ColumnEncoder, has_many_seasons: bool) -> dict[str, Term]:
+    named: dict[str, Term] = {}
+    for term in terms:
+        name = plain = _name(term, encoder, has_many_seasons)
+        repeats = 1
+        while name in named:
+            name = f"{plain} {(repeats := repeats + 1)}"
+        named[name] = term
+    return named
+
+
+@dataclass(eq=False)
+class _TermPosterior(Posterior):
+    """The marginals of the part of a posterior that goes with ``prior.kernel``, plus ``prior.mean``."""
+
+    prior: Prior
+    log_evidence: float
+    whole: Posterior
+    n_training_rows: int
+
+    def _moments(self, X: Array, with_variance: bool) -> tuple[Array, Array]:
+        size = max(COMPONENT_ELEMENTS // self.n_training_rows, MIN_PRODUCT_LENGTH)
+        parts = (Component(self.prior.kernel, X[first : first + size]) for first in range(0, len(X), size))
+        mean, variance = np.hstack([self.whole.apply(part, with_variance) for part in parts])
+        return self.prior.mean + mean, variance
+
+    def mean(self, X: Array) -> Array:
+        return self._moments(X, with_variance=False)[0]
+
+    def marginals(self, X: Array) -> tuple[Array, Array]:
+        return self._moments(X, with_variance=True)
+
+    def covariance(self, X: Array) -> Array:
+        raise NotImplementedError("Components are predicted row by row.")
+
+
+class ComponentsMixin:
+    """The method of ``FeatureGPRegressor`` that predicts each term of the kernel."""
+
+    _outputs: list[Output]
+    _encoder: ColumnEncoder | None  # None with ``features``
+    _like_y: Callable[..., Array]
+    _fitted_rows: Callable[[Any], Any]
+    kernel_: Any
+
+    def predict_components(self, X: Any, return_std: bool = False) -> Any:
+        """Predict each term of the kernel's sum, such as the trend and the season.
+
+        The components are on the model's own scale. They add up to ``predict``, unless ``likelihood_`` names
+        a transform of the target or counts: then they add up to the transformed value. The constant
+        ``mean_`` is part of the trend or, if there is none, of the first term.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to predict.
+        return_std : bool, default=False
+            Also return the standard deviation of each component.
+
+        Returns
+        -------
+        means : dict of ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            One entry for each term, in their order. A ``Trend`` is called "trend", and a ``Seasonal`` is
+            "season" or, if there are several, "season (week)" and so on. Any other term is called after
+            the columns that ``OnColumns`` gave it, or else after its class. A repeated name gets a number.
+            An output has 0 for a season that only others have.
+        stds : dict of the same form
+            Only with ``return_std``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from skbayes import FeatureGPRegressor
+        >>> from skbayes.kernels import Seasonal, Trend
+        >>> t = np.arange(48.0)
+        >>> y = 100 + t + 10 * np.cos(2 * np.pi * t / 12) + np.random.default_rng(0).normal(0, 0.1, 48)
+        >>> model = FeatureGPRegressor(Trend() + Seasonal()).fit(t[:, None], y)
+        >>> {name: round(part[0]) for name, part in model.predict_components([[60.0]]).items()}
+        {'trend': 160, 'season': 10}
+        """
+        X = self._fitted_rows(X)
+        terms = self._terms()
+        names = list(dict.fromkeys(name for named in terms for name in named))
+        moments = np.zeros((2, len(names), len(X), len(self._outputs)))
+        for index, output in enumerate(self._outputs):
+            for name, part in zip(terms[index], _term_posteriors(output, terms[index]), strict=True):
+                position = names.index(name)
+                if return_std:
+                    moments[:, position, :, index] = part.marginals(X)
+                else:
+                    moments[0, position, :, index] = part.mean(X)
+        means = dict(zip(names, map(self._like_y, moments[0]), strict=True))
+        stds = dict(zip(names, map(self._like_y, np.sqrt(moments[1])), strict=True))
+        return (means, stds) if return_std else means
+
+    def _terms(self) -> list[dict[str, Term]]:
+        """Return the terms of each output's kernel."""
+        sources = self.kernel_ if isinstance(self.kernel_, list) else [self.kernel_]
+        encoder = self._encoder or ColumnEncoder.for_numbers(self._outputs[0].rows.merged[0].X.shape[1])
+        return named_terms(sources, [output.posterior.prior.kernel for output in self._outputs], encoder)
+
+
+def _term_posteriors(output: Output, terms: dict[str, Term]) -> list[Posterior]:
+    if len(terms) == 1:
+        return [output.function]
+    X, whole, prior = output.rows.merged[0].X, output.posterior, output.posterior.prior
+    with_mean = "trend" if "trend" in terms else next(iter(terms))
+    priors = [Prior(term.fast, prior.noise, prior.mean * (name == with_mean)) for name, term in terms.items()]
+    return [over_gaps(_TermPosterior(part, whole.log_evidence, whole, len(X)), X) for part in priors]

@@ -1,0 +1,44 @@
+"""The transformer behind ``features=``: fit it, apply it, and ask which rows it never trained on."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils import _safe_indexing, check_array
+from sklearn.utils.validation import has_fit_parameter
+
+from skbayes._utils.blocks import dense
+from skbayes._utils.memory import check_memory
+from skbayes._utils.random_state import seeded_clone
+from skbayes._utils.typing import Array
+
+
+def as_features(transformed: Any) -> Array:
+    """Return a transformer's output as a dense table of finite floats."""
+    if sparse.issparse(transformed):
+        n_rows, n_columns = map(int, transformed.shape)
+        check_memory(n_rows * n_columns, "The output of features is made dense; let it give fewer columns.")
+    return check_array(dense(transformed), dtype=np.float64, order="C", input_name="the output of features")
+
+
+def fit_features(features: Any, X: Any, y: Any, counts: Array, rng: np.random.Generator) -> tuple[Any, Array]:
+    """Return a fitted copy of the transformer, and the features of X. Rows of weight 0 take no part."""
+    if not (hasattr(features, "fit") and hasattr(features, "transform")):
+        raise TypeError(f"features must be a transformer, with fit and transform; got {features!r}.")
+    features = seeded_clone(features, rng)
+    kept = np.flatnonzero(counts)
+    is_weighted = (counts[kept] != 1).any() and has_fit_parameter(features, "sample_weight")
+    weights = {"sample_weight": counts[kept]} if is_weighted else {}
+    if len(kept) == len(counts) and hasattr(features, "fit_transform"):
+        return features, as_features(features.fit_transform(X, y, **weights))
+    features.fit(_safe_indexing(X, kept), y[kept], **weights)
+    return features, as_features(features.transform(X))
+
+
+def unseen_rows(features: Any) -> Array:
+    """Return the rows that a transformer held out of training, as positions among those that its fit saw."""
+    if isinstance(features, Pipeline | FeatureUnion):
+        parts = features.steps if isinstance(features, Pipeline) else features.transformer_list
+        return max((unseen_rows(part) for _, part in parts), key=len)
+    return getattr(features, "validation_rows_", np.empty(0, int))

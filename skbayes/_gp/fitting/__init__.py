@@ -1,0 +1,1 @@
+"""Learning the hyperparameters: their priors, evidence maximisation, restarts and calibration."""

@@ -1,0 +1,336 @@
+"""The trend and the season of a structural time series model (Harvey 1989), as scikit-learn kernels."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from datetime import timedelta
+from functools import reduce
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.gaussian_process import kernels as sk
+
+from skbayes._gp.kernels.base import Kernel, Scaled, Sum
+from skbayes._gp.kernels.elementary import Line, Ones, RandomWalk, Wiener, Zero
+from skbayes._gp.kernels.parameters import MAX_SCALE, Parameter
+from skbayes._gp.kernels.season import Season
+from skbayes._gp.kernels.stationary import Matern
+from skbayes._utils.memory import check_memory
+from skbayes._utils.stored import Stored
+from skbayes._utils.tables.dates import times_as_seconds
+from skbayes._utils.typing import Array
+
+DAY = 86_400.0
+YEAR = 365.2425 * DAY  # the mean of the Gregorian calendar
+CALENDAR = {  # in seconds
+    "minute": 60.0,
+    "hour": 3600.0,
+    "day": DAY,
+    "week": 7 * DAY,
+    "month": YEAR / 12,
+    "quarter": YEAR / 4,
+    "year": YEAR,
+}
+USUAL_HARMONICS = 12  # A season has at least this many, unless its rows lie too far apart to show them.
+MAX_GIVEN_HARMONICS = 1000  # the largest n_harmonics that is accepted
+
+
+def as_length(value: Any, name: str) -> float:
+    """Return a number as it is, and a duration or a calendar name in seconds."""
+    length = None
+    if isinstance(value, str):
+        length = CALENDAR.get(value)
+    elif isinstance(value, timedelta | np.timedelta64):
+        length = float(times_as_seconds(value))
+    elif isinstance(value, Real) and not isinstance(value, bool):
+        length = float(value)
+    if length is None or not 1 / MAX_SCALE < length < MAX_SCALE:
+        raise ValueError(
+            f"{name} must be None, a positive number, a Timedelta or one of {list(CALENDAR)}; got {value!r}."
+        )
+    return length
+
+
+class StructuralKernel(Stored, sk.Kernel):
+    """A kernel on one column of times. A fit learns whichever parameters are None, and keeps the others."""
+
+    @abstractmethod
+    def _translate(self) -> tuple[Kernel, list[Parameter]]:
+        """Return the fast form, with stand-ins for what is None, and what the entries of its theta mean."""
+
+    def __call__(self, X: Any, Y: Any = None, eval_gradient: bool = False) -> Any:
+        """Return the kernel matrix and, on request, its gradient.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples_X, 1)
+            The left argument.
+        Y : array-like of shape (n_samples_Y, 1), default=None
+            The right argument; X if None.
+        eval_gradient : bool, default=False
+            Also return the gradient, which is empty: scikit-learn's optimiser leaves this kernel alone.
+
+        Returns
+        -------
+        K : ndarray of shape (n_samples_X, n_samples_Y)
+            The covariances.
+        K_gradient : ndarray of shape (n_samples_X, n_samples_X, 0)
+            Only with ``eval_gradient``.
+        """
+        A = self._times(X)
+        B = A if Y is None else self._times(Y)
+        check_memory(len(A) * len(B), "Pass fewer rows in X, or use diag.")
+        K = self._translate()[0].matrix(A, B)
+        return (K, np.empty((*K.shape, 0))) if eval_gradient else K
+
+    def diag(self, X: Any) -> Array:
+        """Return the prior variance of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, 1)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The diagonal of ``self(X)``.
+        """
+        return self._translate()[0].diagonal(self._times(X))
+
+    def __repr__(self) -> str:
+        given = [
+            f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value!r}"
+            for name, value in self.get_params().items()
+            if value is not None and name != "origin"
+        ]
+        return f"{type(self).__name__}({', '.join(given)})"
+
+    def _times(self, X: Any) -> Array:
+        X = np.asarray(times_as_seconds(X), dtype=np.float64)
+        if X.ndim != 2 or X.shape[1] != 1 or not np.isfinite(X).all():
+            raise ValueError(
+                f"{type(self).__name__} takes one column of times without gaps, shape (n, 1); got shape "
+                f"{X.shape}. Choose a column with OnColumns."
+            )
+        return X
+
+    def _number(self, name: str, stand_in: float, may_be_zero: bool = True) -> float:
+        """Return a parameter after a check, or the stand-in if it is None."""
+        value = getattr(self, name)
+        if value is None:
+            return stand_in
+        if not isinstance(value, Real) or not (
+            1 / MAX_SCALE < float(value) < MAX_SCALE or (may_be_zero and value == 0)
+        ):
+            allowed = "None, 0 or a positive number" if may_be_zero else "None or a positive number"
+            raise ValueError(f"{name} of {type(self).__name__} must be {allowed}; got {value!r}.")
+        return float(value)
+
+
+class Trend(StructuralKernel):
+    """The trend of a series: a line whose level and slope drift, plus deviations that pass.
+
+    It continues at its latest level and slope, within a band that widens with the horizon. This is the local
+    linear trend of Harvey (1989) plus an autoregressive term. It takes one column, of dates or numbers.
+
+    :class:`~skbayes.FeatureGPRegressor` learns whichever parameters are None, under priors that are scaled
+    to the series. The others stay as given, and 0 removes a part. Sizes are standard deviations in the units
+    of y. See :doc:`/forecasting`.
+
+    Parameters
+    ----------
+    level : float, default=None
+        How far the level at the origin may lie from the model's mean.
+    slope : float, default=None
+        The size of the slope at the origin, per step.
+    level_drift : float, default=None
+        The lasting change of the level in one step: a random walk.
+    slope_drift : float, default=None
+        The lasting change of the slope in one step: an integrated Wiener process.
+    deviation : float, default=None
+        The size of the deviations that pass: an Ornstein-Uhlenbeck process.
+    memory : float, default=None
+        The number of steps in which they fade by a factor of e.
+    step : float, Timedelta or calendar name, default=None
+        The unit of time of the parameters above. None is the median distance between the rows.
+    origin : float or date, default=None
+        Where the trend starts, in both directions. None is the first row.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skbayes import FeatureGPRegressor
+    >>> from skbayes.kernels import Trend
+    >>> t = np.arange(50.0)
+    >>> y = 100 + 2 * t + np.random.default_rng(0).normal(size=50)
+    >>> model = FeatureGPRegressor(Trend()).fit(t[:, None], y)
+    >>> mean, std = model.predict([[55.0], [60.0]], return_std=True)
+    >>> mean.round(-1).tolist(), bool(std[0] < std[1])
+    ([210.0, 220.0], True)
+    """
+
+    def __init__(
+        self,
+        *,
+        level: float | None = None,
+        slope: float | None = None,
+        level_drift: float | None = None,
+        slope_drift: float | None = None,
+        deviation: float | None = None,
+        memory: float | None = None,
+        step: Any = None,
+        origin: Any = None,
+    ) -> None:
+        self.level = level
+        self.slope = slope
+        self.level_drift = level_drift
+        self.slope_drift = slope_drift
+        self.deviation = deviation
+        self.memory = memory
+        self.step = step
+        self.origin = origin
+
+    def is_stationary(self) -> bool:
+        """Return False: the variance grows with the distance from the origin."""
+        return False
+
+    def _translate(self) -> tuple[Kernel, list[Parameter]]:
+        step = 1.0 if self.step is None else as_length(self.step, "step of Trend")
+        origin, memory = self._origin(), self._number("memory", 10.0, may_be_zero=False)
+        # For each part: its size if nothing is known, its kernel, and the power of time in its variance.
+        parts: dict[str, tuple[float, Kernel, int]] = {
+            "level": (1.0, Ones(), 0),
+            "slope": (0.1, Line(origin), 2),
+            "level_drift": (0.2, RandomWalk(origin), 1),
+            "slope_drift": (0.003, Wiener(origin), 3),
+            "deviation": (0.2, Matern(np.array([memory * step]), nu=0.5), 0),
+        }
+        terms: list[Kernel] = []
+        parameters = []
+        for name, (stand_in, kernel, time_power) in parts.items():
+            if size := self._number(name, stand_in):
+                unit = step ** (-time_power / 2)
+                terms.append(Scaled((size * unit) ** 2, kernel))
+                parameters.append(Parameter(name, "amplitude", None, power=2, unit=unit))
+        if self.deviation != 0:
+            parameters.append(Parameter("memory", "other", None, unit=step))
+        return reduce(Sum, terms) if terms else Zero(), parameters
+
+    def _origin(self) -> float:
+        origin = np.asarray(times_as_seconds(self.origin or 0.0))
+        if origin.shape or origin.dtype.kind not in "iuf" or not np.isfinite(origin):
+            raise ValueError(f"origin of Trend must be None, a finite number or a date; got {self.origin!r}.")
+        return float(origin)
+
+
+class Seasonal(StructuralKernel):
+    """A pattern that repeats with some period, averages to zero over it, and may slowly change its shape.
+
+    It is a sum of harmonics whose coefficients drift. It takes one column, of dates or numbers. Seasons add:
+    without a period, it becomes a sum in ``kernel_`` if the series has several clear calendar seasons.
+
+    :class:`~skbayes.FeatureGPRegressor` learns whichever parameters are None, under priors that are scaled
+    to the series. The others stay as given. See :doc:`/forecasting`.
+
+    Parameters
+    ----------
+    period : float, Timedelta or str, default=None
+        On dates, a Timedelta or one of "minute", "hour", "day", "week", "month", "quarter" and "year". On
+        numbers, a number in their unit. None finds it in the data, and tries calendar periods first.
+    amplitude : float, default=None
+        The standard deviation of the pattern, in the units of y.
+    smoothness : float, default=None
+        The variance of the j-th harmonic is proportional to ``j ** -smoothness``.
+    memory : float, default=None
+        The number of periods after which the pattern's correlation with itself has fallen to 1 / e. A large
+        one, such as 1e9, keeps the pattern fixed, and gives its slope a standard deviation.
+    n_harmonics : int, default=None
+        The number of harmonics. None takes 12, fewer if the rows are too far apart to show that many, and up
+        to 84 if the data have finer detail.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skbayes import FeatureGPRegressor
+    >>> from skbayes.kernels import Seasonal, Trend
+    >>> days = np.arange("2024-01-01", "2024-04-01", dtype="datetime64[D]")
+    >>> visits = 200 + 80 * np.is_busday(days) + np.random.default_rng(0).normal(0, 5, len(days))
+    >>> model = FeatureGPRegressor(Trend() + Seasonal()).fit(days[:, None], visits)
+    >>> model.kernel_.k2.period
+    'week'
+    """
+
+    def __init__(
+        self,
+        period: Any = None,
+        *,
+        amplitude: float | None = None,
+        smoothness: float | None = None,
+        memory: float | None = None,
+        n_harmonics: int | None = None,
+    ) -> None:
+        self.period = period
+        self.amplitude = amplitude
+        self.smoothness = smoothness
+        self.memory = memory
+        self.n_harmonics = n_harmonics
+
+    def is_stationary(self) -> bool:
+        """Return True: the covariance depends on the lag alone."""
+        return True
+
+    def _translate(self) -> tuple[Kernel, list[Parameter]]:
+        n_harmonics = USUAL_HARMONICS if self.n_harmonics is None else self.n_harmonics
+        if not isinstance(n_harmonics, Integral) or not 1 <= n_harmonics <= MAX_GIVEN_HARMONICS:
+            raise ValueError(
+                f"n_harmonics of Seasonal must be None or a whole number from 1 to {MAX_GIVEN_HARMONICS}; "
+                f"got {n_harmonics!r}."
+            )
+        smoothness = self._number("smoothness", 1.0, may_be_zero=False)
+        memory = self._number("memory", 100.0, may_be_zero=False)
+        if not (amplitude := self._number("amplitude", 1.0)):
+            return Zero(), []
+        if self.period is None:
+            raise ValueError("Seasonal can find its period only in a fit. Fit first, or give period.")
+        season = Season(as_length(self.period, "period of Seasonal"), n_harmonics, smoothness, memory)
+        others = [Parameter(name, "other", None) for name in ("smoothness", "memory")]
+        return Scaled(amplitude**2, season), [Parameter("amplitude", "amplitude", None, power=2), *others]
+
+
+def _parts(kernel: Any) -> list[Any]:
+    return [kernel, *kernel.get_params().values()] if isinstance(kernel, sk.Kernel) else []
+
+
+def scales_itself(kernel: Any, kind: type = StructuralKernel) -> bool:
+    """Return whether the kernel has a ``Trend`` or a ``Seasonal`` anywhere in it, or one of this ``kind``."""
+    return any(isinstance(part, kind) for part in _parts(kernel))
+
+
+def _has_signal(kernel: Any) -> bool:
+    """Return False for white noise, which a fitted kernel leaves out."""
+    if type(kernel) in (sk.Sum, sk.Product):
+        return (any if type(kernel) is sk.Sum else all)(map(_has_signal, (kernel.k1, kernel.k2)))
+    return type(kernel) is not sk.WhiteKernel
+
+
+def with_seasons_of(kernel: Any, fitted: Any) -> Any:
+    """Return a copy of the user's kernel with the seasons and harmonics that an earlier fit gave it."""
+    if not scales_itself(kernel) or not _has_signal(kernel):
+        return kernel
+    if isinstance(kernel, Seasonal):
+        if type(fitted) is sk.Sum:  # It took several periods.
+            return with_seasons_of(kernel, fitted.k1) + with_seasons_of(kernel, fitted.k2)
+        amplitude = 0.0 if fitted.period is None else kernel.amplitude
+        return clone(kernel).set_params(
+            period=fitted.period, n_harmonics=fitted.n_harmonics, amplitude=amplitude
+        )
+    parts = {
+        name: part for name, part in kernel.get_params(deep=False).items() if isinstance(part, sk.Kernel)
+    }
+    is_whole = all(map(_has_signal, parts.values()))
+    for name, part in parts.items():
+        parts[name] = with_seasons_of(part, getattr(fitted, name) if is_whole else fitted)
+    return clone(kernel).set_params(**parts)

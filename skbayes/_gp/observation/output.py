@@ -1,0 +1,132 @@
+"""One fitted output: its latent posterior, its likelihood, and the predictive distribution that they make."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from skbayes._gaussian.likelihoods.base import Latent, Likelihood, Predictive
+from skbayes._gaussian.likelihoods.normal import Normal
+from skbayes._gp.gaps import fill_gaps, over_gaps
+from skbayes._gp.observation.noise import NoiseModel
+from skbayes._gp.rows import TrainingRows
+from skbayes._gp.solvers.base import Posterior, draw_jointly
+from skbayes._utils.typing import Array
+
+MAX_REMEMBERED = 2**21  # The latest rows are remembered if they hold at most this many numbers.
+
+# Means, intervals and quantiles are often asked of the same rows in turn, and the variance of f costs far
+# more than they do. The memory lives outside the outputs, so that it changes neither a model nor its pickle.
+_latest: WeakKeyDictionary[Output, tuple[Array, Latent]] = WeakKeyDictionary()
+
+
+def rows_of_output(rows: TrainingRows, k: int) -> TrainingRows:
+    """Return the rows with one column of targets."""
+    return replace(rows, Y=rows.Y[:, k : k + 1], merged=[rows.merged[k]])
+
+
+def _scores(draws: Array, mean: Array, variance: Array) -> Array:
+    """Return draws of f as standard normal scores."""
+    return (draws - mean[:, None]) / np.sqrt(np.where(variance > 0, variance, np.inf))[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """The model of one column of y. Its methods take encoded rows, which may have NaN in their gaps."""
+
+    posterior: Posterior
+    rows: TrainingRows  # the pseudo-observations of the user's rows, on which the posterior was conditioned
+    likelihood: Likelihood = field(default_factory=Normal)
+    noise_model: NoiseModel | None = None
+    optimism: float = 1.0  # the factor by which the variances were widened beyond the leave-one-out errors
+    gap_noise: Array | None = None  # what each column of X adds to the noise where it marks a gap
+
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether the target is f plus the solver's own Gaussian noise."""
+        return isinstance(self.likelihood, Normal)
+
+    @property
+    def function(self) -> Posterior:
+        """The posterior of f, for rows that may have gaps."""
+        return over_gaps(self.posterior, self.rows.merged[0].X)
+
+    def corrected(self, X: Array, latent: Latent) -> Latent:
+        """Return the solver's belief at the rows X as the noise model and the rows' gaps correct it."""
+        if self.noise_model is None and self.gap_noise is None:
+            return latent
+        X = fill_gaps(X, self.rows.merged[0].X)
+        if self.noise_model is not None:
+            latent = self.noise_model.apply(X, latent)
+        if self.gap_noise is not None:  # partial_fit may have added columns since
+            latent = latent._replace(noise=latent.noise + X[:, : len(self.gap_noise)] @ self.gap_noise)
+        return latent
+
+    def latent(self, X: Array) -> Latent:
+        """Return the belief about f at each row, and the noise there."""
+        known, latent = _latest.get(self, (None, None))
+        if known is None or latent is None or not np.array_equal(known, X, equal_nan=True):
+            posterior = self.function if np.isnan(X).any() else self.posterior
+            latent = self.corrected(X, Latent(*posterior.marginals_with_noise(X)))
+            if X.size <= MAX_REMEMBERED:
+                _latest[self] = X.copy(), latent
+        return latent
+
+    def predictive(self, X: Array, include_noise: bool = True) -> Predictive:
+        """Return the distribution of a new target at each row or, without noise, of its mean given f."""
+        return self.likelihood.predictive(self.latent(X), include_noise)
+
+    def mean(self, X: Array) -> Array:
+        """Return the predictive mean. Under Gaussian noise it takes no variance."""
+        return self.function.mean(X) if self.is_gaussian else self.predictive(X).mean()
+
+    def covariance(self, X: Array, include_noise: bool) -> Array:
+        """Return the predictive covariance between the rows."""
+        covariance = self.function.covariance(X)
+        if self.is_gaussian:
+            covariance.flat[:: len(X) + 1] += self.latent(X).noise if include_noise else 0
+            return covariance
+        std = np.sqrt(covariance.diagonal())
+        std[std == 0] = 1
+        return self.predictive(X, include_noise).covariance(np.clip(covariance / std / std[:, None], -1, 1))
+
+    def draw(self, X: Array, n_samples: int, rng: np.random.Generator, include_noise: bool) -> Array:
+        """Return joint draws, (n, n_samples)."""
+        draws = self.function.draw(X, n_samples, rng)
+        if self.is_gaussian:
+            noise = (
+                np.sqrt(self.latent(X).noise)[:, None] * rng.normal(size=draws.shape) if include_noise else 0
+            )
+            return draws + noise
+        return self.predictive(X, include_noise).draws(_scores(draws, *self.function.marginals(X)), rng)
+
+    def draw_prior(self, X: Array, n_samples: int, rng: np.random.Generator) -> Array:
+        """Return joint draws of the noise-free function from the fitted prior, at finite rows."""
+        prior = self.posterior.prior
+        latent = Latent(np.full(len(X), prior.mean), prior.kernel.diagonal(X), prior.noise)
+        draws = draw_jointly(latent.mean, prior.kernel.matrix(X, X), n_samples, rng)
+        if self.is_gaussian:
+            return draws
+        predictive = self.likelihood.predictive(self.corrected(X, latent), include_noise=False)
+        return predictive.draws(_scores(draws, latent.mean, latent.variance), rng)
+
+    def leave_one_out(self, X: Array, noise_scale: Array) -> Predictive:
+        """Return the distribution of each training row's target, given the other rows."""
+        kept, moments = self.rows.groups >= 0, np.empty((3, len(X)))
+        moments[:, kept] = self.rows.leave_one_out(self.posterior, 0)
+        if not kept.all():
+            moments[:, ~kept] = self.function.marginals_with_noise(X[~kept])
+        mean, variance, noise = moments
+        return self.likelihood.predictive(self.corrected(X, Latent(mean, variance, noise * noise_scale**2)))
+
+    def pseudo_rows(self, X: Array, y: Array, noise_scale: Array | float = 1.0) -> tuple[Array, Array]:
+        """Return the values and the noise scales with which new rows enter the latent posterior."""
+        if self.is_gaussian:
+            return y, np.broadcast_to(noise_scale, y.shape).astype(float)
+        latent = self.latent(X)
+        values, variances = self.likelihood.pseudo_observations(
+            y, latent._replace(noise=latent.noise * noise_scale**2)
+        )
+        return values, np.sqrt(variances / self.posterior.prior.noise)

@@ -1,0 +1,140 @@
+"""The likelihood that "auto" gives a kernel of trends and seasons, and the risk of a trend in logarithms."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from skbayes._gaussian.likelihoods.mistakes import MAX_VARIANCE_RATIO
+from skbayes._gaussian.likelihoods.shape import Shape
+from skbayes._gaussian.likelihoods.warped import Warped
+from skbayes._gp.kernels.structural import Trend, scales_itself
+from skbayes._gp.observation.output import Output
+from skbayes._gp.observation.stage import Choice, Fit, Task
+from skbayes._gp.observation.transform import power_warp
+from skbayes._gp.series.adapt import log_unit
+from skbayes._utils.typing import Array
+from skbayes._utils.warn import warn_user
+
+# The log evidence that each power must gain. The log extrapolates badly, so it must win clearly.
+POWER_PENALTIES = {1.0: 0.0, 0.5: 2.0, 0.0: 6.0}
+WARM_EVALUATIONS = 15  # the most evaluations of the evidence under each transform
+MIN_DOF, ROWS_PER_DOF = 4.0, 100
+MIN_ROWS = 15  # Fewer rows cannot show an outlier.
+OUTLIER_SCORE = 8.0  # An outlier lies this many robust standard deviations from what the other rows predict,
+OUTLIER_SHARE = 0.1  # and alone makes up this share of the squared errors.
+N_NEIGHBORS = 4  # So many of the rows that are most like it must all be far from it.
+ROUNDING = 1e-3  # An error below this share of the targets' spread is no outlier, however exact the rest is.
+MAX_INFLATION = 3.0  # A forecast warns if the doubt about its logarithm multiplies its mean by more.
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesLikelihood(Warped):
+    """A likelihood that sets no new row aside, because a surprise may be the start of a new level."""
+
+    n_outliers: int = 0  # among the rows of the fit
+
+    def admits(self, y: Array) -> bool:
+        return super().admits(y) and not (self.warp.power == 0 and (y == 0).any())
+
+    def describe(self) -> str:
+        n = self.n_outliers
+        return super().describe() + (f"; {n} outlier{'s' * (n > 1)} set aside" if n else "")
+
+
+def _transforms(y: Array) -> list[Warped]:
+    """Return the square root and the log, as far as y allows them."""
+    if y.min() < 0 or np.ptp(y) == 0:
+        return []
+    # Zeros need a shift, or the slope of the transform would be infinite there.
+    powers, scale = ([0.5, 0.0], None) if y.min() > 0 else ([0.5], float(y[y > 0].min()))
+    return [Warped(power_warp(y, power, scale=scale), floor=0.0) for power in powers]
+
+
+def _best_transform(task: Task) -> Fit:
+    """Fit the target, its square root and its log, and keep the one with the highest evidence."""
+    y, counts = task.examples.y, task.examples.counts
+
+    def score(fit: Fit) -> float:
+        warp = fit.likelihood.warp
+        return fit.latent.log_evidence + counts @ warp.log_slope(y) - POWER_PENALTIES[warp.power]
+
+    fit = task.cold(Warped())
+    for likelihood in _transforms(y):
+        # A transform keeps the units of y, so the last fit is a close start, and its periods still hold.
+        rival = task.retransformed(fit, likelihood, WARM_EVALUATIONS)
+        # The evidence has one peak in the power. Once it falls, a stronger transform will not do better.
+        if score(rival) < score(fit) - POWER_PENALTIES[likelihood.warp.power]:
+            break
+        fit = max(fit, rival, key=score)
+    return fit
+
+
+def _outliers(fit: Fit) -> Array:
+    """Return which rows lie so far from what the others predict that they would spoil the fit."""
+    X, y = fit.examples.X, fit.examples.y
+    # In a series that is mostly 0, the other values are the point.
+    if len(y) < MIN_ROWS or np.median(y) == y.min():
+        return np.zeros(len(y), bool)
+    values, (mean, variance, noise) = fit.likelihood.warp(y), fit.belief
+    errors = abs(values - mean)
+    scores = errors / np.sqrt(variance + noise)
+    is_far = scores > OUTLIER_SCORE * np.median(scores) / ndtri(0.75)
+    is_gross = (scores**2 > OUTLIER_SHARE * (scores @ scores)) & (errors > ROUNDING * values.std())
+    # A jump at the latest time may be a new level. That time is a column's largest, and few rows share it.
+    is_largest = X.max(axis=0) == X
+    is_outlier = is_far & is_gross & ~is_largest[:, is_largest.mean(axis=0) < 0.1].any(axis=1)
+
+    # The rows on both sides of a break are badly predicted too, but each agrees with its own side.
+    kernel, others = fit.posterior.prior.kernel, np.flatnonzero(~is_outlier)
+    for row in np.flatnonzero(is_outlier):
+        distances = kernel.diagonal(X[others]) - 2 * kernel.matrix(X[[row]], X[others])[0]  # plus a constant
+        nearest = others[distances.argsort()[:N_NEIGHBORS]]
+        is_outlier[row] = abs(values[nearest] - values[row]).min() > errors[row] / 2
+    return is_outlier
+
+
+def _without(task: Task, fit: Fit, outliers: Array) -> Task:
+    """Return the task with the outliers replaced by what the other rows predict, at next to no weight."""
+    examples, ordinary = task.examples, task.examples.y[~outliers]
+    guesses = np.clip(fit.likelihood.warp.inverse(fit.belief.mean), ordinary.min(), ordinary.max())
+    scales = examples.noise_scale * np.where(outliers, np.sqrt(MAX_VARIANCE_RATIO), 1)
+    return replace(
+        task, examples=replace(examples, y=np.where(outliers, guesses, examples.y), noise_scale=scales)
+    )
+
+
+def fit_series(task: Task) -> Choice:
+    """Fit the target under its best transform, and without gross outliers.
+
+    Forecasts get Student's tails, because the variances of a trend are learned from few independent rows.
+    Counts are not given Poisson's likelihood: under its logarithm, an uncertain slope makes the mean explode.
+    """
+    fit = _best_transform(task)
+    if n_outliers := int((outliers := _outliers(fit)).sum()):
+        fit = _best_transform(_without(task, fit, outliers))
+    dof = max(MIN_DOF, len(task.examples) / ROWS_PER_DOF)
+    student = Shape.student(dof)
+    shape = replace(student, errors=student.errors * (1 + 0.5 / dof))
+    return Choice(
+        fit, SeriesLikelihood(fit.likelihood.warp, shape, floor=fit.likelihood.floor, n_outliers=n_outliers)
+    )
+
+
+def warn_of_runaway_mean(kernel: Any, outputs: list[Output], X: Array) -> None:
+    """Warn if a trend is so uncertain at some rows that the mean of its exponential says little."""
+    for output in outputs if scales_itself(kernel, Trend) else []:
+        if output.is_gaussian or np.isinf(unit := log_unit(output.likelihood.warp)):
+            continue
+        # The mean of exp(f) is exp(variance / 2) times its median.
+        if n_rows := np.count_nonzero(output.latent(X).variance > 2 * np.log(MAX_INFLATION) * unit**2):
+            warn_user(
+                f"The forecast runs away at {n_rows} of {len(X)} rows: this likelihood takes the exponential "
+                f"of Trend, which is so uncertain there that the mean is inflated more than "
+                f"{MAX_INFLATION:g} times. Forecast less far ahead, use likelihood='auto', or keep the level "
+                "flat with Trend(slope=0, slope_drift=0)."
+            )
+            return

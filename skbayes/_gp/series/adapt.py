@@ -1,0 +1,207 @@
+"""Fill in what a user's kernel leaves open about a column of times, and give it priors that suit the series.
+
+The priors are log-normal. A short series cannot tell a drifting level from a drifting slope or from noise,
+and the most likely values then forecast badly (Corani, Benavoli and Zaffalon 2021).
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.gaussian_process import kernels as sk
+
+from skbayes._gaussian.likelihoods.warp import Warp
+from skbayes._gp.data import Data
+from skbayes._gp.kernels.base import Kernel
+from skbayes._gp.kernels.parameters import UNSET_BOUNDS, Parameter
+from skbayes._gp.kernels.structural import (
+    USUAL_HARMONICS,
+    Seasonal,
+    StructuralKernel,
+    Trend,
+    as_length,
+)
+from skbayes._gp.kernels.translate import translate
+from skbayes._gp.kernels.wiener import IntegratedWiener
+from skbayes._gp.series.harmonics import Series, without_effects
+from skbayes._gp.series.leaves import Leaf, check_column, check_unit, columns_in_use, walk
+from skbayes._gp.series.seasons import HARMONIC_COST, MAX_HARMONICS, assign_periods
+from skbayes._utils.tables.encoder import ColumnEncoder
+
+# The standard deviations of the priors on the logs of the variances, the memories and the smoothness. They
+# and the medians in ``_size_trend`` and ``_size_season`` were tuned mostly on M1, M3 and Tourism series.
+PRIOR_STDS = {
+    "level": 1.0,
+    "slope": 0.7,
+    "level_drift": 1.8,
+    "slope_drift": 2.0,
+    "deviation": 1.3,
+    "amplitude": 2.5,
+    "smoothness": 0.6,
+    "memory": 0.8,
+}
+CHANCE_SCORE = 3.0  # A random walk's mean growth seldom exceeds this many standard errors.
+STEP_SLACK = 0.03  # A step of 31 days is called a month, and one of 92 a quarter.
+MAX_LOG_CHANGE = 0.1  # Under a logarithm, a larger change in one step is taken for noise, and not for drift.
+MIN_STEP_VARIANCE = 1e-8  # as a share of the variance of y; a series without noise would give 0
+
+
+class Adapted(NamedTuple):
+    """A kernel that is ready for the search."""
+
+    source: Any  # in scikit-learn's classes
+    fast: Kernel
+    parameters: list[Parameter]
+    step_variance: float | None  # of the change in one step that seasons do not explain, if there is a trend
+
+
+def log_unit(warp: Warp) -> float:
+    """Return the change in f that multiplies y by e, or infinity unless y is exponential in f throughout.
+
+    The logarithm of ``likelihood="auto"`` is not: it goes on as a straight line beyond its ``reach``.
+    """
+    return warp.unit if warp.power == 0 and np.isinf(warp.reach) else np.inf
+
+
+def _size_trend(leaf: Leaf, series: Series, change: float, growth: float, level: float, limit: float) -> None:
+    """Fill in a ``Trend``, given the mean ``growth`` in one step and the usual ``change`` around that.
+
+    Of that change, no more than ``limit`` is expected to last. The slope is held back less than the drifts:
+    the data can determine it, and a real one would otherwise be missed.
+    """
+    trend = leaf.kernel
+    trend.step = leaf.in_users_units(series.step, STEP_SLACK) if trend.step is None else trend.step
+    trend.origin = float(series.times[0]) if trend.origin is None else trend.origin
+    rows_per_step = as_length(trend.step, "step") / series.step
+    # The longer a series is, the less its trend may change from row to row: it would have run away by now.
+    n_rows = series.span / series.step
+    # Growth beyond what a random walk shows by chance must be a slope, and such a slope changes in time.
+    growth = np.sqrt(max(growth**2 - (CHANCE_SCORE * change) ** 2 / n_rows, 0))
+    lasting = min(change, limit)
+    leaf.fill(
+        level=level,
+        slope=np.hypot(1.9 * np.sqrt(change * lasting) * n_rows**-0.75, 0.3 * growth) * rows_per_step,
+        level_drift=0.8 * lasting * n_rows**-0.25 * rows_per_step**0.5,
+        slope_drift=np.hypot(0.085 * lasting * n_rows**-0.75, 0.4 * growth * n_rows**-0.5)
+        * rows_per_step**1.5,
+        deviation=0.5 * change,
+        memory=12 / rows_per_step,
+    )
+
+
+def _size_season(leaf: Leaf, spread: float) -> None:
+    """Fill in a ``Seasonal`` whose quick fit had this spread."""
+    leaf.fill(amplitude=0.75 * spread, smoothness=1.0, memory=100.0)
+
+
+def _adapt_column(
+    trends: list[Leaf],
+    periodic: list[tuple[float, Leaf]],
+    series: Series,
+    variance: float,
+    offset: float,
+    limit: float,
+) -> float | None:
+    """Size the kernels on one column. Return the variance of a step, if one of them is a trend."""
+    rest, n_fitted, seasons, adjusted = series, 0, [], series.values
+    # The shortest period goes first, so that it keeps the harmonics that it shares with longer ones.
+    for period, leaf in periodic:
+        needed, season_variance = 0, variance / 2
+        if rest.max_harmonics:
+            fit = rest.fit_season(period, MAX_HARMONICS, HARMONIC_COST)
+            needed, season_variance = fit.n_harmonics, min(fit.season.var(), variance)
+            rest, n_fitted = rest.remainder(fit), n_fitted + 2 * needed
+            adjusted = adjusted - fit.season
+        if isinstance(leaf.kernel, Seasonal):
+            seasons.append((leaf, season_variance))
+            if leaf.kernel.n_harmonics is None:
+                leaf.kernel.n_harmonics = max(needed, min(USUAL_HARMONICS, series.visible_harmonics(period)))
+
+    step_variance = rest.step_variance(n_fitted) if len(series) > 2 and series.values.any() else variance / 10
+    step_variance = max(step_variance, MIN_STEP_VARIANCE * variance)
+    for leaf, season_variance in seasons:
+        unit = variance if leaf.is_relative else 1
+        _size_season(leaf, np.sqrt((season_variance + 3 * step_variance / len(series)) / unit))
+    mean_growth = (adjusted[-1] - adjusted[0]) * series.step / series.span
+    for leaf in trends:
+        sizes = np.array([np.sqrt(step_variance), mean_growth, 2 * np.sqrt(variance + offset**2), limit])
+        _size_trend(leaf, series, *sizes / np.sqrt(variance if leaf.is_relative else 1))
+    return step_variance if trends else None
+
+
+def _with_copies(kernel: Any, leaves: list[Leaf]) -> Any:
+    """Return the kernel with the sum of the leaves that share a place in it put in that place."""
+    by_path = defaultdict(list)
+    for leaf in leaves:
+        by_path[leaf.prefix.removesuffix("__")].append(leaf.kernel)
+    sums = {path: reduce(sk.Sum, parts) for path, parts in by_path.items() if len(parts) > 1}
+    return sums[""] if "" in sums else kernel.set_params(**sums)
+
+
+def _with_suggestion(parameter: Parameter, value: float | None) -> Parameter:
+    if value is None or parameter.bounds is not None:
+        return replace(parameter, suggested=value)
+    prior_std = PRIOR_STDS[parameter.path.rpartition("__")[2]]
+    return replace(parameter, bounds=np.array([UNSET_BOUNDS]), suggested=value, prior_std=prior_std)
+
+
+def adapt_kernel(
+    kernel: Any,
+    data: Data,
+    encoder: ColumnEncoder | None,
+    *,
+    variance: float,
+    offset: float,
+    optimize: bool,
+    warp: Warp | None = None,
+) -> Adapted:
+    """Return a copy of the kernel with its periods, origins and sizes set from the data, and its fast form.
+
+    The targets have this ``variance``, and their mean lies at this ``offset`` from the model's. They are
+    the user's after the ``warp``, if there is one.
+    """
+    kernel, n_columns = clone(kernel), data.X.shape[1]
+    encoder = encoder or ColumnEncoder.for_numbers(n_columns)
+    leaves = list(walk(Leaf(kernel, "", np.arange(n_columns), encoder, is_relative=False)))
+    by_column = defaultdict(list)
+    for leaf in leaves:
+        part, column = leaf.kernel, int(leaf.positions[0])
+        if isinstance(part, StructuralKernel):
+            check_column(leaf)
+            check_unit(leaf, "step" if isinstance(part, Trend) else "period")
+            by_column[column].append(leaf)
+        elif isinstance(part, sk.ExpSineSquared) and len(leaf.positions) == 1:
+            check_unit(leaf, "periodicity")
+            if optimize:
+                by_column[column].append(leaf)
+        elif isinstance(part, IntegratedWiener) and part.origin is None and optimize:
+            times = data.X[:, column]
+            part.origin = float(times.min() - (np.ptp(times) or 1))
+
+    step_variances, seasons, limit = [], [], MAX_LOG_CHANGE * log_unit(warp or Warp())
+    for column, group in by_column.items():
+        times, others = data.X[:, column], data.X[:, np.setdiff1d(columns_in_use(leaves), column)]
+        series = Series.of(times, without_effects(times, data.y, others), data.precision)
+        trends = [leaf for leaf in group if isinstance(leaf.kernel, Trend)]
+        periodic = [leaf for leaf in group if not isinstance(leaf.kernel, Trend)]
+        periods = assign_periods(
+            [leaf for leaf in periodic if getattr(leaf.kernel, "amplitude", 1) != 0], series
+        )
+        step_variances.append(_adapt_column(trends, periods, series, variance, offset, limit))
+        seasons += [leaf for _, leaf in periods]
+
+    kernel = _with_copies(kernel, seasons)
+    by_part = {id(leaf.kernel): leaf.suggested for leaf in leaves + seasons}
+    suggested = {
+        f"{path}__{name}".removeprefix("__"): value
+        for path, part in [("", kernel), *kernel.get_params().items()]
+        for name, value in by_part.get(id(part), {}).items()
+    }
+    fast, parameters = translate(kernel, data.X, encoder)
+    parameters = [_with_suggestion(parameter, suggested.get(parameter.path)) for parameter in parameters]
+    return Adapted(kernel, fast, parameters, min(filter(None, step_variances), default=None))

@@ -1,0 +1,1 @@
+"""The conjugate gradient solver, which never holds the kernel matrix."""

@@ -1,0 +1,144 @@
+"""The near-exact solver that never holds the kernel matrix: O(n²) time an iteration, O(n) memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skbayes._gp.data import Data
+from skbayes._gp.fitting.composite import BLOCK_ROWS, learn_from_blocks
+from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
+from skbayes._gp.fitting.learn import refine
+from skbayes._gp.prior import NOISE, Prior
+from skbayes._gp.solvers.base import KernelExpansion, Posterior, Solver
+from skbayes._gp.solvers.cg.evidence import N_PROBES, QUADRATURE_ERROR, StochasticEvidence
+from skbayes._gp.solvers.cg.iterate import Solution, conjugate_gradients
+from skbayes._gp.solvers.cg.recycle import DeflationSpace
+from skbayes._gp.solvers.cg.system import KernelSystem
+from skbayes._gp.solvers.cholesky import CholeskySolver
+from skbayes._utils.blocks import row_blocks
+from skbayes._utils.typing import Array
+
+MAX_RANK = 1000  # the largest default rank of the preconditioner
+MAX_RECYCLED = 256  # the largest dimension of the deflation space
+NOISE_FLOOR_PER_ROW = 1e-9  # A learned noise stays above n times this share of the variance of y.
+MEAN_ERROR = 0.01  # the error allowed in a predicted mean, in posterior standard deviations
+VARIANCE_ERROR = 0.01  # the relative error allowed in a predicted variance; it is always upwards
+LEAVE_ONE_OUT_ERROR = 1e-6  # the relative error allowed in the diagonal of C^-1
+MAX_LEAVE_ONE_OUT_ROWS = 10_000  # Leave-one-out takes a solve for every row, so more rows are refused.
+SOLVE_ELEMENTS = 2**24  # the most numbers in the right-hand sides of one solve
+
+
+@dataclass(eq=False)
+class CGPosterior(KernelExpansion):
+    """The weights are solved for once. Each variance takes a solve of its own, and errs on the high side."""
+
+    prior: Prior
+    log_evidence: float
+    system: KernelSystem
+    subspace: DeflationSpace
+    weights: Array
+
+    def _expansion(self) -> tuple[Array, Array]:
+        return self.system.X, self.weights
+
+    def marginals(self, X: Array) -> tuple[Array, Array]:
+        variances = [self._remaining_variance(*self._prior_moments(X[rows])) for rows in self._blocks(len(X))]
+        return self.mean(X), np.concatenate(variances)
+
+    def _remaining_variance(self, cross: Array, prior_variance: Array) -> Array:
+        return np.maximum(prior_variance - self._solve_for(cross, prior_variance).quadratic_form, 0)
+
+    def covariance(self, X: Array) -> Array:
+        # This is the covariance of the errors of the linear predictors x' y, so it is semidefinite:
+        # K - k' x - x' k + x' C x = K - k' x - x' r.
+        x, residual = np.empty((2, len(self.weights), len(X)))
+        for rows in self._blocks(len(X)):
+            x[:, rows], residual[:, rows] = self._solve_for(*self._prior_moments(X[rows]))[:2]
+        covariance = self.prior.kernel.matrix(X, X)
+        covariance -= self.prior.kernel.matrix(X, self.system.X) @ x + x.T @ residual
+        covariance = (covariance + covariance.T) / 2
+        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0))
+        return covariance
+
+    def leave_one_out(self, data: Data) -> tuple[Array, Array]:
+        n = len(data)
+        if n > MAX_LEAVE_ONE_OUT_ROWS:
+            raise ValueError(
+                "Leave-one-out predictions under solver='cg' take a solve for every row, and stop at "
+                f"{MAX_LEAVE_ONE_OUT_ROWS:,} distinct rows; got {n:,}. Hold out a test set, or use another "
+                "solver."
+            )
+        variance, share = np.empty(n), LEAVE_ONE_OUT_ERROR / self.system.slack
+        for rows in self._blocks(n):
+            units = np.eye(n, rows.stop - rows.start, -rows.start)
+            found = conjugate_gradients(
+                self.system, self.subspace, units, lambda quadratic_form: share * quadratic_form
+            )
+            variance[rows] = 1 / found.quadratic_form
+        return data.y - self.weights * variance, np.maximum(variance - self.system.noise, 0)
+
+    def _blocks(self, n_columns: int) -> list[slice]:
+        return row_blocks(n_columns, len(self.weights), SOLVE_ELEMENTS)
+
+    def _prior_moments(self, X: Array) -> tuple[Array, Array]:
+        """Return the covariances of the rows with the training rows, and their variances."""
+        return self.prior.kernel.matrix(self.system.X, X).T, self.prior.kernel.diagonal(X)
+
+    def _solve_for(self, cross: Array, prior_variance: Array) -> Solution:
+        """Solve ``C x = k`` for each row k of ``cross``."""
+        return conjugate_gradients(
+            self.system,
+            self.subspace,
+            np.ascontiguousarray(cross.T),
+            lambda quadratic_form: (
+                VARIANCE_ERROR
+                / self.system.slack
+                * np.maximum(prior_variance - quadratic_form, 1e-14 * prior_variance)
+            ),
+        )
+
+
+class CGSolver(Solver):
+    """Conjugate gradients; ``size`` is the rank of the preconditioner, which changes the speed alone."""
+
+    name = "cg"
+
+    def learn(self, space: HyperparameterSpace, data: Data) -> Prior:
+        if len(data) <= BLOCK_ROWS:  # One block holds all rows, so the start would already be exact.
+            return CholeskySolver(self.rng, progress=self.progress).learn(space, data)
+        # Keep the noise where the iterations have digits to work with, even if the kernel's variance grows.
+        floor = np.log(NOISE_FLOOR_PER_ROW * data.precision.sum() * space.spread**2)
+        lower = space.lower.copy()
+        lower[NOISE] = np.clip(floor, lower[NOISE], space.upper[NOISE])
+        space = replace(space, lower=lower)
+        start = learn_from_blocks(space, data, self.rng, self.progress)
+        estimator = self._estimator(start, data)
+        # The noise of the probes alone makes a step seem to gain about this many nats.
+        tolerance = max(space.free.sum() / (2 * N_PROBES), 0.25)
+        return refine(
+            lambda prior, _: estimator.evidence(prior),
+            replace(space, smoothness=()),
+            start,
+            data,
+            tolerance=tolerance,
+            progress=self.progress,
+        ).prior
+
+    def condition(self, prior: Prior, data: Data) -> Posterior:
+        estimator = self._estimator(prior, data)
+        system, rhs = estimator.system(prior)
+        # An error e of the weights moves the mean by at most (e' C e)^1/2 prior standard deviations, and no
+        # variance shrinks by more than the condition number.
+        tolerance = np.append(
+            MEAN_ERROR**2 / system.condition / system.slack, np.full(N_PROBES, QUADRATURE_ERROR * len(data))
+        )
+        found, value = estimator.solve_from_zero(system, rhs, tolerance)
+        return CGPosterior(prior, value, system, estimator.subspace, found.x[:, 0].copy())
+
+    def _estimator(self, prior: Prior, data: Data) -> StochasticEvidence:
+        # At a rank of a few sqrt(n), to build the preconditioner costs about as much as an iteration.
+        rank = min(int(5 * np.sqrt(len(data))), MAX_RANK)
+        recycled = min(rank // 2, MAX_RECYCLED)
+        return StochasticEvidence(prior, data, self.size or rank, recycled, self.rng, self.progress)

@@ -1,0 +1,1 @@
+"""The Kalman solver, for Markov kernels on one column."""

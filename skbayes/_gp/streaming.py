@@ -1,0 +1,188 @@
+"""``partial_fit``: add rows to a fitted Gaussian process, and relearn it only now and then."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_consistent_length
+
+from skbayes._gaussian.regressor import ProbabilisticRegressor
+from skbayes._gp.data import merge_rows
+from skbayes._gp.estimator import BaseFeatureGP
+from skbayes._gp.observation.output import Output, rows_of_output
+from skbayes._gp.rows import TrainingRows
+from skbayes._gp.solvers.base import Solver
+from skbayes._gp.solvers.choose import SOLVERS
+from skbayes._gp.summary import row_labels
+from skbayes._utils.extremes import check_magnitude
+from skbayes._utils.random_state import as_generator
+from skbayes._utils.rollback import unchanged_on_error
+from skbayes._utils.typing import Array, Seed
+from skbayes._utils.validation import check_row_weights
+
+# The model is learned again once the rows have grown by this factor. The cost of all those fits together is
+# then a small multiple of that of the last one.
+RELEARNING_GROWTH = 1.25
+FAR_TARGET = 3.0  # A target is far if it lies this many times the range of the others from their middle.
+
+
+def _training_rows(X: Array, Y: Array, counts: Array, noise_scale: Array) -> TrainingRows:
+    merged, groups = merge_rows(X, Y, counts, noise_scale)
+    return TrainingRows(Y, counts, noise_scale, groups, merged)
+
+
+def _append(rows: TrainingRows, X: Array, Y: Array, counts: Array, noise_scale: Array) -> tuple[Array, ...]:
+    """Return the inputs, targets, counts and noise scales of the earlier rows followed by the new ones."""
+    # Columns that the encoder has added since are 0 in the earlier rows. Rows of count 0 get any input.
+    old_X = rows.merged[0].X.take(rows.groups, axis=0)
+    if n_added := X.shape[1] - old_X.shape[1]:
+        old_X = np.pad(old_X, [(0, 0), (0, n_added)])
+    pairs = (old_X, X), (rows.Y, Y), (rows.counts, counts), (rows.noise_scale, noise_scale)
+    return tuple(map(np.concatenate, pairs))
+
+
+def _extend_output(output: Output, solver: Solver, rows: TrainingRows, X: Array) -> tuple[Output, float]:
+    """Return the output with more rows under the same hyperparameters, and the gain in log evidence.
+
+    ``rows`` holds all of the user's rows with this output's targets. The last are new, with the inputs X.
+    """
+    y, counts, noise_scale = (values[-len(X) :] for values in (rows.Y[:, 0], rows.counts, rows.noise_scale))
+    values, scales = output.pseudo_rows(X, y, noise_scale)
+    if not output.is_gaussian:
+        rows = _training_rows(*_append(output.rows, X, values[:, None], counts, scales))
+    if not counts.any():
+        return replace(output, rows=rows), 0.0
+    before, noise = output.posterior, output.posterior.prior.noise
+    old, everything = output.rows.merged[0], rows.merged[0]
+    new = _training_rows(X, values[:, None], counts, scales).merged[0]
+    # A posterior's evidence is that of its merged rows. These terms belong to the rows that were merged away.
+    in_old, in_new, in_all = (data.replicate_log_evidence(noise) for data in (old, new, everything))
+    if (posterior := before.extend(new, everything)) is None:
+        posterior = solver.condition(before.prior, everything)
+    else:
+        posterior.log_evidence += in_old + in_new - in_all
+    if output.is_gaussian:
+        gain = posterior.log_evidence + in_all - before.log_evidence - in_old
+    else:
+        gain = float(counts @ output.predictive(X).log_density(y))
+    return replace(output, posterior=posterior, rows=rows), gain
+
+
+def _suits(output: Output, known: Array, new: Array, may_set_aside: bool) -> bool:
+    """Return whether the likelihood that was learned from the known targets also serves the new ones."""
+    warp = output.likelihood.warp
+    # Beyond its reach a transform is straight, which would make a large target far larger than a log does.
+    if not output.likelihood.admits(new) or (abs(new - warp.centre) > warp.reach * (warp.scale or 1)).any():
+        return False
+    if not may_set_aside or output.noise_model is not None:
+        return True
+    # This likelihood expects no mistakes, so only a new fit can tell whether a far target is one.
+    low, high = warp(np.array([known.min(), known.max()]))
+    return bool((abs(warp(new) - (low + high) / 2) <= FAR_TARGET * (high - low)).all())
+
+
+class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
+    """``partial_fit`` for the regressor."""
+
+    fit: Callable[..., Self]
+    _learn: Callable[..., None]
+    _likelihood_to_fit: Callable[..., str]
+    _outputs: list[Output]
+    _rows: TrainingRows
+    _row_labels: Array | None
+    _learned_count: float  # the sum of the rows' counts when the model was last learned
+    random_state: Seed
+    solver_: str
+    log_marginal_likelihood_value_: float
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, noise_scale: Any = None) -> Self:
+        """Add rows to the fit. On an unfitted model this is ``fit``.
+
+        The hyperparameters and the likelihood stay as they are, so under the exact solver one row costs
+        O(n²). They are learned again, from all rows, once those have grown by a quarter, or if the new rows
+        do not fit them: a negative target under a logarithm, a target far outside the others under "auto",
+        or a column's first gap. ``features`` keep their first fit. A call that raises changes nothing.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The new inputs, with the columns that ``fit`` saw.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Their targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+        noise_scale : array-like of shape (n_samples,), default=None
+            Each row's noise has this many times the common standard deviation.
+
+        Returns
+        -------
+        self
+            The updated estimator.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from skbayes import FeatureGPRegressor
+        >>> x = np.linspace(0, 6, 30)
+        >>> model = FeatureGPRegressor().fit(x[:, None], np.sin(x))
+        >>> model.partial_fit([[9.0]], [np.sin(9.0)]).predict([[9.0]]).round(2).tolist()
+        [0.41]
+        """
+        if not hasattr(self, "_outputs"):
+            return self.fit(X, y, sample_weight, noise_scale)
+        with unchanged_on_error(self):
+            self._check_parameters()
+            labels, known_columns = row_labels(X, y), self._rows.merged[0].X.shape[1]
+            X = self._read_new_rows(X)
+            check_consistent_length(X, y)
+            Y = self._check_targets(y, (len(X), len(self._outputs)))
+            check_magnitude(Y, "y", smallest=0)
+            counts, scales = check_row_weights(sample_weight, noise_scale, len(Y))
+            all_X, all_Y, all_counts, all_scales = _append(self._rows, X, Y, counts, scales)
+            self._extend_labels(labels, len(Y))
+
+            has_grown = all_counts.sum() >= RELEARNING_GROWTH * self._learned_count
+            given_scales = all_scales if (all_scales != 1).any() else None
+            is_auto = self._likelihood_to_fit(has_noise_scale=given_scales is not None) == "auto"
+            targets = zip(self._outputs, self._rows.Y[self._rows.counts > 0].T, Y[counts > 0].T, strict=True)
+            suits = all(_suits(output, known, new, is_auto) for output, known, new in targets)
+            can_extend = suits and not has_grown and X.shape[1] == known_columns
+            if not (can_extend and self._extend(_training_rows(all_X, all_Y, all_counts, all_scales), X)):
+                self._learn(all_X, all_Y, all_counts, given_scales, as_generator(self.random_state))
+        return self
+
+    def _read_new_rows(self, X: Any) -> Array:
+        """Return the encoded rows, after teaching the encoder their new levels and gaps."""
+        rows = self._check_rows(X)
+        if self._encoder is None or (self._encoder.is_plain and not np.isnan(rows).any()):
+            return rows
+        self._encoder = self._encoder.extended(X)
+        return self._encoder.zero_unseen(self._check_rows(X))
+
+    def _extend_labels(self, labels: Array | None, n_new: int) -> None:
+        """Keep the index by which the summary names rows. Rows without one go by their positions."""
+        if labels is None and self._row_labels is None:
+            return
+        n_old = len(self._rows.Y)
+        old = np.arange(n_old) if self._row_labels is None else self._row_labels
+        new = n_old + np.arange(n_new) if labels is None else labels
+        self._row_labels = np.concatenate([old, new], dtype=None if old.dtype == new.dtype else object)
+
+    def _extend(self, rows: TrainingRows, X: Array) -> bool:
+        """Add the last rows, whose inputs are X. Return False if the noise is too low for that."""
+        # "auto" can mix the inducing points with the neighbours, whose posterior needs no solver to grow.
+        kind = SOLVERS.get(self.solver_, SOLVERS["inducing"])
+        solver = kind(as_generator(self.random_state), self.solver_size)
+        try:
+            extended = [
+                _extend_output(output, solver, rows_of_output(rows, index), X)
+                for index, output in enumerate(self._outputs)
+            ]
+        except np.linalg.LinAlgError:
+            return False
+        self._outputs, self._rows = [output for output, _ in extended], rows
+        self.log_marginal_likelihood_value_ += sum(gain for _, gain in extended)
+        return True

@@ -1,0 +1,1 @@
+"""What the optimiser reads from a lab book, and what it reports."""

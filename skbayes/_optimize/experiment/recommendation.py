@@ -1,0 +1,63 @@
+"""The setting to use: the one whose predicted outcomes are best, of those that probably meet the limits."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skbayes._optimize.improvement import reference_point
+from skbayes._optimize.outcome_models import OutcomeModels
+from skbayes._optimize.proposer import Proposer
+from skbayes._utils.typing import Array
+
+LEAST_PROBABILITY = 0.9  # A setting that is this likely to succeed and to meet the limits probably does.
+N_STARTS = 8  # the number of trials around which the recommendation is sought
+
+
+class Recommendation(NamedTuple):
+    """A point, and the probability that a run there succeeds and that its true outcomes meet the limits."""
+
+    point: Array
+    probability: float
+
+
+def recommend(models: OutcomeModels, proposer: Proposer) -> Recommendation:
+    """Return the best probably feasible point, or if there is none, the one most likely to be feasible.
+
+    With several objectives, the best point is the one that alone dominates the largest volume.
+    """
+    space, outcomes = models.space, models.outcomes
+    tried = space.snap(models.units)
+    predicted = models.medians(tried)
+    front = outcomes.front(predicted)
+    scores = outcomes.scores(predicted)[front if len(front) else slice(None), : outcomes.n_objectives]
+    reference = reference_point(models, scores, scores.min(axis=0))
+
+    def log_probability(units: Array) -> Array:
+        return models.log_feasibility(units) + models.log_success(units)
+
+    def merit(units: Array) -> Array:
+        """Return a number above 0 for a probably feasible point, and otherwise its log probability."""
+        if outcomes.n_objectives == 1:
+            quality = models.surrogates[0].process.mean(units)
+        else:
+            sides = outcomes.scores(models.medians(units))[:, : outcomes.n_objectives] - reference
+            sides /= scores.max(axis=0) - reference
+            quality = np.where((sides > 0).all(axis=1), sides.prod(axis=1), sides.min(axis=1))
+        log_probabilities = log_probability(units)
+        return np.where(
+            log_probabilities >= np.log(LEAST_PROBABILITY), np.logaddexp(0, quality), log_probabilities
+        )
+
+    starts = tried[np.argsort(-merit(tried), kind="stable")]
+    found = proposer.rank(merit, starts[:N_STARTS], np.random.default_rng(0))[:1]
+    # The trials come first, so that one of them wins a tie. Each keeps its own digits if it is in the space.
+    is_snapped = np.isclose(tried, models.units, rtol=0, atol=1e-12).all(axis=1)
+    candidates = [point for point in models.trials.points[is_snapped] if proposer.is_allowed(point)]
+    points = np.vstack([*candidates, found])
+    if not len(points):
+        raise ValueError("allowed refused every setting that was examined, so none can be recommended.")
+    units = space.to_units(points)
+    best = int(np.argmax(merit(units)))
+    return Recommendation(points[best], float(np.exp(log_probability(units[[best]])[0])))

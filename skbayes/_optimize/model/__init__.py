@@ -1,0 +1,1 @@
+"""The Gaussian process behind the surrogates, and the warps of its outputs."""

@@ -1,0 +1,36 @@
+"""Recognising the estimators of other libraries without importing them."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+LIBRARIES = ("sklearn", "imblearn", "lightgbm", "xgboost", "catboost")
+# LightGBM's other names for n_estimators.
+LIGHTGBM_ROUNDS = (
+    "num_iterations num_iteration n_iter num_tree num_trees num_round num_rounds nrounds "
+    "num_boost_round max_iter"
+)
+
+
+def is_library_class(cls: type) -> bool:
+    """Tell a library's own class from a user's, which may behave in any way."""
+    return cls.__module__.partition(".")[0] in LIBRARIES
+
+
+def known_class(estimator: Any, names: Container[str]) -> type | None:
+    """Return the nearest library class from which an estimator derives, if it has one of these names."""
+    nearest = next(filter(is_library_class, type(estimator).__mro__), None)
+    return nearest if nearest is not None and nearest.__name__ in names else None
+
+
+def final_step(estimator: Any) -> tuple[str, Any, list[Any]]:
+    """Look inside pipelines. Return the last step's prefix, that step, and the pipelines around it."""
+    prefix, pipelines = "", []
+    while isinstance(estimator, Pipeline) and is_library_class(type(estimator)):
+        pipelines.append(estimator)
+        name, estimator = estimator.steps[-1]
+        prefix += f"{name}__"
+    return prefix, estimator, pipelines

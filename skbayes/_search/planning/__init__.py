@@ -1,0 +1,1 @@
+"""Deciding which fit to run next."""

@@ -1,0 +1,72 @@
+"""Spending ``max_time`` so that the search and its refit end near it."""
+
+from __future__ import annotations
+
+import math
+import time
+
+import numpy as np
+
+from skbayes._search.planning.score_table import ScoreTable
+
+OVERDRAFT = 0.03  # A candidate that is under way may be finished with this share of max_time on top.
+MAX_RESERVE = 0.5  # At most this share of max_time is kept for the refit.
+LEAST_SHARE = 0.5  # A leading booster is finished with fewer rounds, if it can have this share of its time.
+SPARE_TURNS = 2  # A new candidate's first fold is expected to take at most this many of the leader's.
+
+
+class TimeBudget:
+    """``refit_folds`` is the cost of one refit in fits of a fold, and ``n_refits`` the number of refits."""
+
+    def __init__(
+        self, max_time: float, deadline: float, n_workers: int, refit_folds: float, n_refits: int
+    ) -> None:
+        self.max_time, self.deadline, self.n_workers = max_time, deadline, n_workers
+        self.refit_folds, self.n_refits = refit_folds, n_refits
+
+    def seconds_left(self, table: ScoreTable) -> float:
+        """Return the time that is left once the refits of the present leaders are paid for."""
+        complete = np.flatnonzero(table.is_complete)
+        leaders = complete[np.argsort(-np.nansum(table.scores[complete], axis=1))[: self.n_refits]]
+        reserve = self.refit_folds * table.fold_seconds[leaders].sum()
+        return self.deadline - time.monotonic() - min(reserve, MAX_RESERVE * self.max_time)
+
+    def can_start(self, table: ScoreTable) -> bool:
+        """Tell whether a new candidate, if it is one of the quicker ones, could still run on every fold."""
+        seconds = table.fold_seconds[np.isfinite(table.scores).any(axis=1)]
+        needed = np.quantile(seconds, 0.25) * table.n_folds / self.n_workers if len(seconds) else 0
+        return not table.has_winner() or self.seconds_left(table) > needed
+
+    def can_finish(self, table: ScoreTable, candidate: int, n_folds: int, may_shorten: bool) -> bool:
+        """Tell whether a candidate can run this many more folds. The first one always can."""
+        needed = table.fold_seconds[candidate] * math.ceil(n_folds / self.n_workers)
+        needed *= LEAST_SHARE if may_shorten else 1
+        return not table.has_winner() or not needed > self.seconds_left(table) + OVERDRAFT * self.max_time
+
+    def can_wait(self, table: ScoreTable, candidate: int, n_folds: int) -> bool:
+        """Tell whether another candidate could be tried first, and either one then finished and refitted."""
+        needed = table.fold_seconds[candidate] * (self._turns(n_folds) + SPARE_TURNS)
+        return not needed > self.seconds_left(table)
+
+    @property
+    def share_left(self) -> float:
+        return (self.deadline - time.monotonic()) / self.max_time
+
+    def seconds_per_fold(self, table: ScoreTable) -> float:
+        """Return the most that each fold of a new candidate may take, for it to finish and be refitted."""
+        return self.seconds_left(table) / self._turns(table.n_folds)
+
+    def seconds_per_later_fold(self, table: ScoreTable, candidate: int) -> float:
+        """Return the same for a booster that is under way. If it wins, its refit replaces the leader's."""
+        left = (self.share_left + OVERDRAFT) * self.max_time
+        n_folds = max(table.n_folds - table.ran[candidate].sum(), 1)
+        return float(np.fmax(left / self._turns(n_folds), LEAST_SHARE * table.fold_seconds[candidate]))
+
+    def _turns(self, n_folds: int) -> float:
+        """Return how long some folds and a refit take, in fits of one fold."""
+        return math.ceil(n_folds / self.n_workers) + self.refit_folds
+
+    def expected_candidates(self, n_started: int) -> float:
+        """Return how many candidates the search will have tried by the deadline, at its present pace."""
+        elapsed = self.max_time - (self.deadline - time.monotonic())
+        return max(n_started * self.max_time / max(elapsed, 1e-9), n_started + 2)

@@ -1,0 +1,1 @@
+"""Running planned fits, or the evaluations of ``minimize``, on workers."""

@@ -1,0 +1,1 @@
+"""Search spaces, and settings to start from, for the estimators that users tune most."""

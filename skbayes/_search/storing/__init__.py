@@ -1,0 +1,1 @@
+"""Checkpoints, and the checks that tie one to its search."""

@@ -1,0 +1,120 @@
+"""Choosing the winner of a finished search, and the members of its ensemble."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from skbayes._search.ensemble import MAX_POOL, blended_rows, select_weights
+from skbayes._search.predictions import PredictionScorer
+from skbayes._search.results import ResultTable
+from skbayes._search.run import Run
+from skbayes._search.sklearn_private import check_method_params, take_rows
+from skbayes._utils.typing import Array
+
+
+def choose_winner(run: Run, can_finish: bool) -> tuple[ResultTable, dict[str, Any], int | None]:
+    """Return the results and the winner's row. The winner must have run on every fold.
+
+    A callable ``refit`` may pick a stopped candidate. With ``can_finish``, that one is completed and
+    ``refit`` is asked again. Without, ``refit`` is shown the complete candidates alone.
+    """
+    while True:
+        table = run.table()
+        results = run.cv_results(table)
+        has_no_rule = table.is_multimetric and not run.has_added_metrics and not run.search.refit
+        if has_no_rule or not table.is_complete.any():
+            return table, results, None
+        if not run.goals.is_plain:
+            return table, results, _best_for_goals(run, table)
+        index = run.search._select_best_index(run.search.refit, table.metric, results)
+        is_sound = table.is_complete & ~table.has_failed
+        if _wins_by_failing(run, table, index) and is_sound.any():
+            return table, results, _best_among(run, table, is_sound)
+        if table.is_complete[index]:
+            return table, results, index
+        if not can_finish:
+            return table, results, _best_among(run, table, table.is_complete)
+        run.complete([table.candidates[index]])
+
+
+def _wins_by_failing(run: Run, table: ResultTable, row: int) -> bool:
+    """Tell whether a failed row leads, as it can if ``error_score`` is 0 and the true scores are negative.
+
+    A whole grid keeps such a winner, as GridSearchCV does, unless its refit would hang or kill the process.
+    """
+    has_crashed = any("timed_out" in fit or "killed" in fit for fit in table.results[row].values())
+    return table.has_failed[row] and not callable(run.search.refit) and (has_crashed or not run.is_whole_grid)
+
+
+def _best_among(run: Run, table: ResultTable, is_eligible: Array) -> int:
+    """Return the row that ``refit`` chooses if it is shown only some."""
+    eligible = run.table(np.compress(is_eligible, table.candidates).tolist())
+    index = run.search._select_best_index(run.search.refit, table.metric, run.cv_results(eligible))
+    return int(np.flatnonzero(is_eligible)[index])
+
+
+def _best_for_goals(run: Run, table: ResultTable) -> int:
+    complete = np.flatnonzero(table.is_complete)
+    values = table.outcome_values()
+    is_eligible = table.is_complete & ~table.has_failed & run.goals.outcomes.is_feasible(values)
+    if isinstance(run.search.refit, bool | np.bool_) or not is_eligible.any():
+        return int(complete[run.goals.choose(values[complete])])
+    return _best_among(run, table, is_eligible)
+
+
+def warn_if_infeasible(table: ResultTable, results: dict[str, Any]) -> None:
+    """Warn if no complete candidate meets the constraints, and name the nearest."""
+    outcomes, rows = table.goals.outcomes, np.flatnonzero(table.is_complete)
+    if outcomes.limited and len(rows) and not results["meets_constraints"][rows].any():
+        values = table.outcome_values()
+        row = rows[outcomes.nearest_row(values[rows])]
+        warnings.warn(
+            f"No candidate meets the constraints. The nearest is row {row}, {results['params'][row]}, where "
+            f"{outcomes.describe_misses(values[row])}; it stands in as the winner. Loosen the constraints, "
+            "widen the space, or search longer.",
+            UserWarning,
+            stacklevel=4,
+        )
+
+
+def choose_members(run: Run, table: ResultTable, winner: int) -> dict[int, float]:
+    """Return the weights of the rows that make up the ensemble, heaviest first."""
+    folds = np.flatnonzero(~table.broken_folds & ~table.unscored_folds(table.metric)).tolist()
+
+    def methods(row: int) -> set[Any]:
+        return {table.results[row].get(fold, {}).get("method") for fold in folds}
+
+    if None in methods(winner):
+        return {int(winner): 1.0}
+    ranked = np.argsort(-table.outcome_values()[:, 0], kind="stable").tolist()
+    others = [
+        row
+        for row in ranked
+        if row != winner and not table.has_failed[row] and methods(row) == methods(winner)
+    ]
+    pool = [int(winner), *others][:MAX_POOL]
+    predictions = np.array(
+        [np.concatenate([table.results[row][k]["predictions"] for k in folds]) for row in pool]
+    )
+
+    # The folds are scored as one, which is quicker, and suits folds of any size.
+    workload, goals = run.workload, run.goals
+    rows = np.concatenate([run.splits[fold].test[blended_rows(len(run.splits[fold].test))] for fold in folds])
+    scorer = PredictionScorer(
+        workload.arguments["scorer"],
+        take_rows(workload.y, rows),
+        np.unique(workload.y) if is_classifier(workload.estimator) else None,
+        methods(winner).pop(),
+        check_method_params(workload.X, params=workload.arguments["score_params"], indices=rows),
+        error_score="raise",
+    )
+
+    def score(blend: Array) -> float:
+        values = np.array([goals.read_scores(scorer(blend))])
+        return values[0, 0] if goals.outcomes.is_feasible(values)[0] else -np.inf
+
+    return {pool[position]: weight for position, weight in select_weights(predictions, score).items()}

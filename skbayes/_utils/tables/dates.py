@@ -1,0 +1,132 @@
+"""Dates as seconds since 1970 and durations as seconds, the same in every container.
+
+Casting a date to a number counts in the table's own resolution, such as milliseconds or nanoseconds. The
+numbers that ``fit`` and ``predict`` see could then differ a thousandfold, with no sign of it. Here a date
+without a time zone counts as UTC, a period as its start, and a time of day as the time since midnight.
+A missing time is NaN.
+"""
+
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skbayes._utils.typing import Array
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+SECOND = np.timedelta64(1, "s")
+TIME_TYPES = (date, time, timedelta, np.datetime64, np.timedelta64)
+
+
+def times_as_seconds(X: Any) -> Any:
+    """Return a table, a column or a single value as an array with its times in seconds.
+
+    If it holds no times, X itself comes back, so ``times_as_seconds(X) is X`` tells which it was.
+    """
+    if sparse.issparse(X):
+        return X
+    if not hasattr(X, "columns"):
+        return _column_seconds(X)
+    if hasattr(X, "dtypes") and all(map(is_numeric, X.dtypes)):
+        return X
+    columns = table_columns(X)
+    converted = [_column_seconds(column) for column in columns]
+    if all(new is old for new, old in zip(converted, columns, strict=True)):
+        return X
+    return np.column_stack(converted)
+
+
+def refuse_times(values: Any, name: str) -> None:
+    """Refuse dates and durations in values, such as y, whose unit the user has to choose."""
+    if times_as_seconds(values) is not values:
+        raise ValueError(
+            f"{name} holds dates or durations. Drop any that are missing (NaT), and convert the rest to "
+            "numbers in the unit that you want, for example by dividing durations by np.timedelta64(1, 'D')."
+        )
+
+
+def time_resolutions(X: Any) -> list[str]:
+    """Return the unit, such as "ms", that a plain cast would give each column of dates or durations."""
+    columns = table_columns(X) if hasattr(X, "columns") else [X]
+    # The first row shows the type, also of dates that are held as categories or by Arrow.
+    firsts = (as_array(getattr(c, "iloc", c)[:1]) for c in columns if not sparse.issparse(c))
+    return [np.datetime_data(first.dtype)[0] for first in firsts if first.dtype.kind in "Mm"]
+
+
+def is_numeric(dtype: Any) -> bool:
+    """Return whether the type of a pandas or polars column is that of numbers."""
+    return dtype.is_numeric() if hasattr(dtype, "is_numeric") else getattr(dtype, "kind", "O") in "biuf"
+
+
+def table_columns(frame: Any) -> list[Any]:
+    """Return the columns of a pandas, Arrow or polars table."""
+    if hasattr(frame, "iloc"):
+        return [column for _, column in frame.items()]
+    return list(frame.columns if hasattr(frame, "column_names") else frame)
+
+
+def as_array(column: Any) -> Array:
+    """Return a column as an array, with its dates as ``datetime64`` rather than slow Python objects."""
+    dtype: Any = getattr(column, "dtype", None)
+    if hasattr(dtype, "freq"):  # pandas periods
+        return np.asarray(getattr(column, "array", column).to_timestamp())
+    if hasattr(dtype, "tz"):  # pandas dates with a time zone, which come out in UTC
+        return column.to_numpy(dtype.base)
+    if hasattr(dtype, "pyarrow_dtype") and dtype.kind in "MmO":  # a pandas column that Arrow holds
+        column = getattr(column, "array", column).__arrow_array__()
+    # Arrow's categories are decoded first, because a direct conversion would fill in the missing values.
+    if hasattr(getattr(column, "type", None), "index_type"):
+        column = column.cast(column.type.value_type)
+    return np.asarray(column)
+
+
+def _column_seconds(column: Any) -> Any:
+    """Return an array or a nested list with its times in seconds, or the same object if it has none."""
+    values = as_array(column)
+    if isinstance(column, list | tuple) and values.dtype.kind in "mO":
+        # A list goes item by item, because NumPy reads an integer beside a duration as a duration too.
+        items = [_item_seconds(item) if is_time(type(item)) else _column_seconds(item) for item in column]
+        if all(new is old for new, old in zip(items, column, strict=True)):
+            return column
+        values = np.array(items, dtype=object)
+    elif values.dtype.kind in "Mm":
+        return _numpy_seconds(values)
+    elif values.dtype != object or not any(map(is_time, set(map(type, values.flat)))):
+        return column
+    values = np.array([_item_seconds(item) for item in values.flat], dtype=object).reshape(values.shape)
+    return values.astype(float) if all(isinstance(item, float) for item in values.flat) else values
+
+
+def is_time(kind: type) -> bool:
+    """Return whether a class is one of dates, durations or times of day."""
+    return issubclass(kind, TIME_TYPES) or kind.__name__ == "Period"
+
+
+def _numpy_seconds(times: Array) -> Array:
+    """Convert whole seconds and the rest apart, so that every resolution rounds to the same float."""
+    if times.dtype.kind == "M":
+        times = times - np.datetime64(0, "s")
+    elif np.datetime_data(times.dtype)[0] in ("Y", "M"):
+        raise ValueError("A duration in months or years has no fixed length; give it in days.")
+    whole = times.astype("m8[s]")
+    return np.asarray(whole / SECOND + (times - whole) / SECOND)
+
+
+def _item_seconds(item: Any) -> Any:
+    """Return one time as seconds, a missing value as NaN, and anything else as it is."""
+    if item is None or type(item).__name__ in ("NAType", "NaTType"):
+        return np.nan
+    if not is_time(type(item)):
+        return item
+    if isinstance(item, np.generic):
+        return float(_numpy_seconds(np.asarray(item)))
+    item = getattr(item, "start_time", item)
+    if isinstance(item, time):
+        item = datetime.combine(EPOCH, item)
+    if isinstance(item, datetime):
+        item = (item if item.tzinfo else item.replace(tzinfo=UTC)) - EPOCH
+    elif isinstance(item, date):
+        item = item - EPOCH.date()
+    nanoseconds = 1000 * item.microseconds + getattr(item, "nanoseconds", 0)
+    return 86400 * item.days + item.seconds + nanoseconds / 1e9
