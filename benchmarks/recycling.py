@@ -22,9 +22,9 @@ import numpy as np
 from sklearn.datasets import make_friedman1
 
 from skbayes import FeatureGPRegressor
-from skbayes._gp._cg import CGSolver
-from skbayes._gp._cg_evidence import Climb
-from skbayes._gp._cg_system import System
+from skbayes._gp.solvers.cg.evidence import StochasticEvidence
+from skbayes._gp.solvers.cg.solver import CGSolver
+from skbayes._gp.solvers.cg.system import KernelSystem
 
 
 def load(name: str, folder: Path | None, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -48,13 +48,13 @@ class Passes:
     """Counts the products with the kernel matrix, and the processor's time."""
 
     def __enter__(self) -> Passes:
-        multiply, self.count, self.start = System.multiply, 0, time.process_time()
+        multiply, self.count, self.start = KernelSystem.multiply, 0, time.process_time()
 
-        def count(system: System, V: np.ndarray) -> np.ndarray:
+        def count(system: KernelSystem, V: np.ndarray) -> np.ndarray:
             self.count += 1
             return multiply(system, V)
 
-        self.patch = mock.patch.object(System, "multiply", count)
+        self.patch = mock.patch.object(KernelSystem, "multiply", count)
         self.patch.start()
         return self
 
@@ -64,9 +64,9 @@ class Passes:
 
 
 def compare(X: np.ndarray, y: np.ndarray, replay: bool) -> str:
-    with Passes() as recycled, counted(Climb, "system") as systems:
+    with Passes() as recycled, counted(StochasticEvidence, "system") as systems:
         FeatureGPRegressor(solver="cg", random_state=0).fit(X, y)
-    with mock.patch.object(CGSolver, "max_recycled", 0):
+    with mock.patch("skbayes._gp.solvers.cg.solver.MAX_RECYCLED", 0):
         with Passes() as warm:
             FeatureGPRegressor(solver="cg", random_state=0).fit(X, y)
         line = (
@@ -79,9 +79,9 @@ def compare(X: np.ndarray, y: np.ndarray, replay: bool) -> str:
         *search, (last, posterior) = (call.args for call in systems.call_args_list)
         solver = CGSolver(np.random.default_rng(0))
         with Passes() as replayed:
-            climb = solver._climb(search[0][1], last.data)
+            estimator = solver._estimator(search[0][1], last.data)
             for _, prior in search:
-                climb.evidence(prior)
+                estimator.evidence(prior)
             solver.condition(posterior, last.data)
     return f"{line}   replayed {replayed.count:5}, cut {1 - recycled.count / replayed.count:4.0%}"
 
