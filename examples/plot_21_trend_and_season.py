@@ -1,45 +1,50 @@
 """
-A kernel for trend and season
+Forecast a trend and a season
 =============================
 
-Kernels add and multiply, so what you know about a series can be written as a formula. This one is simulated,
-so that the forecast can be held against the truth: twelve years of monthly sales, with a bending trend and a
-yearly pattern that slowly grows.
+``Trend() + Seasonal()`` needs nothing but dates and targets. This series is simulated, so that the forecast
+can be held against the truth: twelve years of monthly sales with a bending trend, a yearly pattern that grows
+with the level, and half a year that was never recorded.
 """
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from sklearn.gaussian_process.kernels import RBF, ExpSineSquared
 
 from skbayes import FeatureGPRegressor
-from skbayes.kernels import IntegratedWiener
-from skbayes.plot import plot_posterior
+from skbayes.kernels import Seasonal, Trend
+from skbayes.plot import plot_components, plot_posterior
 
 rng = np.random.default_rng(0)
-age = np.arange(15 * 12) / 12
-trend = 5000 + 220 * age + 350 * np.sin(age / 2.5)
-season = (300 + 15 * age) * (np.sin(2 * np.pi * age) + 0.5 * np.cos(4 * np.pi * age))
-X = pd.DataFrame({"year": 2010 + age})
-y = pd.Series(trend + season + 80 * rng.normal(size=len(age)), name="sales")
-past = age < 12
+X = pd.DataFrame({"month": pd.date_range("2010", "2024-12", freq="MS")})
+age = np.arange(len(X)) / 12
+trend = 2000 + 450 * age + 250 * np.sin(age / 2.5)
+season = 1 + 0.12 * np.sin(2 * np.pi * age) + 0.2 * (X.month.dt.month == 12)
+y = (trend * season * rng.lognormal(0, 0.025, len(X))).rename("sales")
+future = X.month >= "2022"
+past = ~future & ~X.month.between("2015-03", "2015-08")
 
 # %%
-# The integrated Wiener process is a trend that keeps its latest slope. A periodic kernel times a slow RBF is
-# a season whose shape may drift. The period is in the units of the data; all else is learned.
+# The fit finds the period, and that the season is a share of the level rather than a fixed amount.
 
-kernel = IntegratedWiener() + 1.0 * ExpSineSquared(periodicity=1.0, periodicity_bounds="fixed") * RBF(20.0)
-composed = FeatureGPRegressor(kernel, random_state=0).fit(X[past], y[past])
-print(composed.kernel_)
+model = FeatureGPRegressor(Trend() + Seasonal()).fit(X[past], y[past])
+print("Period:", model.kernel_.k2.period)
+print("Likelihood:", model.likelihood_)
 
 # %%
-# The default kernel fits the past, but knows nothing of seasons and returns to the mean. The evidence, which
-# sees only the past, already prefers the composed kernel.
+# The default kernel fits the past too, but it knows nothing of seasons and returns to the mean.
 
 default = FeatureGPRegressor(random_state=0).fit(X[past], y[past])
 _, axes = plt.subplots(2, figsize=(9, 7), sharex=True, sharey=True, layout="constrained")
-for ax, name, model in zip(axes, ("Default kernel", "Trend + season"), (default, composed), strict=True):
-    plot_posterior(model, X[past], y[past], limits=(2010, 2025), n_draws=0, ax=ax)
-    ax.plot(X[~past], y[~past], "x", color="#D55E00", ms=4)
-    ax.set_title(f"{name}: log evidence {model.log_marginal_likelihood_value_:.0f} (crosses are held out)")
+for ax, name, fitted in zip(axes, ("Default kernel", "Trend() + Seasonal()"), (default, model), strict=True):
+    plot_posterior(fitted, X[past], y[past], limits=("2010", "2025"), n_draws=0, ax=ax)
+    ax.plot(X[future], y[future], "x", color="#D55E00", ms=4)
+    error = np.sqrt(np.mean((fitted.predict(X[future]) - y[future]) ** 2))
+    ax.set_title(f"{name}: RMSE {error:.0f} on the crosses, which are held out")
+
+# %%
+# Each term of the kernel has a posterior of its own. They are on the scale of the transformed target, where
+# the season has the same size at every level.
+
+plot_components(model, X)
 plt.show()
