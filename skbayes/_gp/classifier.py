@@ -21,6 +21,7 @@ from skbayes._gp.feature_map import unseen_rows
 from skbayes._gp.gaps import over_gaps
 from skbayes._gp.relevance import SAMPLE_ROWS, relevance
 from skbayes._gp.summary import relevance_table, row_labels
+from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.random_state import as_generator
 from skbayes._utils.reports import Report, Table
 from skbayes._utils.rollback import unchanged_on_error
@@ -322,7 +323,7 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
         check_is_fitted(self, "_fit")
         X, posteriors = self._fit.X, self._fit.posteriors
         shares = [relevance(posterior, X, self._encoder) for posterior in posteriors]
-        sample = X[:: -(-len(X) // SAMPLE_ROWS)]
+        sample = evenly_spaced(X, SAMPLE_ROWS)
         effects = np.dot([posterior.mean(sample).var() for posterior in posteriors], shares)
         effects = effects if self._intercept is None else effects[:-1]
         return effects / (effects.sum() or 1)

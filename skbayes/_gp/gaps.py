@@ -12,6 +12,7 @@ import numpy as np
 
 from skbayes._gp.prior import Prior
 from skbayes._gp.solvers.base import Posterior
+from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.typing import Array
 
 N_IMPUTATIONS = 16
@@ -26,11 +27,9 @@ def over_gaps(posterior: Posterior, training_X: Array) -> ImputingPosterior:
 def fill_gaps(X: Array, training_X: Array) -> Array:
     """Return X with each NaN replaced by its column's median, for uses that need one value."""
     gaps = np.isnan(X)
-    return np.where(gaps, np.median(_sample(training_X), axis=0), X) if gaps.any() else X
-
-
-def _sample(X: Array) -> Array:
-    return X[:: -(-len(X) // MAX_QUANTILE_ROWS)]
+    if not gaps.any():
+        return X
+    return np.where(gaps, np.median(evenly_spaced(training_X, MAX_QUANTILE_ROWS), axis=0), X)
 
 
 @dataclass(eq=False)
@@ -45,7 +44,7 @@ class ImputingPosterior(Posterior):
     def _imputations(self, X: Array) -> Array:
         """Return the rows ``N_IMPUTATIONS`` times over, with a Latin hypercube of quantiles in their gaps."""
         levels = (np.arange(N_IMPUTATIONS) + 0.5) / N_IMPUTATIONS
-        sample = _sample(self.training_X)
+        sample = evenly_spaced(self.training_X, MAX_QUANTILE_ROWS)
         quantiles = np.quantile(sample, levels, axis=0, method="inverted_cdf")
         donors = np.random.default_rng(0).permuted(quantiles, axis=0)
         filled = np.where(np.isnan(X), donors[:, None], X)
@@ -81,8 +80,9 @@ class ImputingPosterior(Posterior):
     def noise(self, X: Array) -> Array:
         return self.complete.noise(fill_gaps(X, self.training_X))
 
-    def predictive(self, X: Array) -> tuple[Array, Array]:
-        return super().predictive(X) if np.isnan(X).any() else self.complete.predictive(X)
+    def marginals_with_noise(self, X: Array) -> tuple[Array, Array, Array]:
+        mean, variance, noise = self.complete.marginals_with_noise(fill_gaps(X, self.training_X))
+        return *self._mixed(X, mean, variance), noise
 
     def covariance(self, X: Array) -> Array:
         covariance, has_gap = self.complete.covariance(fill_gaps(X, self.training_X)), np.isnan(X).any(axis=1)

@@ -42,6 +42,8 @@ def make_acquisition(
     """
     process = surrogate.process
     draw = process.draw(rng) if name == "thompson" else None
+    if draw is not None and not min_std:
+        return draw  # Without a penalty, the mean and the standard deviation are not needed.
 
     def unpenalised(units: Array, mean: Array, std: Array) -> Array:
         if draw is not None:

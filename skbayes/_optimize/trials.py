@@ -61,9 +61,9 @@ class Trials:
         return True in self.noisy_outcomes or (None if None in self.noisy_outcomes else False)
 
     def take(self, rows: Array) -> Trials:
-        """Return some of the trials, without their seconds."""
+        """Return some of the trials."""
         columns = {name: getattr(self, name)[rows] for name in ("points", "values", "errors", "pending")}
-        return replace(self, **columns, seconds=None)
+        return replace(self, **columns, seconds=None if self.seconds is None else self.seconds[rows])
 
     def finished(self) -> Trials:
         return self.take(~self.pending)

@@ -24,12 +24,12 @@ from skbayes._optimize.acquisition import ACQUISITIONS, DEFAULT_ACQUISITION
 from skbayes._search.ensemble import Blend, check_ensemble
 from skbayes._search.folds import Split, Workload
 from skbayes._search.goals import TIMES, Goals
-from skbayes._search.ledger import has_failed
+from skbayes._search.ledger import MAX_N_ITER, has_failed
 from skbayes._search.planning.start import as_list
 from skbayes._search.reporting.history import History, record_history, warn_of_unscored_folds
 from skbayes._search.reporting.summary import SearchSummary, summarize
 from skbayes._search.results import ResultTable
-from skbayes._search.run import MAX_N_ITER, Run
+from skbayes._search.run import Run
 from skbayes._search.sklearn_private import (
     BaseSearchCV,
     FitCallbacks,

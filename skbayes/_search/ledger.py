@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from skbayes._utils.typing import Array
 
+MAX_N_ITER = 1_000_000  # Far above real use, so a larger n_iter is taken for a mistake.
+
 # The result of one fit, as scikit-learn reports it: "test_scores" and "train_scores" (each a number, or a
 # dict by metric), "fit_time", "score_time" and "fit_error" (a traceback or None). The search adds "bad_score"
 # if error_score has replaced a score that was not finite, "killed" if the fit killed its process, and

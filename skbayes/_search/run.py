@@ -21,7 +21,7 @@ from skbayes._search.candidates import Candidates
 from skbayes._search.ensemble import MAX_MEMBERS
 from skbayes._search.folds import Split, Workload, run_fold, screening_split
 from skbayes._search.goals import Goals, result_metric
-from skbayes._search.ledger import FoldResult, Job, Ledger, has_failed, score_of
+from skbayes._search.ledger import MAX_N_ITER, FoldResult, Job, Ledger, has_failed, score_of
 from skbayes._search.planning.adaptive import AdaptivePlanner, SearchSettings
 from skbayes._search.planning.planner import Planner
 from skbayes._search.planning.score_table import ScoreTable
@@ -40,7 +40,6 @@ from skbayes._search.ties import SimplestTied
 from skbayes._search.validation import check_names
 from skbayes._utils.random_state import as_generator
 
-MAX_N_ITER = 1_000_000  # Far above real use, so a larger n_iter is taken for a mistake.
 N_ANNOUNCED = 1000  # With n_iter=None, scikit-learn's callbacks hear of this many candidates.
 
 

@@ -77,6 +77,11 @@ def for_each_block(function: Callable[[Item], None], blocks: Sequence[Item]) -> 
         pass
 
 
+def evenly_spaced(rows: Array, size: int) -> Array:
+    """Return at most ``size`` evenly spaced rows."""
+    return rows[:: max(-(-len(rows) // size), 1)]
+
+
 def dense(X: Any) -> Array:
     """Return X as an ndarray."""
     return X.toarray() if sparse.issparse(X) else X

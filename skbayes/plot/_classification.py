@@ -11,11 +11,10 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from skbayes._utils.typing import Array
 from skbayes.plot._colors import GREY, series_style
 from skbayes.plot._labels import labels
-from skbayes.plot._layout import add_legend, get_axes
+from skbayes.plot._layout import MAX_LEGEND_INSIDE, add_legend, get_axes
 
 N_BINS = 10  # of equal width
 MIN_BIN_ROWS = 20  # a bin with fewer rows joins the next
-MAX_LEGEND_INSIDE = 4  # with more curves than this, the legend goes beside the axes
 
 
 def _binned(chances: Array, happened: Array) -> tuple[Array, Array, Array]:

@@ -14,6 +14,7 @@ from skbayes.plot._colors import BLUE
 from skbayes.plot._labels import labels, percent
 
 NARROW_INCHES = 4.8  # Narrower axes get a smaller legend.
+MAX_LEGEND_INSIDE = 4  # With more curves than this, the legend goes beside the axes.
 
 
 def get_axes(ax: Axes | None, n_rows: int | None = None) -> Axes:
@@ -40,6 +41,11 @@ def add_legend_on_top(ax: Axes) -> None:
     n_rows, (low, high) = -(-len(ax.get_legend_handles_labels()[1]) // n_columns), ax.get_ylim()
     ax.set_ylim(low, high + 0.09 * max(n_rows, 2) * (high - low))
     ax.legend(loc="upper center", ncols=n_columns, fontsize=size, columnspacing=1).set_in_layout(False)
+
+
+def side_step(index: int, n_curves: int) -> float:
+    """Return how far a curve stands from the middle of a level, so that the curves stand side by side."""
+    return 0.6 * ((index + 0.5) / n_curves - 0.5)
 
 
 def largest(sizes: Array, max_shown: int) -> Array:

@@ -12,7 +12,7 @@ from skbayes._utils.typing import Array, Seed
 from skbayes._utils.validation import check_coverage
 from skbayes.plot._colors import DARK, GREY, ORANGE, series_style
 from skbayes.plot._labels import percent
-from skbayes.plot._layout import add_legend_on_top, get_axes
+from skbayes.plot._layout import add_legend_on_top, get_axes, side_step
 from skbayes.plot._response import Response
 from skbayes.plot._slice import GAP, Slice, take_rows
 from skbayes.plot._unwrap import one_output, transform, unwrap
@@ -134,7 +134,7 @@ def _draw_belief(
     width = min(9 / n_curves**0.5, 120 / mean.size)  # of a bar, in points
     for index in range(n_curves):
         style = series_style(index)
-        at = x if is_curve else x + _side_step(index, n_curves) * spacing
+        at = x if is_curve else x + side_step(index, n_curves) * spacing
         for (name, band), alpha in zip(bands.items(), (0.12, 0.3)[-len(bands) :], strict=True):
             look = {"color": style["color"], "label": name if names and index == 0 else None}
             if is_curve:
@@ -143,11 +143,6 @@ def _draw_belief(
                 ax.vlines(at, *band[:, index].T, alpha=1.5 * alpha, lw=width, zorder=2.5, **look)
         style |= {"lw": 2} if is_curve else {"linestyle": "", "marker": "o", "ms": 5}
         ax.plot(at, mean[:, index], label=names[index] if names else None, zorder=3, **style)
-
-
-def _side_step(index: int, n_curves: int) -> float:
-    """Return how far a class stands from the middle of its level, so that the classes stand side by side."""
-    return 0.6 * ((index + 0.5) / n_curves - 0.5)
 
 
 def _adjusted_data(
@@ -196,7 +191,7 @@ def _draw_shares(ax: Axes, line: Slice, x: Array, y: Array, is_gap: Array, bands
         shares = np.clip([column[rows].mean() for rows in members], 0, 1)
         color = series_style(index)["color"] if y.shape[1] > 1 else DARK
         name = None if index else "data" if line.is_only_column else "data, adjusted"
-        at = np.add(places, _side_step(index, y.shape[1])) if line.levels else places
+        at = np.add(places, side_step(index, y.shape[1])) if line.levels else places
         ax.scatter(at, shares, s=20, marker="x", lw=1, color=color, zorder=3.5, label=name)
 
 

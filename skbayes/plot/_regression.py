@@ -11,10 +11,8 @@ from sklearn.base import is_classifier
 from skbayes.plot._classification import draw_reliability
 from skbayes.plot._colors import BLUE, GREY, LIGHT, series_style
 from skbayes.plot._labels import labels, percent
-from skbayes.plot._layout import add_legend, get_axes, largest, name_rows, share_bars
+from skbayes.plot._layout import MAX_LEGEND_INSIDE, add_legend, get_axes, largest, name_rows, share_bars
 from skbayes.plot._unwrap import input_names, one_output, output_names, transform, unwrap
-
-MAX_LEGEND_INSIDE = 4  # with more outputs than this, the legend goes beside the axes
 
 
 def plot_calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:

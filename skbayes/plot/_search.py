@@ -14,7 +14,7 @@ from skbayes._optimize.surface import Profile
 from skbayes._utils.typing import Array
 from skbayes.plot._colors import BLUE, COLORS, DARK, GREEN, LIGHT, ORANGE, RED, series_style
 from skbayes.plot._labels import label, labels
-from skbayes.plot._layout import add_legend, add_legend_on_top, get_axes, largest, share_bars
+from skbayes.plot._layout import add_legend, add_legend_on_top, get_axes, largest, share_bars, side_step
 from skbayes.plot._trials import ParameterScale, SearchProgress, read_progress
 
 FAR_OUT = 4  # a result is off the scale if it trails the best by this many ranges of the better 70%
@@ -39,7 +39,7 @@ def _draw_curve(
         marker = "." if len(mean) <= MAX_MARKED else ""
         ax.plot(scale.positions, mean, **style, marker=marker, label=name)
     else:
-        shift = 0.6 * ((rank + 0.5) / n_curves - 0.5)
+        shift = side_step(rank, n_curves)
         ax.vlines(scale.positions + shift, lower, upper, color=style["color"], linestyles=style["linestyle"])
         ax.plot(scale.positions + shift, mean, "o", color=style["color"], label=name)
         ax.set_xlim(-0.5, len(mean) - 0.5)

@@ -19,6 +19,7 @@ from skbayes._gp.fitting.learn import multi_start, search
 from skbayes._gp.kernels.base import Kernel
 from skbayes._gp.local import kernel_coordinates
 from skbayes._gp.prior import Prior
+from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.threads import one_blas_thread
 from skbayes._utils.typing import Array
 
@@ -37,7 +38,7 @@ def local_partition(
     while max(map(len, blocks)) > size:
         halves = []
         for rows in blocks:
-            widest = coordinates[rows[:: -(-len(rows) // 1000)]].std(axis=0).argmax()
+            widest = coordinates[evenly_spaced(rows, 1000)].std(axis=0).argmax()
             halves += np.array_split(rows[np.argsort(coordinates[rows, widest], kind="stable")], 2)
         blocks = [halves[i] for i in rng.permutation(len(halves))[:max_blocks]]
     return [np.sort(rows) for rows in blocks]

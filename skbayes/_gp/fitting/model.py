@@ -31,6 +31,7 @@ from skbayes._gp.kernels.structural import scales_itself
 from skbayes._gp.kernels.translate import translate, write_back
 from skbayes._gp.prior import NOISE, Prior
 from skbayes._gp.series.adapt import adapt_kernel
+from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.memory import check_memory
 from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.typing import Array
@@ -44,6 +45,7 @@ LOG_NOISE_PRIOR_STD = 3.0  # the standard deviation of the normal prior on the l
 LOG_BOUND_WIDTH = {"length": 16.0, "amplitude": 25.0, "roughness": 50.0, "other": 12.0}
 WEIGHT_SPACE_EXTRA_WIDTH = 25.0  # added upwards for a linear model, whose solver stays accurate there
 MAX_LINEAR_OFFSET = 100.0  # a linear kernel warns of a column that lies this many spreads from 0
+SAMPLE_ROWS = 1000  # enough rows to average a kernel's diagonal
 
 
 class Model(NamedTuple):
@@ -51,11 +53,6 @@ class Model(NamedTuple):
 
     space: HyperparameterSpace
     to_sklearn: Callable[[Kernel], Any]
-
-
-def _sample(X: Array, size: int = 1000) -> Array:
-    """Return at most ``size`` evenly spaced rows."""
-    return X[:: -(-len(X) // size)]
 
 
 def _scale_to_data(
@@ -73,7 +70,7 @@ def _scale_to_data(
             lengths = np.linalg.norm(own) if parameter.size == 1 else own * len(own) ** 0.5
             theta[entries] = np.log(np.where(lengths > 0, lengths, np.exp(theta[entries])))
     # The variance is linear in an amplitude, so its derivative is that term's share.
-    shares = kernel.diagonal_gradient(_sample(X)).mean(axis=0)
+    shares = kernel.diagonal_gradient(evenly_spaced(X, SAMPLE_ROWS)).mean(axis=0)
     is_amplitude &= shares > 0
     theta[is_amplitude] += np.log(variance) - np.log(is_amplitude.sum() * shares[is_amplitude])
     check_log_variance(theta[is_amplitude], "X under this kernel")
@@ -106,7 +103,7 @@ def _close_range(white: NoiseRange, noise: float | None, all_noise: float) -> No
 
 
 def _warn_of_fixed_scale(kernel: Kernel, X: Array, variance: float) -> None:
-    prior_variance = kernel.diagonal(_sample(X)).mean()
+    prior_variance = kernel.diagonal(evenly_spaced(X, SAMPLE_ROWS)).mean()
     if variance > 100 * prior_variance:
         warnings.warn(
             f"The kernel's variance is {prior_variance:.3g} and cannot be learned, while that of y is "
@@ -145,7 +142,7 @@ def _warn_of_distant_origin(kernel: Kernel, X: Array, spreads: Array, encoder: C
 
 def _scale_direction(kernel: Kernel, roles: Array, X: Array) -> Array:
     """Return the change that multiplies kernel and noise by e, or zeros if some term has no amplitude."""
-    amplitudes, rows = np.isin(roles, AMPLITUDES).astype(float), _sample(X, 10)
+    amplitudes, rows = np.isin(roles, AMPLITUDES).astype(float), evenly_spaced(X, 10)
     scaled = kernel.with_theta(kernel.theta + amplitudes)
     return np.append(amplitudes, [1, 0]) * np.allclose(
         scaled(rows, rows), math.e * kernel(rows, rows), 1e-9, 0
@@ -222,7 +219,8 @@ def build_model(
     check_log_variance(np.log(variance) - log_scale, "noise_scale")
     all_noise = (variance if step_variance is None else TREND_NOISE * step_variance) * np.exp(-log_scale)
     if noise == 0 and not whites:  # a small jitter keeps the covariance positive definite
-        noise = NOISE_FLOOR / 10 * all_noise * max(1, typical.diagonal(_sample(X)).mean() / variance)
+        prior_variance = typical.diagonal(evenly_spaced(X, SAMPLE_ROWS)).mean()
+        noise = NOISE_FLOOR / 10 * all_noise * max(1, prior_variance / variance)
     level, white = noise_range(whites, signal_kernel or source, parameters, X.shape[1], optimize)
     level, allowed = level + (noise or 0) or TYPICAL_NOISE * all_noise, _close_range(white, noise, all_noise)
     low, high, is_tied = allowed.at(bounds[:, 0])[0], allowed.at(bounds[:, 1])[1], allowed.powers.any()

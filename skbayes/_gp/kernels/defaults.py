@@ -14,6 +14,7 @@ from skbayes._gp.kernels.screening import influential_columns
 from skbayes._gp.kernels.stationary import Matern
 from skbayes._gp.kernels.table import EmbeddedMatern, TableMatern
 from skbayes._gp.kernels.translate import MAX_VARIANCE, UNSET_BOUNDS, Parameter, bounds_around
+from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.scaling import center_and_spread
 from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.typing import Array
@@ -44,7 +45,7 @@ def column_spreads(X: Array) -> Array:
     low, high = X.min(axis=0), X.max(axis=0)
     spreads = center_and_spread(X)[1]
     # A few wild values, such as a code for "missing", must not set the scale of the others.
-    lower, upper = np.percentile(X[:: -(-len(X) // 20_000)], [25, 75], axis=0)
+    lower, upper = np.percentile(evenly_spaced(X, 20_000), [25, 75], axis=0)
     spreads = np.where(upper - lower > 1e-6 * abs(upper), np.minimum(spreads, 3 * (upper - lower)), spreads)
     # The standard deviation of a rare indicator is tiny, which would put its few rows far from all others.
     is_indicator = ((low == X) | (high == X)).all(axis=0)

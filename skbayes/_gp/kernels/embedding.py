@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special, stats
 
+from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.typing import Array
 
 PLAIN, LOGARITHM, RAMPS = range(3)  # the kinds of view
@@ -88,7 +89,7 @@ class Embedding:
 
 def embed(X: Array, spreads: Array, is_code: Array, has_views: Array, has_ramps: bool = True) -> Embedding:
     """Return the embedding of a table. A column outside ``has_views`` enters only as it is."""
-    sample, n_columns = _sample(X), X.shape[1]
+    sample, n_columns = evenly_spaced(X, MAX_SAMPLE_ROWS), X.shape[1]
     numbers = np.flatnonzero(~is_code)
     middle = np.median(sample[:, numbers], axis=0)
     # The reach covers every ordinary value, even where most rows share one and the spread is tiny.
@@ -125,12 +126,8 @@ def embed(X: Array, spreads: Array, is_code: Array, has_views: Array, has_ramps:
 
 def has_skewed_column(X: Array) -> bool:
     """Return whether some column of numbers would get the view of a logarithm."""
-    graded = [values for values in _sample(X).T if len(np.unique(values)) > 2]
+    graded = [values for values in evenly_spaced(X, MAX_SAMPLE_ROWS).T if len(np.unique(values)) > 2]
     return len(graded) * MIN_RAMPS <= MAX_TOTAL_RAMPS and any(map(_logarithm_for, graded))
-
-
-def _sample(X: Array) -> Array:
-    return X[:: -(-len(X) // MAX_SAMPLE_ROWS)]
 
 
 def _logarithm_for(values: Array) -> tuple[float, float] | None:

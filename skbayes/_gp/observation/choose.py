@@ -60,7 +60,9 @@ def fit_auto(task: Task) -> Choice:
     if choice.noise_model is None:
         return choice
     if fit.follows_noise:
-        light = _calibrate_lightly(task, replace(fit, likelihood=replace(fit.likelihood, is_censored=False)))
+        uncensored = replace(fit, likelihood=replace(fit.likelihood, is_censored=False))
+        # A copy of the fit would have to compute its leave-one-out belief again.
+        light = _calibrate_lightly(task, uncensored if fit.likelihood.is_censored else fit)
         if not likelihood.is_censored or _is_unbiased(light):
             return light
     if likelihood.is_censored:

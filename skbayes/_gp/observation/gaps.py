@@ -8,6 +8,7 @@ from skbayes._gaussian.likelihoods.base import Latent
 from skbayes._gp.gaps import over_gaps
 from skbayes._gp.observation.examples import moments_without
 from skbayes._gp.observation.output import Output
+from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.typing import Array
 
@@ -27,7 +28,7 @@ def gap_noise(output: Output, encoder: ColumnEncoder | None) -> Array | None:
     kept = np.flatnonzero(rows.counts)
     gaps = X[rows.groups[kept]] * encoder.marks_gap
     wanted = np.flatnonzero(gaps.any(axis=1))
-    wanted = wanted[:: max(-(-len(wanted) // MAX_ROWS_WITH_GAPS), 1)]
+    wanted = evenly_spaced(wanted, MAX_ROWS_WITH_GAPS)
     excess, weights = np.zeros((2, X.shape[1]))
     if len(wanted):
         original, gaps = kept[wanted], gaps[wanted]

@@ -68,8 +68,7 @@ class Output:
         """Return the belief about f at each row, and the noise there."""
         known, latent = _latest.get(self, (None, None))
         if known is None or latent is None or not np.array_equal(known, X, equal_nan=True):
-            posterior = self.function if np.isnan(X).any() else self.posterior
-            latent = self.corrected(X, Latent(*posterior.marginals_with_noise(X)))
+            latent = self.corrected(X, Latent(*self.function.marginals_with_noise(X)))
             if X.size <= MAX_REMEMBERED:
                 _latest[self] = X.copy(), latent
         return latent

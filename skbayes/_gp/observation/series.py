@@ -12,6 +12,7 @@ from skbayes._gaussian.likelihoods.mistakes import MAX_VARIANCE_RATIO
 from skbayes._gaussian.likelihoods.shape import Shape
 from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gp.kernels.structural import Trend, scales_itself
+from skbayes._gp.observation.mistakes import without
 from skbayes._gp.observation.output import Output
 from skbayes._gp.observation.stage import Choice, Fit, Task
 from skbayes._gp.observation.transform import power_warp
@@ -99,12 +100,8 @@ def _outliers(fit: Fit) -> Array:
 
 def _without(task: Task, fit: Fit, outliers: Array) -> Task:
     """Return the task with the outliers replaced by what the other rows predict, at next to no weight."""
-    examples, ordinary = task.examples, task.examples.y[~outliers]
-    guesses = np.clip(fit.likelihood.warp.inverse(fit.belief.mean), ordinary.min(), ordinary.max())
-    scales = examples.noise_scale * np.where(outliers, np.sqrt(MAX_VARIANCE_RATIO), 1)
-    return replace(
-        task, examples=replace(examples, y=np.where(outliers, guesses, examples.y), noise_scale=scales)
-    )
+    guesses = fit.likelihood.warp.inverse(fit.belief.mean)
+    return replace(task, examples=without(task.examples, outliers, guesses, np.sqrt(MAX_VARIANCE_RATIO)))
 
 
 def fit_series(task: Task) -> Choice:

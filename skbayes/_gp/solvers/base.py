@@ -82,11 +82,6 @@ class Posterior(ABC):
         """Return the results of ``marginals``, and the noise variance at each row."""
         return *self.marginals(X), self.noise(X)
 
-    def predictive(self, X: Array) -> tuple[Array, Array]:
-        """Return the mean and the variance of a new observation at each row."""
-        mean, variance, noise = self.marginals_with_noise(X)
-        return mean, variance + noise
-
     def draw(self, X: Array, n_samples: int, rng: np.random.Generator) -> Array:
         """Return joint draws, (n, n_samples)."""
         check_joint_size(len(X))

@@ -15,7 +15,7 @@ from skbayes._gp.kernels.base import Kernel
 from skbayes._gp.prior import Prior
 from skbayes._gp.solvers.base import KernelExpansion, remove_own_row
 from skbayes._gp.solvers.pivots import JITTER, pivoted_cholesky
-from skbayes._utils.blocks import BLAS_SIZED, map_blocks, row_blocks
+from skbayes._utils.blocks import BLAS_SIZED, evenly_spaced, map_blocks, row_blocks
 from skbayes._utils.typing import Array
 
 CANDIDATES_PER_POINT = 16  # The inducing points are picked from a sample this many times their number.
@@ -150,7 +150,7 @@ class LowRankPosterior(KernelExpansion):
 
     def extend(self, new: Data, everything: Data) -> LowRankPosterior | None:
         # Rows in a new region lie outside the basis and could not move the mean. They need new points.
-        usual = self._moments(everything.X[:: -(-len(everything) // COVERAGE_ROWS)])[2]
+        usual = self._moments(evenly_spaced(everything.X, COVERAGE_ROWS))[2]
         if self._moments(new.X)[2].max() > self.prior.noise + np.quantile(usual, 0.99):
             return None
         weights, gain = update_weights(self.weights, self.basis, self.prior, new)

@@ -91,7 +91,7 @@ def _integrate_noise(
 
 
 def _noise_grid(problem: Problem, spectrum: Spectrum, output: int) -> tuple[Array, Array]:
-    """Return noise variances that adaptive_grid the posterior, and the log evidence that each stands for."""
+    """Return noise variances that cover the posterior, and the log evidence that each stands for."""
     values = spectrum.singular_values
     can_interpolate = problem.dof <= np.count_nonzero(values)
     misfit = (spectrum.projections**2).sum() + spectrum.residual[0]

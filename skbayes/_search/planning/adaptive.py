@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -197,8 +197,7 @@ class AdaptivePlanner(Planner):
         is_score_first = not self.goals.has_objectives
         resolution = racing.resolution(table.usable_scores()) if is_score_first else 0.0
         inside = ~self.start.candidates.is_outside(points)
-        trials = Trials(points, values, errors, pending, None, resolution, outcomes).take(inside)
-        trials = replace(trials, seconds=None if seconds is None else seconds[inside])
+        trials = Trials(points, values, errors, pending, seconds, resolution, outcomes).take(inside)
         return self.start.with_earlier(trials, self.settings.n_iter) if self.goals.is_plain else trials
 
     def _should_stop(self, candidate: int) -> bool:

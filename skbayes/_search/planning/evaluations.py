@@ -7,9 +7,7 @@ import time
 from typing import Any
 
 from skbayes._optimize.optimizer import BayesianOptimizer
-from skbayes._search.ledger import Job, Ledger
-
-MAX_N_ITER = 1_000_000  # A longer run that nothing else would end is taken for a mistake.
+from skbayes._search.ledger import MAX_N_ITER, Job, Ledger
 
 
 class EvaluationPlanner:

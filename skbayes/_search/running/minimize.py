@@ -20,8 +20,8 @@ from sklearn.utils import check_scalar
 from skbayes._optimize.acquisition import DEFAULT_ACQUISITION
 from skbayes._optimize.optimizer import BayesianOptimizer
 from skbayes._optimize.outcomes import Outcomes
-from skbayes._search.ledger import Job, Ledger
-from skbayes._search.planning.evaluations import MAX_N_ITER, EvaluationPlanner
+from skbayes._search.ledger import MAX_N_ITER, Job, Ledger
+from skbayes._search.planning.evaluations import EvaluationPlanner
 from skbayes._search.running.progress import EvaluationProgress
 from skbayes._search.running.scheduler import Scheduler
 from skbayes._search.running.tasks import Crash, Task

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from skbayes._search.ledger import Job
-from skbayes._search.planning.evaluations import MAX_N_ITER, EvaluationPlanner
+from skbayes._search.ledger import MAX_N_ITER, Job
+from skbayes._search.planning.evaluations import EvaluationPlanner
 from skbayes._search.planning.planner import Planner
 
 
@@ -53,8 +53,9 @@ class Progress:
         self.was_stopped = False
         self.resumed_jobs = set(planner.ledger.results)
         self.best_score, self.best_params = np.nan, None
-        for candidate in sorted(set(range(len(planner.ledger.points))) - planner.unfinished):
-            self._record(candidate)
+        if show_bar or callback is not None:
+            for candidate in sorted(set(range(len(planner.ledger.points))) - planner.unfinished):
+                self._record(candidate)
         self.bar = _open_bar("BayesSearchCV", "candidate", self.n_finished, total) if show_bar else None
 
     def _record(self, candidate: int) -> dict[str, Any]:

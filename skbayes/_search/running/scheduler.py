@@ -59,7 +59,7 @@ class Scheduler:
         self,
         deadline: float,
         on_finished: Callable[[int], bool],
-        has_winner: Callable[[], bool] = lambda: False,
+        has_winner: Callable[[], bool],
         any_order: bool = False,
     ) -> None:
         """Run until the plan is done, the deadline passes or ``on_finished`` returns True.
