@@ -30,6 +30,7 @@ from skbayes._utils.stored import Stored
 from skbayes._utils.tables.columns import is_table
 from skbayes._utils.threads import one_blas_thread
 from skbayes._utils.typing import Array, Seed
+from skbayes._utils.validation import check_coverage
 
 MAX_BATCH = 10_000  # the most settings that one call of ask gives
 MAX_OVERSHOOT = 3.0  # A run that lies more than this many ranges beyond a bound is too far away to inform.
@@ -344,7 +345,7 @@ class BayesianOptimizer(Stored):
             ``to_frame("parameters")`` the recommended setting with the importances, and
             ``to_frame("outcomes")`` its predicted outcomes with their intervals and noise.
         """
-        check_scalar(coverage, "coverage", numbers.Real, min_val=0, max_val=1, include_boundaries="neither")
+        check_coverage(coverage)
         fitted = None if self._unread_outcomes() else (self._models, self._recommendation)
         return summarize(self._space, self._trials(self._pending), self._eligible_values(), fitted, coverage)
 

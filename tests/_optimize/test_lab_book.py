@@ -199,3 +199,12 @@ def test_a_std_of_zero_serves_all_outcomes():
 def test_predict_refuses_a_frame_without_rows():
     with pytest.raises(ValueError, match="params is empty"):
         told(read()).predict(read()[:0])
+
+
+def test_a_column_called_column_names_is_not_taken_for_the_headers():
+    np.testing.assert_equal(told(read().assign(column_names="note")).history_, HISTORY)
+
+
+def test_summary_refuses_a_coverage_of_nan():
+    with pytest.raises(ValueError, match="coverage is NaN"):
+        told(read()).summary(coverage=np.nan)

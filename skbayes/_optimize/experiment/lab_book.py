@@ -13,6 +13,7 @@ from skbayes._optimize.space.axes import Axis, ChoiceAxis, IntervalAxis, abridge
 from skbayes._optimize.space.space import Space
 from skbayes._utils.tables.columns import label_of
 from skbayes._utils.tables.dates import as_array, table_columns
+from skbayes._utils.validation import column_names
 
 FAILURE_WORDS = ("failed", "fail", "nan")  # An empty cell is a result to come, so a failure needs a word.
 TRUTH_WORDS = {True: ("yes", "y"), False: ("no", "n")}
@@ -95,7 +96,7 @@ def _cells(column: Any) -> list[Any]:
 
 def read_rows(frame: Any, names: Sequence[str]) -> Iterator[Row]:
     """Yield every row of a pandas, polars or Arrow table, with the cells of the named columns."""
-    headers, columns = list(getattr(frame, "column_names", frame.columns)), list(table_columns(frame))
+    headers, columns = column_names(frame), list(table_columns(frame))
     cells = [_cells(columns[_find_column(headers, name, names)]) for name in names]
     labels = frame.index.tolist() if hasattr(frame, "index") else range(len(frame))
     # One word such as "failed" makes read_csv leave a whole column as text, even with decimal=",".
