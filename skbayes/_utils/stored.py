@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-FORMAT = 2  # Raise it when a release changes fitted state. 0.1.0 wrote format 1, without a number.
+FORMAT = 3  # Raise it when a release changes fitted state. 0.1.0 wrote format 1, without a number.
 
 Migration: TypeAlias = Callable[[Any], None]
 _migrations: list[tuple[int, type, Migration]] = []
