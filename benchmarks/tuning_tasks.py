@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -128,12 +129,17 @@ class Surrogate(BaseEstimator):
         return self
 
     def score(self, X: np.ndarray, y: np.ndarray) -> float:
-        spec = SCENARIOS[self.params["scenario"]]
-        model, codes = _load_surrogate(self.params["folder"])
-        labels = [codes[name][str(self.params[name])] for name in spec["labels"]]
-        numbers = [self.params[name] for name in spec["numbers"]]
-        inputs = {"x_cat": np.int32([labels]), "x_cont": np.float32([numbers])}
-        return float(model.run(None, inputs)[0][0, spec["output"]])
+        return float(self.score_candidates({})[0])
+
+    def score_candidates(self, columns: dict[str, np.ndarray]) -> np.ndarray:
+        """Return many scores at once. Each column holds one parameter's value for every candidate."""
+        params = self.params | columns
+        spec = SCENARIOS[params["scenario"]]
+        model, codes = _load_surrogate(params["folder"])
+        labels = [[codes[name][str(v)] for v in np.atleast_1d(params[name])] for name in spec["labels"]]
+        table = np.column_stack(np.broadcast_arrays(*labels, *(params[name] for name in spec["numbers"])))
+        inputs = {"x_cat": np.int32(table[:, : len(labels)]), "x_cont": np.float32(table[:, len(labels) :])}
+        return model.run(None, inputs)[0][:, spec["output"]].astype(float)
 
 
 def surrogate_task(data: Path, scenario: str, instance: str) -> Task:
@@ -246,14 +252,25 @@ def real_suite() -> dict[str, Callable[[], Task]]:
     }
 
 
-def surrogate_suite(data: Path) -> dict[str, Callable[[], Task]]:
-    instances = {
-        "lcbench": ["167168", "189873", "189906"],
-        "rbv2_xgboost": ["12", "1501", "16", "40499"],
-        "rbv2_rpart": ["14", "40499"],
-    }
+# The search's defaults were tuned on these instances.
+TUNED_ON = {
+    "lcbench": ["167168", "189873", "189906"],
+    "rbv2_xgboost": ["12", "1501", "16", "40499"],
+    "rbv2_rpart": ["14", "40499"],
+}
+N_HELD_OUT = 6  # of each scenario
+
+
+def draw_held_out(data: Path, scenario: str) -> list[str]:
+    """Return the first instances by the SHA-256 of the task's name, without the data sets of TUNED_ON."""
+    codes = _load_surrogate(data / "yahpo" / scenario)[1]
+    instances = set(codes[next(iter(SCENARIOS[scenario]["labels"]))]).difference(["#na#"], *TUNED_ON.values())
+    return sorted(instances, key=lambda i: hashlib.sha256(f"{scenario}-{i}".encode()).digest())[:N_HELD_OUT]
+
+
+def surrogate_suite(data: Path, held_out: bool = False) -> dict[str, Callable[[], Task]]:
     return {
         f"{scenario}-{instance}": functools.partial(surrogate_task, data, scenario, instance)
-        for scenario, names in instances.items()
-        for instance in names
+        for scenario in SCENARIOS
+        for instance in (draw_held_out(data, scenario) if held_out else TUNED_ON[scenario])
     }
