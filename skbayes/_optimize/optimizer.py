@@ -21,6 +21,8 @@ from skbayes._optimize.experiment.summary import OptimizerSummary, summarize
 from skbayes._optimize.outcome_models import OutcomeModels
 from skbayes._optimize.outcomes import Outcomes
 from skbayes._optimize.proposer import Proposer
+from skbayes._optimize.space.axes import interval_of_pair, is_pair
+from skbayes._optimize.space.nesting import flatten
 from skbayes._optimize.space.space import Space
 from skbayes._optimize.surface import ResponseSurface
 from skbayes._optimize.surrogate import is_inside
@@ -48,7 +50,8 @@ class BayesianOptimizer(Stored):
     Parameters
     ----------
     space : dict or list of dicts
-        Written as ``param_grid`` in :class:`BayesSearchCV`.
+        Written as ``param_grid`` in :class:`BayesSearchCV`, except that a tuple of two numbers is an
+        interval: ``(1, 8)`` is ``Integer(1, 8)``, and ``(1.0, 8.0)`` is ``Real(1.0, 8.0)``.
     direction : {"minimize", "maximize"} or dict, default="minimize"
         Which values are better. A dict such as ``{"yield": "maximize", "cost": "minimize"}`` names one to
         four objectives, and each result is then a dict too.
@@ -111,8 +114,11 @@ class BayesianOptimizer(Stored):
         self.space, self.acquisition, self.allowed = space, acquisition, allowed
         self.direction, self.constraints = copy.deepcopy((direction, constraints))
         # A point stores an index into each list of choices, so we copy lists that the user may edit.
-        self._grid = [{name: copy.copy(v) for name, v in branch.items()} for branch in Space(space).grid]
-        self._space.warn_of_pairs()
+        self._grid = [
+            {name: interval_of_pair(name, v) if is_pair(v) else copy.copy(v) for name, v in branch.items()}
+            for branch in flatten(space)
+        ]
+        self._space = Space(self._grid)
         self._seed = int(as_generator(random_state).integers(2**62))
         self._initial = (
             [] if initial_params is None else read_points(self._space, initial_params, "initial_params")

@@ -123,7 +123,7 @@ class Proposer:
             if self.allowed is None:
                 return function(units)
             return np.where(
-                list(map(self.is_allowed, self.space.from_units(units))), function(units), -np.inf
+                [self.is_allowed(point) for point in self.space.from_units(units)], function(units), -np.inf
             )
 
         units, values = local_search(self.space, where_allowed, starts, rng, box, polish)

@@ -7,7 +7,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -376,10 +376,12 @@ class BayesSearchCV(Stored, BaseSearchCV):
         if self.ensemble:
             check_ensemble(self.estimator, run.space, y, workload.arguments["scorer"], splits, goals)
         try:
-            with run.searching():
+            with ExitStack() as stack:
+                run.explore(stack)
                 report_fit_failures(run.table().fits, self.error_score)
                 table, results, index = choose_winner(run, can_finish=not run.was_cut_short)
                 self._store_results(run, table, results, index)
+                callbacks.end_search()
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt):
                 run.ended_by = "interrupt"

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
 
@@ -113,39 +112,39 @@ class Run:
             self.search.n_iter is not None or size == 1
         )
 
-    @contextmanager
-    def searching(self) -> Iterator[None]:
-        """Run the search on entry. The workers and the checkpoint stay open for ``complete`` until exit."""
+    def explore(self, stack: ExitStack) -> None:
+        """Run the search. The workers and the checkpoint stay open for ``complete`` while ``stack`` lasts."""
         search = self.search
-        with ExitStack() as stack:
-            checkpoint = None if search.checkpoint is None else resume(self, stack)
-            self.screening_split = screening_split(self.splits[0])
-            shared = [self.workload, *self.splits, *filter(None, [self.screening_split])]
-            workers = stack.enter_context(open_workers(search.n_jobs, shared, search.fit_timeout))
-            self.planner = planner = self._make_planner(workers.size)
-            self.has_one_worker = workers.size == 1
-            self.n_candidates = max(
-                len(self.ledger.points), 0 if self.is_whole_grid else search.n_iter or N_ANNOUNCED
-            )
-            capacity = workers.capacity(search.pre_dispatch)
-            self.scheduler = Scheduler(
-                planner, workers, capacity, checkpoint, self._make_task, self._check_result
-            )
-            self.callbacks.begin_search(self.n_candidates * len(self.splits))
-            total = self.n_candidates if search.n_iter else None
-            progress = Progress(planner, self.params, total, search.verbose == 1, search.callback)
+        checkpoint = None if search.checkpoint is None else resume(self, stack)
+        self.screening_split = screening_split(self.splits[0])
+        shared = [self.workload, *self.splits, *filter(None, [self.screening_split])]
+        workers = stack.enter_context(open_workers(search.n_jobs, shared, search.fit_timeout))
+        self.planner = planner = self._make_planner(workers.size)
+        self.has_one_worker = workers.size == 1
+        self.n_candidates = max(
+            len(self.ledger.points), 0 if self.is_whole_grid else search.n_iter or N_ANNOUNCED
+        )
+        capacity = workers.capacity(search.pre_dispatch)
+        self.scheduler = Scheduler(
+            planner, workers, capacity, checkpoint, self._make_task, self._check_result
+        )
+        self.callbacks.begin_search(self.n_candidates * len(self.splits))
+        total = self.n_candidates if search.n_iter else None
+        progress = Progress(planner, self.params, total, search.verbose == 1, search.callback)
 
-            def on_finished(candidate: int) -> bool:
-                return any(map(progress, [candidate, *planner.stop_waiting()]))
+        def on_finished(candidate: int) -> bool:
+            # any() would take a StopIteration from the callback for the end of its items.
+            for finished in [candidate, *planner.stop_waiting()]:  # noqa: SIM110
+                if progress(finished):
+                    return True
+            return False
 
-            with closing(progress):
-                self.has_started = True
-                self.scheduler.run(self.deadline, on_finished, planner.score_table.has_winner)
-            self.was_cut_short = self.scheduler.halted or planner.is_out_of_time
-            self.ended_by = "callback" if progress.was_stopped else self._reason_to_end()
-            self._complete_leaders()
-            yield
-            self.callbacks.end_search()
+        with closing(progress):
+            self.has_started = True
+            self.scheduler.run(self.deadline, on_finished, planner.score_table.has_winner)
+        self.was_cut_short = self.scheduler.halted or planner.is_out_of_time
+        self.ended_by = "callback" if progress.was_stopped else self._reason_to_end()
+        self._complete_leaders()
 
     def complete(self, candidates: list[int]) -> None:
         """Score candidates on the folds that they lack."""

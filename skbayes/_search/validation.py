@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from skbayes._optimize.space.axes import is_pair
 from skbayes._optimize.space.space import Space
 
 
@@ -38,9 +40,20 @@ def _raise_for_unknown_name(estimator: Any, params: dict[str, Any]) -> None:
         estimator.set_params(**{name: clone(params[name], safe=False)})
 
 
+def _warn_of_pairs(space: Space) -> None:
+    """Warn of a tuple of two floats, which the optimiser and other tuners read as an interval."""
+    for name, values in zip(space.names, space.written, strict=True):
+        if is_pair(values) and not all(isinstance(value, int | np.integer) for value in values):
+            warnings.warn(
+                f"The values of {name!r} are a tuple, which means two choices. For an interval write "
+                f"Real({min(values)}, {max(values)}); for two choices, write a list.",
+                stacklevel=3,
+            )
+
+
 def check_names(estimator: Any, space: Space) -> None:
     """Refuse a parameter that the estimator does not take, and name the nearest that it does."""
-    space.warn_of_pairs()
+    _warn_of_pairs(space)
     for params in _trial_settings(space):
         # Only set_params can tell: some estimators take names that get_params does not list.
         try:

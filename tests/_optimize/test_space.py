@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 from sklearn.model_selection import ParameterGrid
 from sklearn.svm import SVC
 
@@ -164,11 +164,47 @@ def test_choices_that_are_equal_up_to_rounding_are_one_setting(grid):
         optimizer.ask()
 
 
-def test_a_pair_of_floats_is_two_choices_with_a_warning():
+def test_in_the_search_a_pair_of_floats_is_two_choices_with_a_warning():
     with pytest.warns(UserWarning, match=r"'C'.*Real\(0.5, 2\)") as caught:
         search = BayesSearchCV(SVC(), {"C": (0.5, 2)}, cv=2).fit(np.eye(4), [0, 1, 0, 1])
     assert len(caught) == 1 and search.cv_results_["params"] == [{"C": 0.5}, {"C": 2}]
-    BayesianOptimizer({"a": [0.5, 2.0], "b": (1, 2), "c": Categorical((0.5, 2.0))})
+
+
+def test_in_the_optimizer_a_pair_is_an_interval():
+    space = {"a": (0.5, 2), "b": [1, 4], "c": Categorical((1, 4)), "d": (False, True)}
+    space |= {"kind": {"deep": {"layers": (np.int64(1), 4)}}}
+    settings = BayesianOptimizer(space, random_state=0).ask(12)
+    seen = {name: {params[name] for params in settings} for name in settings[0]}
+    assert len(seen["a"]) == 12 and 0.5 <= min(seen["a"]) < max(seen["a"]) <= 2
+    assert seen["layers"] == {1, 2, 3, 4} and seen["b"] == seen["c"] == {1, 4}
+    assert {type(value) for value in seen["d"]} == {bool}
+    with pytest.raises(ValueError, match=r"'a'.*low must be less.*write a list"):
+        BayesianOptimizer({"a": (64, 32)})
+
+
+def test_an_optimizer_that_was_stored_with_a_pair_as_choices_keeps_them():
+    state = BayesianOptimizer({"a": [0.5, 2.0]}).__getstate__()
+    state |= {"space": {"a": (0.5, 2.0)}, "_grid": [{"a": (0.5, 2.0)}], "_format": 2}
+    (optimizer := object.__new__(BayesianOptimizer)).__setstate__(state)
+    assert sorted(params["a"] for params in optimizer.ask(2)) == [0.5, 2.0]
+
+
+@pytest.mark.parametrize(
+    ("distribution", "cdf"),
+    [
+        (stats.zipf(1.3), lambda k: 1 - special.zeta(1.3, k + 1) / special.zeta(1.3)),
+        (stats.zipf(3, loc=-4), lambda k: 1 - special.zeta(3, k + 5) / special.zeta(3)),
+        (stats.yulesimon(0.4), stats.yulesimon(0.4).cdf),
+        (stats.logser(0.999), stats.logser(0.999).cdf),
+        (stats.betabinom(300, 0.5, 2), stats.betabinom(300, 0.5, 2).cdf),
+    ],
+)
+def test_discrete_distributions_without_a_formula_for_their_quantiles(distribution, cdf):
+    units = np.linspace(0.001, 0.999, 30)
+    values = np.array(values_at(distribution, units), dtype=float)
+    assert (cdf(values - 1) < units + 1e-6).all() and (units < cdf(values) + 1e-6).all()
+    settings = BayesianOptimizer([{"k": distribution}, {"k": distribution, "j": [0]}], random_state=0).ask(6)
+    assert all(type(params["k"]) is int and distribution.pmf(params["k"]) for params in settings)
 
 
 def test_the_widest_spaces():

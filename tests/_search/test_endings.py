@@ -77,6 +77,12 @@ def test_an_exception_in_the_callback_leaves_the_results(n_jobs):
     assert search.summary().ended_by == "exception"
 
 
+@pytest.mark.parametrize("argument", ["callback", "scoring"])
+def test_stop_iteration_is_raised_as_it_is(argument):
+    with pytest.raises(StopIteration):
+        search_bowl(error_score="raise", **{argument: lambda *_: next(iter([]))}).fit(ROWS)
+
+
 def test_an_exception_in_a_callable_refit_leaves_the_results():
     search = search_bowl(refit=lambda results: results["no such column"])
     with pytest.raises(KeyError, match="no such column"):

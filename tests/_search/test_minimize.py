@@ -93,8 +93,67 @@ def test_a_checkpoint_of_something_else(path):
         search_bowl(checkpoint=path).fit(np.zeros((5, 1)))
     with pytest.raises(ValueError, match="folder"):
         minimize(loss, SQUARE, checkpoint=path.parent)
-    with pytest.warns(UserWarning, match="another func.*3 evaluations are kept"):
-        assert minimize(lambda p: 1, SQUARE, 4, checkpoint=path).x_iters[:3] == first.x_iters
+    with pytest.raises(ValueError, match=r"another func.*verify_checkpoint=False"):
+        minimize(lambda p: 1, SQUARE, 4, checkpoint=path)
+    assert (
+        minimize(lambda p: 1, SQUARE, 4, checkpoint=path, verify_checkpoint=False).x_iters[:3]
+        == first.x_iters
+    )
+
+
+def test_an_edit_inside_a_class_makes_another_function(path):
+    def make(scaled):
+        return type("Model", (), {"__call__": lambda self, p: self.scaled(loss(p)), "scaled": scaled})()
+
+    first = minimize(make(lambda self, value: value), SQUARE, 3, checkpoint=path)
+    assert minimize(make(lambda self, value: value), SQUARE, 3, checkpoint=path).fun == first.fun
+    with pytest.raises(ValueError, match="another func"):
+        minimize(make(lambda self, value: -value), SQUARE, 3, checkpoint=path)
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_after_an_exception_a_mended_function_goes_on_and_another_does_not(path, noise):
+    rng, broken, calls = np.random.default_rng(0), Counted(OSError, at=5), []
+    with pytest.raises(OSError) as caught:
+        minimize(lambda p: broken(p) + rng.normal(0, noise), SQUARE, 8, 0, checkpoint=path)
+    done = caught.value.partial_result
+
+    def mended(params):
+        calls.append(params)
+        return loss(params) + rng.normal(0, noise)
+
+    with pytest.raises(ValueError, match="no longer gives"):  # It agrees at the best setting alone.
+        minimize(lambda p: loss(p) + (p != done.x) + rng.normal(0, noise), SQUARE, 8, checkpoint=path)
+    result = minimize(mended, SQUARE, 8, checkpoint=path)
+    assert list(result.func_vals[:5]) == list(done.func_vals) and result.nfev == 8
+    assert noise or len(calls) == 2 + 3
+    assert minimize(mended, SQUARE, 9, checkpoint=path).x_iters[:8] == result.x_iters
+
+
+def test_a_file_that_has_a_pair_as_choices_goes_on_so(path, monkeypatch):
+    space = {"a": (0.25, 0.5), "b": Real(0, 1)}
+    with monkeypatch.context() as patch:
+        patch.setattr("skbayes._optimize.optimizer.is_pair", lambda values: False)
+        first = minimize(loss, space, 3, checkpoint=path)
+    with pytest.warns(UserWarning, match="'a' as two choices"):
+        result = minimize(loss, space, 6, checkpoint=path)
+    assert result.x_iters[:3] == first.x_iters and {params["a"] for params in result.x_iters} == {0.25, 0.5}
+
+
+def test_a_file_that_has_a_pair_as_an_interval_goes_on_so(path):
+    first = minimize(loss, {"a": (0, 1.0), "b": (0.0, 1)}, 3, checkpoint=path)
+    result = minimize(loss, {"a": (0, 1.0), "b": (0.0, 1)}, 6, checkpoint=path)
+    assert result.x_iters[:3] == first.x_iters and len({params["a"] for params in result.x_iters}) > 2
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("argument", ["func", "callback", "allowed"])
+def test_stop_iteration_is_raised_as_it_is(argument, n_jobs):
+    answers = iter([True] * 20 if argument == "allowed" else [0.0, 0.0])
+    arguments = {"func": loss, argument: lambda _: next(answers)}
+    with pytest.raises(StopIteration) as caught:
+        minimize(space=SQUARE, n_iter=30, n_jobs=n_jobs, **arguments)
+    assert not caught.value.partial_result.success
 
 
 def test_a_setting_that_raised_can_be_forbidden(path):

@@ -27,6 +27,7 @@ from skbayes._optimize.space.distributions import (
     is_distribution,
     quantiles,
     shape_of,
+    with_quantiles,
 )
 from skbayes._utils.typing import Array
 
@@ -202,7 +203,7 @@ class DistributionAxis(Axis):
     """A ``scipy.stats`` distribution, searched on the scale of its quantiles."""
 
     def __init__(self, distribution: Any) -> None:
-        self.distribution = distribution
+        self.distribution = with_quantiles(distribution)
         self.is_discrete = is_discrete(distribution)
         self.is_log = family_name(distribution) in ("loguniform", "reciprocal", "lognorm", "lognormal")
         self.low, self.high = map(float, distribution.support())
@@ -334,12 +335,32 @@ def abridge(values: Any) -> str:
     return text if len(text) <= 200 else text[:200] + "..."
 
 
+def is_pair(values: Any) -> bool:
+    """Tell whether values are a tuple of two numbers: an interval to the optimiser, choices to the search."""
+    return isinstance(values, tuple) and len(values) == 2 and all(map(is_number, values))
+
+
+def _kind_of_interval(low: float, high: float) -> type[Real | Integer]:
+    return Integer if all(isinstance(bound, numbers.Integral) for bound in (low, high)) else Real
+
+
+def interval_of_pair(name: str, pair: tuple[float, float]) -> Real | Integer:
+    """Return the interval that a pair stands for, which is one of whole numbers if both bounds are ints."""
+    try:
+        return _kind_of_interval(*pair)(*pair)
+    except ValueError as error:
+        raise ValueError(
+            f"The values of {name!r} are a tuple of two numbers, which means the interval {error} "
+            "For two choices, write a list."
+        ) from None
+
+
 def _refuse_interval_tuple(name: str, values: Any) -> None:
     if not (isinstance(values, tuple | list) and len(values) == 3 and all(map(is_number, values[:2]))):
         return
     low, high, prior = values
     if isinstance(values, tuple) and isinstance(prior, str) and prior in ("uniform", "log-uniform"):
-        kind = "Integer" if all(isinstance(v, numbers.Integral) for v in (low, high)) else "Real"
+        kind = _kind_of_interval(low, high).__name__
         raise ValueError(
             f"The values of {name!r} are a tuple, which means three choices. "
             f"For an interval write {kind}({low!r}, {high!r}, prior={prior!r})."

@@ -10,13 +10,12 @@ from __future__ import annotations
 
 import itertools
 import math
-import warnings
 from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
-from skbayes._optimize.space.axes import Axis, ChoiceAxis, abridge, identity, is_number, make_axis
+from skbayes._optimize.space.axes import Axis, ChoiceAxis, abridge, identity, make_axis
 from skbayes._optimize.space.nesting import flatten
 from skbayes._utils.typing import Array
 
@@ -58,17 +57,6 @@ class Space:
             self.names.append(name)
             self.written.append(values)
         return columns[key]
-
-    def warn_of_pairs(self) -> None:
-        """Warn of a tuple of two floats, which other tuners read as an interval."""
-        for name, values in zip(self.names, self.written, strict=True):
-            is_pair = isinstance(values, tuple) and len(values) == 2 and all(map(is_number, values))
-            if is_pair and not all(isinstance(value, int | np.integer) for value in values):
-                warnings.warn(
-                    f"The values of {name!r} are a tuple, which means two choices. For an interval write "
-                    f"Real({min(values)}, {max(values)}); for two choices, write a list.",
-                    stacklevel=3,
-                )
 
     def all_points(self) -> Array:
         """Return every point of a finite space, in ``ParameterGrid``'s order."""

@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,8 +25,7 @@ from skbayes._search.running.progress import EvaluationProgress
 from skbayes._search.running.scheduler import Scheduler
 from skbayes._search.running.tasks import Crash, Task
 from skbayes._search.running.workers import open_workers
-from skbayes._search.storing.checkpoint import Checkpoint, open_checkpoint
-from skbayes._search.storing.fingerprint import digest
+from skbayes._search.storing.evaluations import StoredRun
 from skbayes._utils.typing import Seed
 
 
@@ -48,6 +46,7 @@ def minimize(
     callback: Callable[[dict[str, Any]], Any] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     verbose: int = 0,
+    verify_checkpoint: bool = True,
 ) -> OptimizeResult:
     """Minimise an expensive function in few evaluations.
 
@@ -57,7 +56,7 @@ def minimize(
         Takes a dict of parameters and returns a number; NaN or an infinity marks a failure. With named
         objectives or constraints it returns a dict of numbers, in which an unnamed objective is "value".
     space : dict or list of dicts
-        Written as ``param_grid`` in :class:`BayesSearchCV`.
+        As in :class:`BayesianOptimizer`: a tuple of two numbers is an interval, and a list holds choices.
     n_iter : int or None, default=50
         The most evaluations, those in the checkpoint included. None, or over a million, needs something else
         to end the run: ``max_time``, ``tol``, ``callback`` or a finite space.
@@ -85,10 +84,12 @@ def minimize(
         Called for each new evaluation with a dict of ``params``, ``value``, ``n_finished``, ``best_value``,
         ``best_params`` and ``seconds``. Returning True ends the run.
     checkpoint : path, default=None
-        A file that gets each result at once, and from which the same call goes on. If ``func`` has been
-        edited since, the results are kept, with a warning.
+        A file that gets each result at once, and from which the same call goes on.
     verbose : int, default=0
         1 shows a progress bar with the best value so far; 2 and above print each evaluation.
+    verify_checkpoint : bool, default=True
+        Refuse a checkpoint that another ``func`` wrote. A run that was broken off may go on with a mended
+        one, if that gives the best and the worst stored value again. False resumes all the same.
 
     Returns
     -------
@@ -114,8 +115,9 @@ def minimize(
     """
     _check_arguments(func, n_iter, tol, max_time, callback, checkpoint, verbose)
     deadline = time.monotonic() + (max_time or math.inf)
+    stored = None if checkpoint is None else StoredRun(checkpoint, space)
     optimizer = BayesianOptimizer(
-        space,
+        stored.space if stored else space,
         direction,
         acquisition=acquisition,
         initial_params=initial_params,
@@ -146,7 +148,7 @@ def minimize(
 
     ledger = Ledger(optimizer._seed)
     with ExitStack() as stack:
-        store = None if checkpoint is None else _resume(checkpoint, func, optimizer, ledger, stack)
+        store = stored.resume(func, optimizer, ledger, stack, verify_checkpoint) if stored else None
         workers = stack.enter_context(open_workers(n_jobs, [func]))
         planner = EvaluationPlanner(optimizer, ledger, workers.size, most, tol, deadline)
         scheduler = Scheduler(planner, workers, workers.size, store, make_task, check_result)
@@ -203,31 +205,6 @@ def _plain_value(value: Any, params: dict[str, Any], outcomes: Outcomes) -> Any:
         return entries[0]
     outcomes.read(value)  # This refuses a dict without any number.
     return {name: entry for name, entry in zip(outcomes.names, entries, strict=True) if entry is not None}
-
-
-def _resume(
-    location: Any, func: Any, optimizer: BayesianOptimizer, ledger: Ledger, stack: ExitStack
-) -> Checkpoint:
-    """Open the checkpoint for as long as ``stack`` lasts, and fill the ledger from it."""
-    path = Path(location).expanduser()
-    if path.is_dir() or os.fspath(location).endswith(("/", os.sep)):
-        raise ValueError(f"checkpoint={str(location)!r} is a folder. Give the path of a file.")
-    outcomes = optimizer._outcomes
-    digests = {
-        "space": digest(optimizer._grid),
-        "direction or constraints": digest([outcomes.names, outcomes.signs, outcomes.lows, outcomes.highs]),
-    }
-    checkpoint = stack.enter_context(open_checkpoint(path, optimizer._space))
-    # A changed function is not refused, since the usual way on from an exception is to mend the function.
-    function = digest(func)
-    stored = checkpoint.load(lambda _: digests, ledger, function=function)
-    if ledger.results and stored["function"] != function:
-        warnings.warn(
-            f"{checkpoint.label} was begun with another func, or with other values of the variables that it "
-            f"reads. Its {len(ledger.results)} evaluations are kept. If they are outdated, delete it.",
-            stacklevel=3,
-        )
-    return checkpoint
 
 
 def _attach_result(error: BaseException, result: OptimizeResult) -> None:

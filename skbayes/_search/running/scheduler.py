@@ -129,11 +129,13 @@ class Scheduler:
         while self._waiting and len(self.workers.running) < self.capacity:
             job = self._waiting.popleft()
             self.workers.submit(job, self.make_task(job))
-        for job, result in self.workers.collect(until):
-            self.ledger.results[job] = result = self.check_result(job, result)
-            self._arrived.append(job)
-            if self.checkpoint:
-                self.checkpoint.save_result(job, result)
+        self.workers.collect(until, self._take)
+
+    def _take(self, job: Job, outcome: Any) -> None:
+        self.ledger.results[job] = result = self.check_result(job, outcome)
+        self._arrived.append(job)
+        if self.checkpoint:
+            self.checkpoint.save_result(job, result)
 
     def _rescue_results(self) -> None:
         """After an exception, take in the jobs that have ended, and start nothing."""

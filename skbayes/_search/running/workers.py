@@ -12,7 +12,7 @@ import time
 import uuid
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -79,15 +79,18 @@ class Workers:
         return 1
 
     def submit(self, job: Hashable, task: Task) -> None:
-        """Hand over a task. ``job`` is the key under which ``collect`` yields its result."""
+        """Hand over a task. ``job`` is the key under which ``collect`` gives its result."""
         self.running[job] = self.quarantine.guard(task)
 
-    def collect(self, until: float) -> Iterator[tuple[Any, Any]]:
-        """Yield the jobs that have ended, with their results. If none has, wait for one until this time."""
+    def collect(self, until: float, take: Callable[[Any, Any], None]) -> None:
+        """Give ``take`` each job that has ended, with its result. If none has, wait for one until this time.
+
+        A generator would turn a job's ``StopIteration`` into another exception.
+        """
         if time.monotonic() < until:
             job, task = self.running.popitem()
             for result in call_until(until, partial(task.run, self.shared)):
-                yield job, result
+                take(job, result)
 
     def withdraw(self) -> None:
         """Take back the jobs that have not begun, where the backend allows it."""
@@ -127,7 +130,7 @@ class ParallelWorkers(Workers, ABC):
             return 2 * self.size
         return max(int(eval_expr(str(pre_dispatch).replace("n_jobs", str(self.size)))), 1)
 
-    def collect(self, until: float) -> Iterator[tuple[Any, Any]]:
+    def collect(self, until: float, take: Callable[[Any, Any], None]) -> None:
         while (seconds := until - time.monotonic()) > 0 or not self._ended.empty():
             try:
                 job, outcome = self._ended.get(timeout=min(max(seconds, 0), POLL_SECONDS))
@@ -136,7 +139,7 @@ class ParallelWorkers(Workers, ABC):
             result = self._result(job, outcome)
             if job not in self.running:
                 until = -math.inf
-                yield job, result
+                take(job, result)
 
     def withdraw(self) -> None:
         """Do nothing, because a submitted job may already have begun."""

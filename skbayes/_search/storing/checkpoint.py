@@ -5,7 +5,8 @@ The file is one table, ``entries``, of JSON texts with a CRC-32 each, in the ord
 - ``search``, once: the digests, the seed, and the folds if the splitter is unseeded;
 - ``step``: the jobs whose results were seen since the last step, and the candidates, jobs and stops that were
   decided on them;
-- ``result``: one fold of one candidate.
+- ``result``: one fold of one candidate;
+- ``amendment``: new values for fields of ``search``.
 
 A candidate is its branch and a code for each parameter. An array in a result is ``{"npy": ...}``, with the
 content of NumPy's file in Base64. The header's ``user_version`` is the format, which decides how the digests
@@ -93,6 +94,8 @@ class Checkpoint:
                 ledger.hyperparameters = np.array(entry["surrogate"]) if entry["surrogate"] else None
             elif kind == "result":
                 ledger.results[Job(*entry["job"])] = entry["result"]
+            elif kind == "amendment":
+                entries[0][1].update(entry)
         ledger.jobs[:] = dict.fromkeys(seen + ledger.jobs)
         ledger.n_seen = self._n_seen = len(seen)
         self._saved = len(ledger.points), len(ledger.jobs), len(ledger.stopped)
@@ -117,6 +120,10 @@ class Checkpoint:
 
     def save_result(self, job: Job, result: FoldResult) -> None:
         self._write("result", {"job": job, "result": result}, encode=_pack_array)
+
+    def amend(self, **extras: Any) -> None:
+        """Replace some of the ``extras`` with which the file was started."""
+        self._write("amendment", extras)
 
     def _encode_point(self, point: np.ndarray) -> tuple[int, dict[str, float]]:
         return int(point[0]), {name: point[j] for name, j in self._space.branches[int(point[0])].items()}

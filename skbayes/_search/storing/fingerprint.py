@@ -65,17 +65,21 @@ def _used_names(code: types.CodeType) -> tuple[set[str], set[str], set[str]]:
     return {name for op, name, _ in loads if op == "LOAD_GLOBAL"}, attributes, written
 
 
+def _is_users(thing: type | types.ModuleType) -> bool:
+    """Tell whether a class or a module is the user's own code."""
+    module = inspect.getmodule(thing)
+    is_own = getattr(module, "__name__", "__main__") == "__main__" or not str(
+        getattr(module, "__file__", INSTALL_PATHS[0])
+    ).startswith(INSTALL_PATHS)
+    return is_own and library_of(thing) not in LIBRARIES
+
+
 def _variable_parts(value: Any, attributes: set[str]) -> Any:
     """Return what matters of a variable to a function that reads these attributes."""
     if isinstance(value, np.random.RandomState | np.random.Generator) or library_of(type(value)) == "random":
         return "random numbers"
-    if isinstance(value, type | types.ModuleType):
-        module = inspect.getmodule(value)
-        is_own = getattr(module, "__name__", "__main__") == "__main__" or not str(
-            getattr(module, "__file__", INSTALL_PATHS[0])
-        ).startswith(INSTALL_PATHS)
-        if is_own and library_of(value) not in LIBRARIES:
-            return value, {name: item for name, item in vars(value).items() if name in attributes}
+    if isinstance(value, type | types.ModuleType) and _is_users(value):
+        return value, {name: item for name, item in vars(value).items() if name in attributes}
     return value
 
 
@@ -244,3 +248,14 @@ def _hash(thing: Any, seen: dict[int, tuple[Any, str]], depth: int) -> str:
 def digest(thing: Any) -> str:
     """Return a digest of data, an estimator, a space or a scorer."""
     return _hash([thing], {}, 0)
+
+
+def digest_of_classes(thing: Any) -> str:
+    """Return a digest of the code of the user's classes inside a thing, which ``digest`` only names."""
+    seen: dict[int, tuple[Any, str]] = {}
+    _hash([thing], seen, 0)
+    classes = (part if isinstance(part, type) else type(part) for part, _ in seen.values())
+    bases = dict.fromkeys(base for cls in dict.fromkeys(classes) for base in cls.__mro__)
+    members = (item for base in filter(_is_users, bases) for item in vars(base).values())
+    methods = (getattr(member, "__func__", getattr(member, "fget", member)) for member in members)
+    return digest([method for method in methods if isinstance(method, types.FunctionType)])

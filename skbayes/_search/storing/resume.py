@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import functools
 import os
-import time
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -20,12 +19,10 @@ from skbayes._search.ledger import FoldResult, has_failed, seconds_of
 from skbayes._search.sklearn_private import is_inside_cross_validation, named_scorers
 from skbayes._search.storing import fingerprint, fingerprint_1
 from skbayes._search.storing.checkpoint import FORMAT, Checkpoint, differences, open_checkpoint, peek
+from skbayes._search.storing.repeats import MAX_CHECK_SECONDS, is_reproduced
 
 if TYPE_CHECKING:
     from skbayes._search.run import Run
-
-MAX_CHECK_SECONDS = 60  # A stored fit that took longer than this is not run again as a check.
-MAX_REPEATS = 10  # The check runs a fit with a random score at most this often.
 
 
 def resume(run: Run, stack: ExitStack) -> Checkpoint:
@@ -187,26 +184,24 @@ def _verify(run: Run, name: str) -> None:
     params = run.candidates.params(run.ledger.points[job.candidate]) | rounds
     workload = copy.copy(run.workload)
     workload.arguments = workload.arguments | {"verbose": 0, "error_score": np.nan}
-    # The check leaves NumPy's global random state as it was, so that it cannot affect later fits.
-    repeats: list[np.ndarray] = []
-    random_state, deadline = np.random.get_state(), time.monotonic() + MAX_CHECK_SECONDS  # noqa: NPY002
+    result: FoldResult = {}
+    random_state = np.random.get_state()  # noqa: NPY002
+
+    def repeat() -> np.ndarray | None:
+        result.update(run_fold(workload, split, parameters=params))
+        return _all_scores(result) if result["fit_error"] is None else None
+
+    def slack() -> np.ndarray:
+        # A score such as accuracy moves in steps of one test row. So the repeats of a fit that drew random
+        # numbers can agree by chance, and their spread would then be too small.
+        has_drawn = fingerprint.digest(np.random.get_state()) != fingerprint.digest(random_state)  # noqa: NPY002
+        return 1e-12 + has_drawn * 2.5 * np.abs(stored) / len(split.test)
+
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
-        stack.callback(np.random.set_state, random_state)
-        while len(repeats) < (MAX_REPEATS if time.monotonic() < deadline else 4):
-            result = run_fold(workload, split, parameters=params)
-            if result["fit_error"] is not None or _all_scores(result).shape != stored.shape:
-                break
-            repeats.append(_all_scores(result))
-            tolerance = 1e-5 * np.abs(stored) + 1e-12
-            if len(repeats) > 2:
-                tolerance += 6 * np.std(repeats, axis=0, ddof=1)
-                # The fit drew random numbers. A score such as accuracy moves in steps of one test row, so its
-                # repeats can agree by chance, and their spread would then be too small.
-                if fingerprint.digest(np.random.get_state()) != fingerprint.digest(random_state):  # noqa: NPY002
-                    tolerance += 2.5 * np.abs(stored) / len(split.test)
-            if np.all((np.abs(stored - np.mean(repeats, axis=0)) <= tolerance) | ~np.isfinite(stored)):
-                return
+        stack.callback(np.random.set_state, random_state)  # The check must not affect later fits.
+        if is_reproduced(stored, repeat, slack):
+            return
     now = "fails" if result["fit_error"] else f"scores {result['test_scores']}"
     raise ValueError(
         f"{name} holds the score {run.ledger.results[job]['test_scores']} for {params} on fold {job.fold}, "
