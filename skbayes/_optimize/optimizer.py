@@ -29,7 +29,7 @@ from skbayes._optimize.surrogate import is_inside
 from skbayes._optimize.trials import Trials
 from skbayes._utils.random_state import as_generator
 from skbayes._utils.stored import Stored
-from skbayes._utils.tables.columns import is_table
+from skbayes._utils.tables.frames import is_table
 from skbayes._utils.threads import one_blas_thread
 from skbayes._utils.typing import Array, Seed
 from skbayes._utils.validation import check_coverage

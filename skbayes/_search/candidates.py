@@ -47,15 +47,19 @@ class Candidates:
     - ``searched`` is where candidates are proposed. It lacks the rounds that come for free.
     - ``stored`` holds every point of the ledger. It has the axes of ``searched``, and a last, empty branch,
       whose one point stands for the estimator as it is.
+
+    ``arguments`` are those of each fit, on which it depends whether rounds can be free.
     """
 
-    def __init__(self, estimator: Any, written: Space, has_free_rounds: bool) -> None:
+    def __init__(
+        self, estimator: Any, written: Space, has_free_rounds: bool, arguments: Mapping[str, Any]
+    ) -> None:
         self.written, self.own_params = written, estimator.get_params()
         self.rounds: dict[
             int, tuple[str, list[int]]
         ] = {}  # a branch's parameter for the rounds, and its stages
         for index, branch in enumerate(written.branches if has_free_rounds else []):
-            if name := rounds_name(estimator, written, branch):
+            if name := rounds_name(estimator, written, branch, arguments):
                 self.rounds[index] = name, stages_of(written.axes[branch[name]])
         grid = [self._without_rounds(index, branch) for index, branch in enumerate(written.grid)]
         self.searched = Space(grid) if self.rounds else written

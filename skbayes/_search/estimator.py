@@ -26,8 +26,9 @@ from skbayes._search.folds import Split, Workload
 from skbayes._search.goals import TIMES, Goals
 from skbayes._search.ledger import MAX_N_ITER, has_failed
 from skbayes._search.planning.start import as_list
+from skbayes._search.reporting.edges import find_edges
 from skbayes._search.reporting.history import History, record_history, warn_of_unscored_folds
-from skbayes._search.reporting.summary import SearchSummary, summarize
+from skbayes._search.reporting.summary import SearchSummary, metric_name, summarize
 from skbayes._search.results import ResultTable
 from skbayes._search.run import Run
 from skbayes._search.sklearn_private import (
@@ -41,7 +42,14 @@ from skbayes._search.sklearn_private import (
     report_fit_failures,
     requesting_scorer,
 )
-from skbayes._search.winner import choose_members, choose_winner, warn_if_infeasible
+from skbayes._search.validation import check_classes, report_no_score
+from skbayes._search.winner import (
+    choose_members,
+    choose_winner,
+    wants_winner,
+    warn_if_incomplete,
+    warn_if_infeasible,
+)
 from skbayes._utils.stored import Stored
 from skbayes._utils.typing import Seed
 
@@ -58,6 +66,7 @@ def _passes_on(method: str) -> Callable[..., Any]:
 
     def call(self: BayesSearchCV, X: Any, **params: Any) -> Any:
         check_is_fitted(self)
+        check_is_fitted(self, "best_estimator_", msg="This %(name)s has no fitted winner: see what fit said.")
         if hasattr(self, "ensemble_"):
             return getattr(Blend(self.ensemble_), method)(X, **params)
         if params:
@@ -88,7 +97,7 @@ class BayesSearchCV(Stored, BaseSearchCV):
     With no space, it searches :func:`default_space`, and the estimator's own settings are a candidate.
     A grid of at most ``n_iter`` points is run whole, exactly as ``GridSearchCV`` runs it. In a larger
     space a Gaussian process proposes ``n_iter`` candidates, and those that fall behind on their first
-    folds are stopped. The winner is always scored on every fold.
+    folds are stopped. The winner is scored on every fold, unless ``max_time`` is too short for that.
 
     Parameters
     ----------
@@ -120,7 +129,8 @@ class BayesSearchCV(Stored, BaseSearchCV):
     pre_dispatch : int or str, default="2*n_jobs"
         The most fits that are handed to the workers at once.
     error_score : "raise" or float, default=np.nan
-        The score of a fit that fails, or whose score is not finite.
+        The score of a fit that fails, or whose score is not finite. If no candidate has a finite score,
+        there is no winner: ``fit`` raises an error, or for a grid that ran whole warns.
     return_train_score : bool, default=False
         Add the training scores to ``cv_results_``.
     racing : bool, default=True
@@ -136,8 +146,9 @@ class BayesSearchCV(Stored, BaseSearchCV):
     tol : float, default=None
         End the search once no setting can plausibly gain more than this, in units of the score.
     max_time : float, default=None
-        Aim to end, with the refit, after this many seconds. One candidate is always completed and
-        refitted. The search then favours cheap candidates, so ``random_state`` no longer fixes it.
+        Aim to end, with the refit, after this many seconds. If no candidate can run on every fold in that
+        time, the best one so far wins, with a warning. One fit and the refit always run. The search favours
+        cheap candidates, so ``random_state`` no longer fixes it.
     callback : callable, default=None
         Called for each finished candidate with a dict of ``params``, ``score``, ``status`` ("complete",
         "stopped" or "failed"), ``n_splits_evaluated``, ``n_finished``, ``best_score``, ``best_params``
@@ -373,6 +384,7 @@ class BayesSearchCV(Stored, BaseSearchCV):
         splits = _draw_folds(splitter, X, y, routed.splitter.split)
         callbacks = FitCallbacks(self, X, y, params.get("sample_weight"))
         run = Run(self, workload, splitter, splits, callbacks, goals, scorer)
+        check_classes(workload, splits, goals.refit)
         if self.ensemble:
             check_ensemble(self.estimator, run.space, y, workload.arguments["scorer"], splits, goals)
         try:
@@ -388,11 +400,14 @@ class BayesSearchCV(Stored, BaseSearchCV):
             if run.has_started and not all(map(has_failed, run.ledger.results.values())):
                 self._store_finished_work(run)
             raise
+        if index is None and wants_winner(run, table):
+            report_no_score(workload, run.splits, self._history["failures"], run.is_whole_grid)
         warn_of_unscored_folds(run, table)
+        warn_if_incomplete(table, index)
         warn_if_infeasible(table, results)
-        if self.refit:
+        if self.refit and index is not None:
             self._refit(workload, callbacks)
-        if self.ensemble:
+        if self.ensemble and index is not None:
             self._refit_members(workload, choose_members(run, table, self.best_index_))
         callbacks.end()
         return self
@@ -483,6 +498,7 @@ class BayesSearchCV(Stored, BaseSearchCV):
         SearchSummary
             Shows as text or HTML. ``to_frame()`` gives its table of parameters. It has these attributes.
 
+            - ``metric``: the name of the metric that the scores are in.
             - ``best_score``: the winner's mean score over the folds.
             - ``corrected_score``, ``corrected_interval``: the same without the optimism of selection,
               and its 95% interval. NaN with a single split.
@@ -491,14 +507,17 @@ class BayesSearchCV(Stored, BaseSearchCV):
             - ``meets_constraints``: whether the winner does.
             - ``tied``: the rows of ``cv_results_`` that are statistically tied with the best.
             - ``importance``: each parameter's share of the variation in the score.
-            - ``edges``: "low" or "high" for each parameter whose best value ends its range.
+            - ``edges``: "low" or "high" for each parameter whose best value ends its range, unless the
+              estimator takes no value beyond it.
             - ``failures``: the number of failed fits by cause.
             - ``n_fits``, ``n_fits_saved``: the fits that ran, and those that racing spared.
             - ``share_in_play``, ``plausible_gain``, ``more_search_may_pay``: what is left to find.
             - ``ended_by``: "n_iter", "space" (no setting was left), "tol", "max_time", "callback",
               "interrupt" or "exception".
         """
-        return summarize(self._read_history())
+        history = self._read_history()
+        edges = find_edges(history, getattr(self, "best_estimator_", self.estimator))
+        return summarize(history, metric_name(self, history.metric), edges)
 
 
 def _draw_folds(splitter: Any, X: Any, y: Any, split_params: dict[str, Any]) -> list[Split]:

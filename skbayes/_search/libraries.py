@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import Any
 
 from sklearn.pipeline import Pipeline
@@ -15,9 +15,21 @@ LIGHTGBM_ROUNDS = (
 )
 
 
+def lightgbm_kinds(params: Mapping[str, Any]) -> set[str]:
+    """Return the kinds of boosting and of sampling that LightGBM's parameters name, such as "goss"."""
+    names = "boosting_type", "boosting", "boost", "data_sample_strategy"
+    return {str(params[name]).lower() for name in names if params.get(name)}
+
+
 def is_library_class(cls: type) -> bool:
     """Tell a library's own class from a user's, which may behave in any way."""
     return cls.__module__.partition(".")[0] in LIBRARIES
+
+
+def source_library(estimator: Any) -> str | None:
+    """Return the library of the nearest library class from which an estimator derives."""
+    nearest = next(filter(is_library_class, type(estimator).__mro__), None)
+    return None if nearest is None else nearest.__module__.partition(".")[0]
 
 
 def known_class(estimator: Any, names: Container[str]) -> type | None:

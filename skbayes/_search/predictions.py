@@ -21,6 +21,7 @@ METRICS_OF_LOSS: dict[Any, Callable[[float], float]] = {
     metrics.mean_squared_error: float,
     metrics.root_mean_squared_error: np.sqrt,
 }
+N_RESCALINGS = 4  # One is enough for nearly constant probabilities, which is where a bias weighs most.
 
 
 def labels_of(responses: Array, classes: Array) -> Array:
@@ -39,21 +40,21 @@ class _FixedRegressor(RegressorMixin, BaseEstimator):
 
 
 class _FixedClassifier(ClassifierMixin, BaseEstimator):
-    """The same for a classifier. It gives ``responses`` through the method that made them."""
+    """The same for a classifier. It has the methods whose ``responses`` it is given, by name."""
 
-    def __init__(self, responses: Array, classes: Array, method: str) -> None:
-        self.responses, self.classes_, self.method = responses, classes, method
+    def __init__(self, responses: dict[str, Array], classes: Array) -> None:
+        self.responses, self.classes_ = responses, classes
 
-    @available_if(lambda self: self.method == "predict_proba")
+    @available_if(lambda self: "predict_proba" in self.responses)
     def predict_proba(self, X: Any) -> Array:
-        return self.responses
+        return self.responses["predict_proba"]
 
-    @available_if(lambda self: self.method == "decision_function")
+    @available_if(lambda self: "decision_function" in self.responses)
     def decision_function(self, X: Any) -> Array:
-        return self.responses
+        return self.responses["decision_function"]
 
     def predict(self, X: Any) -> Array:
-        return labels_of(self.responses, self.classes_)
+        return labels_of(next(iter(self.responses.values())), self.classes_)
 
 
 class PredictionScorer:
@@ -74,12 +75,16 @@ class PredictionScorer:
             self._targets = np.asarray(y, dtype=float)
         else:
             self._targets = np.asarray(y).reshape(-1, 1) == classes  # one-hot, (rows, classes)
-        metric, self._sign = plain_metric(scorer)
+        metric, self._sign = plain_metric(scorer, method)
         if classes is None:
             is_loss = metric is not metrics.log_loss and self._targets.ndim == 1
         else:
             has_same_classes = self._targets.any(axis=0).all() and self._targets.any(axis=1).all()
-            is_loss = metric is metrics.log_loss and bool(has_same_classes)
+            # log_loss takes the columns to be in sorted order, which CatBoost's need not be.
+            is_sorted = np.array_equal(classes, np.sort(classes))
+            is_loss = bool(
+                metric is metrics.log_loss and method == "predict_proba" and has_same_classes and is_sorted
+            )
         self._from_loss = METRICS_OF_LOSS.get(metric) if is_loss and not score_params else None
 
     def loss(self, predictions: Array) -> float:
@@ -89,13 +94,24 @@ class PredictionScorer:
         tiny = np.finfo(predictions.dtype).eps
         return float(-np.log(np.clip(predictions[self._targets], tiny, 1 - tiny), dtype=float).mean())
 
-    def __call__(self, predictions: Array) -> Any:
-        """Return the score, or a dict of them."""
+    def centred_loss(self, predictions: Array) -> float:
+        """Return the same once the predictions are shifted to the mean of ``y``, or its classes' rates."""
+        if self.classes is None:
+            return float(np.var(predictions.reshape(self._targets.shape) - self._targets))
+        probabilities = np.maximum(predictions, np.finfo(predictions.dtype).eps, dtype=float)
+        counts, factors = self._targets.sum(axis=0), np.ones(len(self.classes))
+        for _ in range(N_RESCALINGS if counts.any() else 0):  # iterative proportional fitting
+            factors = counts / (1 / (probabilities @ factors) @ probabilities)
+        return self.loss(probabilities * factors / (probabilities @ factors)[:, None])
+
+    def __call__(self, predictions: Array, decisions: Array | None = None) -> Any:
+        """Return the score, or a dict of them. ``decisions`` are the output of ``decision_function``."""
         if self._from_loss is not None:
             return self._sign * float(self._from_loss(self.loss(predictions)))
         model: Any = _FixedRegressor(predictions)
         if self.classes is not None:
-            model = _FixedClassifier(predictions, self.classes, self.method)
+            others = {} if decisions is None else {"decision_function": decisions}
+            model = _FixedClassifier({self.method: predictions} | others, self.classes)
         # After a few rounds a booster may predict one class only, which is no news to the user.
         with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):
             return score_model(model, None, self.y, self.scorer, self.score_params, self.error_score)

@@ -54,7 +54,7 @@ class ResultTable:
 
     def _folds_where_all(self, condition: Array) -> Array:
         """Mark the folds where a condition holds for every candidate that ran, unless that is all folds."""
-        folds = (condition | ~self.ran).all(axis=0) & (self.ran.sum(axis=0) > 1)
+        folds = (condition | ~self.ran).all(axis=0) & (self.ran.sum(axis=0) >= np.clip(len(self.ran), 1, 2))
         return folds & (self.ran & ~condition).any()
 
     def _values(self, key: str, metric: str | None = None) -> Array:
@@ -78,6 +78,15 @@ class ResultTable:
                 np.where(self.has_failed[:, None], row_means, impute_scores(table)) if metric else row_means
             )
         return np.where(ran, table, fill)
+
+    def has_finite_mean(self, metric: str) -> Array:
+        with np.errstate(invalid="ignore"):
+            return np.isfinite(self._filled("test_scores", metric).mean(axis=1))
+
+    @property
+    def is_sound(self) -> Array:
+        """Marks the candidates that have not failed, and have a finite mean on the steering metric."""
+        return ~self.has_failed & self.has_finite_mean(self.metric)
 
     def outcome_values(self) -> Array:
         """Return the mean of each outcome of the goals, (candidates, outcomes), and NaN for a failure."""
@@ -148,7 +157,7 @@ class ResultTable:
 
     def _rank_stopped_lower(self, results: dict[str, Any], metric: str) -> None:
         means = results[f"mean_test_{metric}"]
-        best = np.fmax.reduce(means[self.is_complete], initial=-np.inf)
+        best = np.fmax.reduce(means[self.is_complete & ~self.has_failed], initial=-np.inf)
         if best > -np.inf:
             means[~self.is_complete] = np.minimum(means[~self.is_complete], np.nextafter(best, -np.inf))
         ranks = rankdata(np.where(np.isnan(means), np.inf, -means), method="min")

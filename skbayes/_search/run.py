@@ -33,7 +33,7 @@ from skbayes._search.running.progress import Progress
 from skbayes._search.running.scheduler import Scheduler
 from skbayes._search.running.workers import Crash, Task, open_workers
 from skbayes._search.sklearn_private import FitCallbacks, n_rows, named_scorers
-from skbayes._search.spaces.default import find_parts, joint_portfolio, joint_space
+from skbayes._search.spaces.default import Part, find_parts, joint_portfolio, joint_space
 from skbayes._search.storing.resume import resume
 from skbayes._search.ties import SimplestTied
 from skbayes._search.validation import check_names
@@ -87,16 +87,21 @@ class Run:
         """Return the space as it is written, and the portfolio to start from."""
         search = self.search
         if isinstance(search.param_grid, str):
-            parts = find_parts(search.estimator, self.workload.X, self.workload.y)
+            parts = self._find_parts()
             return Space(joint_space(search.estimator, parts)), joint_portfolio(parts)
         space = Space(search.param_grid)
         check_names(search.estimator, space)
         if search.max_time is None or not find_parts(search.estimator, None, None):
             return space, []
         # Where time is short, good settings matter more than an even start, if they say enough of the space.
-        portfolio = joint_portfolio(find_parts(search.estimator, self.workload.X, self.workload.y))
+        portfolio = joint_portfolio(self._find_parts())
         names = set(space.names[1:])
         return space, [params for params in portfolio if 2 * len(names & params.keys()) > len(names)]
+
+    def _find_parts(self) -> list[Part]:
+        workload, n_fitted = self.workload, min(len(split.train) for split in self.splits)
+        fit_params = workload.arguments["fit_params"]
+        return find_parts(self.search.estimator, workload.X, workload.y, fit_params, n_fitted)
 
     def _is_as_grid_search(self) -> bool:
         has_interval = any(isinstance(v, Integer) or is_distribution(v) for v in self.space.written)
@@ -104,7 +109,9 @@ class Run:
 
     def set_candidates(self, has_free_rounds: bool) -> None:
         """Settle what is searched. This is done again if a checkpoint has its rounds the other way."""
-        self.candidates = Candidates(self.search.estimator, self.space, has_free_rounds)
+        self.candidates = Candidates(
+            self.search.estimator, self.space, has_free_rounds, self.workload.arguments
+        )
         self.start = Start(self.search, self.candidates, self.portfolio)
         self.adds_own = self.start.has_own and bool(self.candidates.is_outside(self.candidates.own_point))
         size = self.candidates.searched.size
@@ -141,7 +148,9 @@ class Run:
 
         with closing(progress):
             self.has_started = True
-            self.scheduler.run(self.deadline, on_finished, planner.score_table.has_winner)
+            self.scheduler.run(
+                self.deadline, on_finished, planner.score_table.has_score, needs=self._time_needs
+            )
         self.was_cut_short = self.scheduler.halted or planner.is_out_of_time
         self.ended_by = "callback" if progress.was_stopped else self._reason_to_end()
         self._complete_leaders()
@@ -172,6 +181,13 @@ class Run:
     def cv_results(self, table: ResultTable) -> dict[str, Any]:
         return table.cv_results(self.search, self.params_in(table), count_splits=not self.is_whole_grid)
 
+    def _time_needs(self) -> tuple[float, float]:
+        """Return what the scheduler must leave time for. Once a race has a winner, it plans its own end."""
+        table = self.planner.score_table
+        if self.time_budget is None or (self.search.racing and not self.is_whole_grid and table.has_winner()):
+            return 0, 0
+        return self.time_budget.needs(table)
+
     def _reason_to_end(self) -> str:
         if not self.planner.unfinished and (len(self.ledger.points) >= self.n_iter or self.is_whole_grid):
             return "space" if self.is_whole_grid else "n_iter"
@@ -180,8 +196,14 @@ class Run:
     def _complete_leaders(self) -> None:
         """Score the best candidate of each metric, and the best trade-offs, on every fold.
 
-        A search that was cut short runs only the fits that it needs to have a winner at all.
+        A search that was cut short runs only the fits that it needs to have a winner at all. Once time is
+        up, a score on one fold makes a winner.
         """
+        if self.ended_by == "max_time":
+            for fold in range(len(self.splits)):
+                if not self.table().is_sound.any():
+                    self.scheduler.run_jobs([Job(0, fold)])
+            return
         if not any(job.fold < len(self.splits) for job in self.ledger.results):
             self.complete([0])
         while contenders := self.table().contenders(only_if_no_winner=self.was_cut_short):

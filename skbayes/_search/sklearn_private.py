@@ -29,6 +29,7 @@ __all__ = [
     "Interval",
     "MultimetricScorer",
     "StrOptions",
+    "called_methods",
     "check_method_params",
     "fit_and_score",
     "fit_context",
@@ -41,6 +42,7 @@ __all__ = [
     "report_fit_failures",
     "requesting_scorer",
     "score_model",
+    "scorer_name",
     "split_rows",
     "take_rows",
 ]
@@ -56,15 +58,38 @@ def reads_only(scorer: Any, methods: set[str]) -> bool:
     if isinstance(scorer, MultimetricScorer):
         return all(reads_only(single, methods) for single in scorer._scorers.values())
     if type(scorer) is _Scorer:
-        wanted = scorer._response_method
-        return not methods.isdisjoint([wanted] if isinstance(wanted, str) else wanted)
+        return not methods.isdisjoint(_response_methods(scorer))
     return isinstance(scorer, _PassthroughScorer)
 
 
-def plain_metric(scorer: Any) -> tuple[Any, int]:
-    """Return the metric and the sign of a scorer that passes its metric no options, or else None and 1."""
-    is_plain = type(scorer) is _Scorer and not scorer._kwargs
+def called_methods(scorer: Any, model: Any) -> set[str | None]:
+    """Return the methods of a library's model that a scorer calls. None stands for one that is not known."""
+    if isinstance(scorer, MultimetricScorer):
+        return {method for single in scorer._scorers.values() for method in called_methods(single, model)}
+    if type(scorer) is _Scorer:
+        return {next((method for method in _response_methods(scorer) if hasattr(model, method)), None)}
+    return {"predict" if isinstance(scorer, _PassthroughScorer) else None}
+
+
+def _response_methods(scorer: _Scorer) -> list[str]:
+    wanted = scorer._response_method
+    return [wanted] if isinstance(wanted, str) else list(wanted)
+
+
+def plain_metric(scorer: Any, method: str) -> tuple[Any, int]:
+    """Return the metric and the sign of a scorer that passes it this method's output alone, or None and 1."""
+    is_plain = type(scorer) is _Scorer and not scorer._kwargs and _response_methods(scorer) == [method]
     return (scorer._score_func, scorer._sign) if is_plain else (None, 1)
+
+
+def scorer_name(scorer: Any) -> str | None:
+    """Return the name of a scorer's function, or None for the estimator's own ``score``."""
+    if isinstance(scorer, _PassthroughScorer):
+        return None
+    function = getattr(scorer, "_score_func", scorer)
+    function = getattr(function, "func", function)  # It may be a partial function.
+    sign = "neg_" if getattr(scorer, "_sign", 1) < 0 else ""
+    return sign + getattr(function, "__name__", type(function).__name__).replace("<lambda>", "score")
 
 
 def requesting_scorer(name: str, weights: str | bool | None) -> Any:

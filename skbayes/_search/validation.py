@@ -1,17 +1,23 @@
-"""Checks that a space fits its estimator, made before the first fit."""
+"""Checks, made before the first fit, that a space fits its estimator and that the folds can be scored."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
+from sklearn.utils.multiclass import type_of_target
 
 from skbayes._optimize.space.axes import is_pair
 from skbayes._optimize.space.space import Space
+from skbayes._search.folds import Split, Workload
+from skbayes._search.predictions import PredictionScorer
+from skbayes._search.sklearn_private import check_method_params, reads_only, scorer_name, take_rows
+from skbayes._utils.warn import warn_user
 
 
 def _trial_settings(space: Space) -> Iterator[dict[str, Any]]:
@@ -61,3 +67,58 @@ def check_names(estimator: Any, space: Space) -> None:
         except (ValueError, AttributeError, TypeError):
             _raise_for_unknown_name(clone(estimator), params)
             raise
+
+
+def _uneven_classes(workload: Workload, splits: list[Split]) -> str:
+    """Name the rarest class if each fold trains on other classes than it tests, or else return nothing."""
+    if not is_classifier(workload.estimator):
+        return ""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if type_of_target(workload.y) not in ("binary", "multiclass"):
+                return ""
+        classes, codes, counts = np.unique(np.ravel(workload.y), return_inverse=True, return_counts=True)
+    except (TypeError, ValueError):  # The estimator may take such targets, or will say what is wrong.
+        return ""
+    if any(np.array_equal(np.unique(codes[split.train]), np.unique(codes[split.test])) for split in splits):
+        return ""
+    return (
+        "No fold has the same classes in its training rows and its test rows: the rarest class, "
+        f"{classes.tolist()[counts.argmin()]!r}, has {counts.min()} of the {len(codes)} rows of y. Drop "
+        "or merge rare classes, use a cv that spreads them, or use a scoring such as 'accuracy'."
+    )
+
+
+def check_classes(workload: Workload, splits: list[Split], refit: Any) -> None:
+    """Refuse classes that leave no fold a score, which made-up predictions show without a fit."""
+    scorer = workload.arguments["scorer"]
+    is_known = scorer_name(scorer) and reads_only(scorer, {"predict", "predict_proba"})
+    if not is_known or not (reason := _uneven_classes(workload, splits)):
+        return
+    rng = np.random.default_rng(0)
+    for split in splits:
+        classes, y_test = np.unique(take_rows(workload.y, split.train)), take_rows(workload.y, split.test)
+        params = check_method_params(
+            workload.X, params=workload.arguments["score_params"], indices=split.test
+        )
+        score = PredictionScorer(scorer, y_test, classes, "predict_proba", params, np.nan)
+        scores: Any = np.nan
+        with warnings.catch_warnings(action="ignore"), suppress(ValueError):
+            scores = score(rng.dirichlet(np.ones(len(classes)), len(split.test)))
+        if isinstance(scores, dict):  # Unless refit names a metric, any of them may be the one that matters.
+            scores = [scores[refit]] if isinstance(refit, str) and refit in scores else list(scores.values())
+        if np.isfinite(scores).any():
+            return
+    raise ValueError(f"scoring cannot score any fold. {reason}")
+
+
+def report_no_score(
+    workload: Workload, splits: list[Split], failures: Mapping[str, int], is_whole_grid: bool
+) -> None:
+    """Say that no candidate has a score to win by. A whole grid ends without an error, as in GridSearchCV."""
+    reason = _uneven_classes(workload, splits)
+    message = f"No candidate has a finite score, so there is no winner. Fits by failure: {failures}. "
+    message += reason or "Check scoring and cv; error_score='raise' shows what fails."
+    if reason or not is_whole_grid:
+        raise ValueError(message)
+    warn_user(message)

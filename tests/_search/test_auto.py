@@ -1,5 +1,6 @@
 """The default space, the estimator's own settings, and starting from an earlier search."""
 
+import inspect
 import pickle
 
 import numpy as np
@@ -8,16 +9,23 @@ from search_helpers import ROWS, SQUARE, Bowl, bowl, search_bowl
 from sklearn.base import clone, is_classifier
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import make_classification, make_friedman1
-from sklearn.ensemble import BaggingRegressor, RandomForestRegressor, VotingRegressor
+from sklearn.ensemble import (
+    BaggingRegressor,
+    ExtraTreesRegressor,
+    HistGradientBoostingRegressor,
+    RandomForestRegressor,
+    VotingRegressor,
+)
 from sklearn.feature_selection import SelectFromModel
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import Lasso, LinearRegression, Ridge
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.linear_model import Lasso, LinearRegression, Ridge, RidgeClassifier
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, cross_val_score
 from sklearn.naive_bayes import GaussianNB
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC, SVR
+from sklearn.svm import SVC, SVR, NuSVC
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import all_estimators
 
@@ -179,3 +187,99 @@ def test_an_earlier_value_does_not_pass_to_another_model_with_the_same_parameter
     earlier = GridSearchCV(voters, {"a__alpha": [5.0]}, cv=2).fit(X, Y)
     search = BayesSearchCV(voters, initial_params=earlier, n_iter=2, cv=2).fit(X, Y)
     assert search.cv_results_["params"][1] == {"a__alpha": 5.0, "b__alpha": 1.0}
+
+
+def library_model(name, **params):
+    library, cls = name.split(".")
+    quiet = {
+        "lightgbm": {"verbose": -1, "n_jobs": 1},
+        "xgboost": {"n_jobs": 1},
+        "catboost": {"verbose": 0, "thread_count": 1, "allow_writing_files": False},
+    }
+    return getattr(pytest.importorskip(library), cls)(n_estimators=5, **quiet[library], **params)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("make", "y"),
+    [
+        (lambda: library_model("lightgbm.LGBMRegressor", data_sample_strategy="GOSS"), Y),
+        (
+            lambda: make_pipeline(
+                StandardScaler(), library_model("xgboost.XGBClassifier", tree_method="exact")
+            ),
+            Y > 14,
+        ),
+        (lambda: library_model("catboost.CatBoostRegressor", num_leaves=64), Y),
+        (lambda: library_model("catboost.CatBoostRegressor", model_shrink_rate=5), Y),
+        (lambda: BaggingRegressor(KNeighborsRegressor(), 2, max_samples=0.15), Y),
+        (lambda: MLPRegressor(solver="sgd", max_iter=40, random_state=0), 3 * Y),
+        (NuSVC, np.quantile(Y, 0.7) < Y),
+    ],
+)
+def test_the_ends_of_the_default_space_fit_where_the_users_model_does(make, y):
+    model = make()
+    space = Space(default_space(model, X, y))
+    for point in space.from_units(np.outer([0, 1], np.ones(len(space.axes)))):
+        assert np.isfinite(clone(model).set_params(**space.params(point)).fit(X, y).predict(X)).all()
+
+
+def test_the_default_space_suits_the_folds_and_the_arguments_of_fit():
+    options = {"n_iter": 6, "error_score": "raise", "random_state": 0}
+    search = BayesSearchCV(KNeighborsRegressor(), cv=TimeSeriesSplit(8), **options).fit(X, Y)
+    assert max(search.cv_results_["param_n_neighbors"]) <= 10
+    if "X_val" in inspect.signature(HistGradientBoostingRegressor.fit).parameters:
+        model = Pipeline([("trees", HistGradientBoostingRegressor(max_iter=3))])
+        search = BayesSearchCV(model, cv=2, **options).fit(X, Y, trees__X_val=X[:9], trees__y_val=Y[:9])
+        assert np.isfinite(search.cv_results_["mean_test_score"]).all()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: library_model("lightgbm.LGBMRegressor"),
+        lambda: library_model("xgboost.XGBRegressor"),
+        lambda: library_model("catboost.CatBoostRegressor"),
+        lambda: ExtraTreesRegressor(3, bootstrap=True, random_state=0),
+        Ridge,
+        Lasso,
+        SVR,
+    ],
+)
+def test_the_candidates_do_not_depend_on_the_scale_of_the_weights(make):
+    def predictions(scale):
+        model, weights = make(), scale * (1.0 + np.arange(len(Y)) % 3)
+        space = Space(default_space(model, X, Y, sample_weight=weights))
+        model.set_params(**space.params(space.from_units(np.full((1, len(space.axes)), 0.25))[0]))
+        return model.fit(X, Y, sample_weight=weights).predict(X)
+
+    np.testing.assert_allclose([predictions(1e-4), predictions(100)], [predictions(1)] * 2, rtol=0.02)
+
+
+def test_a_search_finds_the_weights_of_a_step_and_of_the_classes():
+    def scores(scale):
+        model = Pipeline(
+            [("scale", StandardScaler()), ("model", RidgeClassifier(class_weight={0: scale, 1: scale}))]
+        )
+        search = BayesSearchCV(model, n_iter=4, cv=2, scoring="roc_auc", racing=False, random_state=0)
+        search.fit(X, (Y > 14).astype(int), model__sample_weight=np.full(len(Y), scale))
+        return search.cv_results_["mean_test_score"][1:3]  # the portfolio, which follows the own settings
+
+    np.testing.assert_allclose(scores(0.01), scores(1), atol=0.002)
+
+
+def test_an_arrow_table_gets_the_space_of_the_same_frame():
+    pyarrow, model = pytest.importorskip("pyarrow"), library_model("lightgbm.LGBMRegressor")
+    numbers = pyarrow.table({"a": X[:, 0], "b": X[:, 3]})
+    mixed = numbers.append_column("kind", pyarrow.array(["x", "y"] * 45).dictionary_encode())
+    for table, has_categories in [(numbers, False), (mixed, True)]:
+        space = default_space(model, table, pyarrow.chunked_array([Y]))
+        assert (
+            space == default_space(model, table.to_pandas(), Y) and ("cat_smooth" in space) == has_categories
+        )
+    searches = [
+        BayesSearchCV(make_pipeline(StandardScaler(), SVR()), n_iter=3, cv=2, random_state=0) for _ in "ab"
+    ]
+    assert searches[0].fit(numbers, Y).best_score_ == pytest.approx(
+        searches[1].fit(X[:, [0, 3]], Y).best_score_
+    )

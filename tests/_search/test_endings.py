@@ -1,11 +1,14 @@
 """Searches that end early or meet a bad fold keep their work, and say what happened."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from joblib import parallel_config
 from search_helpers import ROWS, SQUARE, Bowl, bowl, search_bowl, splits
-from sklearn.exceptions import FitFailedWarning
-from sklearn.linear_model import Ridge
+from sklearn.exceptions import FitFailedWarning, NotFittedError
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_score
 
 from skbayes import BayesSearchCV, Real, simplest_tied
@@ -62,6 +65,63 @@ def test_a_fold_of_one_row_does_not_pick_the_first_candidate():
     assert search.best_score_ == pytest.approx(np.nanmean(cross_val_score(Ridge(0.01), X, X[:, 0])))
 
 
+@pytest.mark.filterwarnings("ignore:One or more of the test scores")
+@pytest.mark.parametrize(
+    ("score", "arguments"),
+    [
+        (np.nan, {}),
+        (np.nan, {"space": GRID}),
+        (-np.inf, {"space": GRID, "refit": True}),
+        (np.inf, {"error_score": 0}),
+        (np.nan, {"space": GRID, "refit": lambda results: 0}),
+        (np.nan, {"max_time": 1e-9}),
+        (np.nan, {"constraints": {"fit_time": (None, 99)}}),
+    ],
+)
+def test_without_a_finite_score_there_is_no_winner(score, arguments):
+    search = search_bowl(n_iter=6, **arguments)
+    complains = (
+        partial(pytest.warns, UserWarning) if "space" in arguments else partial(pytest.raises, ValueError)
+    )
+    with complains(match=f"no winner.*The score was {score}"):
+        search.set_params(scoring=lambda *_: score).fit(ROWS)
+    assert search.cv_results_["params"] and not [name for name in vars(search) if name.startswith("best_")]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_search_without_a_winner_does_not_predict_with_an_earlier_one():
+    search = BayesSearchCV(Ridge(), {"alpha": [1, 2]}).fit(ROWS, ROWS[:, 0])
+    search.set_params(cv=len(ROWS)).fit(ROWS, ROWS[:, 0])  # One test row has no R².
+    with pytest.raises(NotFittedError, match="no fitted winner"):
+        search.predict(ROWS)
+
+
+def test_a_lone_candidate_is_scored_on_the_folds_that_can_be():
+    with pytest.warns(UserWarning, match="fold 2"):
+        search = search_bowl(Bowl(noise=0), {"a": [0.3]}, scoring=blind_on_fold_2).fit(ROWS)
+    assert search.best_score_ == pytest.approx(bowl(0.3, 0.5))
+
+
+class NeverFitted(LogisticRegression):
+    def fit(self, X, y):
+        raise AssertionError("The refusal must come before any fit.")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_class_with_one_row_is_named_or_scored():
+    X, y, grid = np.arange(21.0)[:, None], ["low"] * 10 + ["high"] * 10 + ["odd"], {"C": [0.1, 1]}
+    metrics = {"scoring": ["accuracy", "neg_log_loss"], "refit": "neg_log_loss", "error_score": "raise"}
+    for arguments in ({"scoring": "roc_auc_ovr"}, {"scoring": "neg_log_loss", "error_score": 0}, metrics):
+        with pytest.raises(ValueError, match="class, 'odd', has 1 of the 21 rows"):
+            BayesSearchCV(NeverFitted(), grid, **arguments).fit(X, y)
+    search = BayesSearchCV(LogisticRegression(), grid)
+    with pytest.raises(ValueError, match=r"no winner.*'odd'"):
+        search.set_params(scoring=lambda model, X, y: -log_loss(y, model.predict_proba(X))).fit(X, y)
+    search.set_params(scoring="f1_macro").fit(X, y)
+    truth = cross_val_score(search.best_estimator_, X, y, scoring="f1_macro")
+    assert search.best_score_ == pytest.approx(truth.mean())
+
+
 def fail_at_sixth(news):
     if news["n_finished"] == 6:
         raise OSError("disk full")
@@ -102,7 +162,7 @@ def test_a_callback_that_returns_text_stops_with_a_warning():
         ({"n_iter": 4}, "n_iter"),
         ({"space": GRID}, "space"),
         ({"callback": lambda news: np.True_}, "callback"),
-        ({"max_time": 1e-9}, "max_time"),
+        ({"max_time": 1e-9, "cv": [([0], [1])]}, "max_time"),
         ({"tol": 10, "n_iter": 40}, "tol"),
     ],
 )

@@ -12,7 +12,7 @@ from sklearn.metrics import make_scorer, recall_score
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.tree import DecisionTreeClassifier
 
-from skbayes import BayesSearchCV, Integer
+from skbayes import BayesSearchCV, Integer, simplest_tied
 
 X, Y = make_classification(200, weights=[0.8], flip_y=0.1, random_state=0)
 TREE = DecisionTreeClassifier(max_depth=2, random_state=0)
@@ -106,6 +106,35 @@ def clock(monkeypatch):
 def test_without_n_iter_the_search_and_its_refit_end_at_max_time(clock):
     search = BayesSearchCV(Metered(), SQUARE, n_iter=None, max_time=600, random_state=0).fit(ROWS)
     assert 500 < Metered.now <= 620 and search.summary().ended_by == "max_time"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {},
+        {"racing": False},
+        {"param_grid": {"a": [0.1, 0.3]}, "n_iter": 5},
+        {"refit": simplest_tied("a")},
+        {"constraints": {"fit_time": (None, 99)}},
+        {"initial_params": [{}], "return_train_score": True},
+    ],
+)
+def test_max_time_holds_even_if_no_candidate_can_run_on_every_fold(clock, arguments):
+    # A fold takes 16 ticks and the refit 20, so there is time for three folds.
+    search = BayesSearchCV(Metered(), SQUARE, n_iter=None, max_time=70, random_state=0).set_params(
+        **arguments
+    )
+    with pytest.warns(UserWarning, match="3 of 5 folds"):
+        search.fit(ROWS)
+    assert Metered.sizes == [16, 16, 16, 20] and search.best_estimator_.fitted_
+    summary = search.summary()
+    assert summary.best_score == pytest.approx(cross_val_score(Bowl(**search.best_params_), ROWS)[:3].mean())
+    assert "3 of the 5 folds" in repr(summary) and "nan" not in repr(summary)
+
+
+def test_a_whole_grid_leaves_time_for_the_refit(clock):
+    search = BayesSearchCV(Metered(), {"a": [0.1, 0.2, 0.3]}, max_time=170).fit(ROWS)
+    assert 150 < Metered.now <= 170 and search.summary().ended_by == "max_time"
 
 
 def test_on_large_data_poor_candidates_see_only_a_share_of_the_rows(clock):

@@ -6,22 +6,24 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from search_helpers import ROWS, assert_same_search, search_bowl, splits
+from sklearn import ensemble
 from sklearn.base import clone
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingClassifier
-from sklearn.metrics import mean_absolute_error
+from sklearn.metrics import log_loss, make_scorer, mean_absolute_error
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from skbayes import BayesSearchCV, Integer, Real
 from skbayes._search.rounds.curve import Curve, Rival, RoundsBudget
+from skbayes._search.rounds.staged_fit import StagedFit
 
 NUMBERS = make_friedman1(120, 5, noise=2, random_state=0)
 X, LABELS = make_classification(120, 5, n_informative=3, n_classes=3, flip_y=0.1, random_state=0)
 CLASSES = X, np.array(["ant", "bee", "cow"])[LABELS]
-FRAME = pd.DataFrame(X, columns=list("abcde")).assign(kind=pd.Categorical(np.digitize(X[:, 0], [-1, 0, 1])))
 
 
 def booster(library, name, **params):
@@ -41,11 +43,6 @@ def catboost(task):
     return booster("catboost", f"CatBoost{task}", verbose=0, allow_writing_files=False, **fixed)
 
 
-def on_some_rows(model, X, y):
-    """A scorer that could not work from stored predictions."""
-    return -mean_absolute_error(y[::2], model.predict(X[::2]))
-
-
 def search(model, rounds="n_estimators", prefix="", **arguments):
     space = {prefix + rounds: Integer(2, 150), f"{prefix}learning_rate": Real(0.2, 0.6)}
     return BayesSearchCV(model, space, **{"n_iter": 2, "cv": 2, "random_state": 0} | arguments)
@@ -61,48 +58,169 @@ def assert_cross_validates(found, X, y, **fit_params):
         )
 
 
+def cubed(y, responses):
+    """A metric that tells probabilities from decision values, and one class's from the other's."""
+    return np.mean(np.asarray(responses, dtype=float) ** 3)
+
+
+def hits(model, X, y):
+    return np.mean(np.ravel(model.predict(X)) == np.asarray(y))
+
+
+# For each booster: how to make it, its name for the rounds, the containers that it takes, and settings.
+BOOSTERS = {
+    "lightgbm": (
+        lightgbm,
+        "n_estimators",
+        "array list sparse categories cast polars arrow",
+        [
+            {"subsample": 0.7, "subsample_freq": 1},
+            {"extra_trees": True, "min_split_gain": 3.0},
+            {"boost": "dart"},
+        ],
+    ),
+    "xgboost": (
+        xgboost,
+        "n_estimators",
+        "array list sparse categories cast enum arrow",
+        [{"max_depth": 4}, {"missing": 0.0}, {"num_parallel_tree": 2}],
+    ),
+    "catboost": (
+        lambda task: catboost(task).set_params(learning_rate=0.3),
+        "iterations",
+        "array list sparse categories cast polars",
+        [{}, {"counter_calc_method": "Full"}, {"eval_fraction": 0.2}, {"grow_policy": "Depthwise"}],
+    ),
+    "histograms": (
+        lambda task: getattr(ensemble, f"HistGradientBoosting{task}")(min_samples_leaf=5, random_state=0),
+        "max_iter",
+        "array list categories cast polars enum",
+        [{"max_features": 0.5}, {"early_stopping": True, "n_iter_no_change": 2}],
+    ),
+    "trees": (
+        lambda task: getattr(ensemble, f"GradientBoosting{task}")(random_state=0),
+        "n_estimators",
+        "array list sparse polars arrow",
+        [{"subsample": 0.7}, {"n_iter_no_change": 2}],
+    ),
+}
+SCORINGS = [
+    ("Regressor", None),
+    ("Regressor", "neg_root_mean_squared_error"),
+    ("Regressor", make_scorer(cubed)),
+    ("Classifier", None),
+    ("Classifier", hits),
+    ("Classifier", "neg_log_loss"),
+    ("Classifier", "roc_auc"),
+    ("Classifier", make_scorer(cubed, response_method=("decision_function", "predict_proba"))),
+    ("Classifier", make_scorer(cubed, response_method=("predict_log_proba", "predict_proba"))),
+    ("Classifier", {"first": "balanced_accuracy", "second": "neg_log_loss"}),
+]
+
+
+def in_container(kind, numbers, codes):
+    """Return numbers and a column of categories, which is of codes where the container has no others."""
+    array = np.column_stack([numbers, codes])
+    frame = pd.DataFrame(array, columns=["a", "b", "c", "kind"])
+    levels = np.array(list("qwertyuiopas"))
+    named = frame.assign(kind=levels[codes])
+    if kind in ("polars", "enum"):
+        polars = pytest.importorskip("polars")
+        table = polars.DataFrame((named if kind == "enum" else frame).to_dict("list"))
+        return table.cast({"kind": polars.Enum(levels.tolist())}) if kind == "enum" else table
+    if kind == "arrow":
+        return pytest.importorskip("pyarrow").table(frame.to_dict("list"))
+    plain = {"array": array, "list": array.tolist(), "sparse": sparse.csr_matrix(array), "cast": named}
+    return named.astype({"kind": "category"}) if kind == "categories" else plain[kind]
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize("draw", range(2 * len(SCORINGS)))
+@pytest.mark.parametrize("name", BOOSTERS)
+def test_cross_validating_the_best_params_gives_the_best_score(name, draw):
+    rng = np.random.default_rng([draw, len(name)])
+    (make, rounds, containers, settings), (task, scoring) = BOOSTERS[name], SCORINGS[draw % len(SCORINGS)]
+    container = containers.split()[draw % len(containers.split())]
+    model, fit_params = make(task).set_params(**rng.choice(settings)), {}
+    # The rarer categories are missing from some folds, except where XGBoost would refuse them.
+    numbers, codes = (
+        rng.normal(size=(100, 3)),
+        np.minimum(rng.zipf(1.4, 100) - 1, 2 if container == "cast" else 11),
+    )
+    X = in_container(container, numbers, codes)
+    y = numbers[:, 0] + rng.normal(size=12)[codes] + rng.normal(0, 0.5, 100)
+    if task == "Classifier":
+        labels = [[0, 1, 2], ["9", "11", "100"], ["yes", "no", "maybe"]][
+            0 if name == "xgboost" else rng.integers(3)
+        ]
+        n_classes = 2 if scoring == "roc_auc" else rng.integers(2, 4)
+        y = np.array(labels)[y.argsort().argsort() * n_classes // 100]
+    if name == "catboost" and container in ("categories", "cast"):
+        fit_params["cat_features"] = ["kind"]
+    if container == "cast":
+        cast = FunctionTransformer(lambda frame: frame.astype({"kind": "category"}))
+        model, rounds = Pipeline([("cast", cast), ("model", model)]), f"model__{rounds}"
+        fit_params = {f"model__{key}": value for key, value in fit_params.items()}
+    options = {"scoring": scoring, "return_train_score": bool(rng.integers(2)), "error_score": "raise"}
+    refit = "first" if isinstance(scoring, dict) else False
+    found = BayesSearchCV(
+        model, {rounds: Integer(2, 9)}, n_iter=1, cv=2, refit=refit, random_state=0, **options
+    )
+    assert_cross_validates(found.fit(X, y, **fit_params), X, y, **fit_params)
+
+
+@pytest.mark.parametrize(("params", "scoring"), [({"missing": 0.0}, "neg_log_loss"), ({}, hits)])
+def test_xgboost_reads_the_categories_of_the_test_rows_as_predict_does(params, scoring):
+    codes = np.r_[
+        np.arange(60) % 6, 1 + np.arange(60) % 4
+    ]  # The test rows lack the first and the last level.
+    frame, y = in_container("cast", X[:, :3], codes), codes % 2
+    cast = FunctionTransformer(lambda frame: frame.astype({"kind": "category"}))
+    model = Pipeline([("cast", cast), ("model", xgboost("Classifier").set_params(**params))])
+    found = search(model, prefix="model__", n_iter=1, cv=[np.split(np.arange(120), 2)], scoring=scoring)
+    assert_cross_validates(found.fit(frame, y), frame, y)
+
+
+def test_a_loss_of_labels_is_not_taken_from_the_probabilities():
+    found = search(HistGradientBoostingClassifier(), "max_iter", n_iter=1, scoring=make_scorer(log_loss))
+    assert_cross_validates(found.fit(X, LABELS == 0), X, LABELS == 0)
+
+
+def test_catboost_on_a_gpu_is_fitted_plainly(monkeypatch):
+    model, seen = catboost("Regressor").set_params(task_type="GPU"), []
+    monkeypatch.setattr(type(model), "fit", lambda self, X, y, **params: seen.append(params))
+    search(model, "iterations", scoring=lambda *_: 0).fit(*NUMBERS)
+    assert seen and not any(seen)
+
+
 @pytest.mark.parametrize(
-    ("make", "data", "scoring", "rounds"),
+    ("make", "scoring"),
     [
+        (lambda: lightgbm("Classifier", unbalance=True, num_leaves=4, learning_rate=0.04), "neg_brier_score"),
         (
-            lambda: lightgbm(subsample=0.7, subsample_freq=1),
-            NUMBERS,
-            "neg_root_mean_squared_error",
-            "n_estimators",
+            lambda: lightgbm("Classifier", scale_pos_weight=30, num_leaves=4, learning_rate=0.05),
+            lambda model, X, y: -log_loss(y, model.predict_proba(X)),
         ),
-        (lambda: lightgbm("Classifier"), CLASSES, "neg_log_loss", "n_estimators"),
-        (lightgbm, [part.tolist() for part in NUMBERS], None, "n_estimators"),
-        (lambda: xgboost("Regressor"), [part.tolist() for part in NUMBERS], None, "n_estimators"),
-        (lambda: lightgbm("Classifier"), (FRAME, LABELS == 0), "roc_auc", "n_estimators"),
-        (lambda: lightgbm(extra_trees=True, min_split_gain=20.0), NUMBERS, on_some_rows, "n_estimators"),
-        (lambda: xgboost("Classifier"), (FRAME, LABELS), None, "n_estimators"),
-        (lambda: xgboost("Regressor"), NUMBERS, on_some_rows, "n_estimators"),
-        (lambda: catboost("Classifier"), (X, LABELS == 0), "neg_log_loss", "iterations"),
-        (lambda: catboost("Regressor"), NUMBERS, on_some_rows, "iterations"),
-        (
-            lambda: HistGradientBoostingClassifier(max_features=0.5, random_state=0),
-            (X, LABELS == 0),
-            "f1",
-            "max_iter",
-        ),
-        (
-            lambda: GradientBoostingRegressor(subsample=0.7, random_state=0),
-            NUMBERS,
-            on_some_rows,
-            "n_estimators",
-        ),
-        (
-            lambda: GradientBoostingRegressor(n_iter_no_change=2, random_state=0),
-            NUMBERS,
-            None,
-            "n_estimators",
-        ),
+        (lambda: catboost("Classifier").set_params(scale_pos_weight=40, learning_rate=0.1), "neg_log_loss"),
     ],
 )
-def test_cross_validating_the_best_params_gives_the_best_score(make, data, scoring, rounds):
-    found = search(make(), rounds, scoring=scoring).fit(*data)
-    assert 2 <= found.best_params_[rounds] <= 150
-    assert_cross_validates(found, *data)
+def test_a_weighted_booster_goes_on_while_its_score_can_still_improve(make, scoring):
+    X, y = make_classification(1500, 10, n_informative=6, weights=[0.92], flip_y=0, random_state=2)
+    found = BayesSearchCV(make(), {"n_estimators": Integer(5, 400)}, cv=2, scoring=scoring, refit=False).fit(
+        X, y
+    )
+    grid = GridSearchCV(make(), {"n_estimators": [5, 400]}, cv=2, scoring=scoring, refit=False).fit(X, y)
+    assert grid.best_params_ == {"n_estimators": 400} and found.best_score_ >= 1.02 * grid.best_score_
+
+
+def test_a_checkpoint_whose_curves_have_fewer_losses_goes_on(tmp_path, monkeypatch):
+    model, evaluate = GradientBoostingRegressor(max_depth=1, random_state=0), StagedFit._evaluate
+    found = search(model, checkpoint=tmp_path / "search", max_time=1e4)
+    with monkeypatch.context() as patch:
+        patch.setattr(StagedFit, "_evaluate", lambda *arguments: evaluate(*arguments)[1:])
+        first = found.fit(*NUMBERS).cv_results_["params"]
+    assert found.set_params(n_iter=4).fit(*NUMBERS).cv_results_["params"][:2] == first
+    assert_cross_validates(found, *NUMBERS)
 
 
 def test_in_a_pipeline_with_weights_several_metrics_and_training_scores():

@@ -5,7 +5,11 @@ import pytest
 from scipy import stats
 from search_helpers import ROWS, Bowl, bowl, jitter, search_bowl
 from sklearn.exceptions import FitFailedWarning
+from sklearn.linear_model import ElasticNet
+from sklearn.metrics import make_scorer, max_error
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from skbayes import Integer, Real, simplest_tied
 from skbayes._search.ties import tied_rows
@@ -117,3 +121,66 @@ def test_the_summary_scales_with_the_scores(unit):
     assert scaled.tied == plain.tied and 1 < len(plain.tied) < 10
     assert scaled.corrected_score / unit == pytest.approx(plain.corrected_score)
     np.testing.assert_allclose(np.array(scaled.corrected_interval) / unit, plain.corrected_interval)
+
+
+def own_loss(model, X, y):
+    return -1.0
+
+
+@pytest.mark.parametrize(
+    ("model", "arguments", "name"),
+    [
+        (make_pipeline(DecisionTreeRegressor()), {}, "r2"),
+        (DecisionTreeClassifier(), {}, "accuracy"),
+        (DecisionTreeClassifier(), {"constraints": {"recall": (0, None)}}, "accuracy"),
+        (DecisionTreeClassifier(), {"objectives": ["recall"]}, "recall"),
+        (DecisionTreeClassifier(), {"scoring": "neg_brier_score"}, "neg_brier_score"),
+        (DecisionTreeClassifier(), {"scoring": {"a": "f1", "hits": "accuracy"}, "refit": "hits"}, "hits"),
+        (
+            DecisionTreeRegressor(),
+            {"scoring": make_scorer(max_error, greater_is_better=False)},
+            "neg_max_error",
+        ),
+        (DecisionTreeRegressor(), {"scoring": own_loss}, "own_loss"),
+        (Bowl(), {}, "Bowl.score"),
+    ],
+)
+def test_the_summary_names_its_metric(model, arguments, name):
+    summary = search_bowl(model, {}, cv=2, **arguments).fit(ROWS, np.arange(20) % 2).summary()
+    assert name in summary.metric and f"Best mean {summary.metric}:" in repr(summary)
+
+
+@pytest.mark.parametrize(
+    ("model", "values", "name", "edge", "has_room"),
+    [
+        (ElasticNet(), [0.2, 0.5, 1], "l1_ratio", "high", False),
+        (ElasticNet(), stats.uniform(0.5, 0.5), "l1_ratio", "high", False),
+        (ElasticNet(), Real(0.2, 0.95), "l1_ratio", "high", True),
+        (ElasticNet(), [1, 10, 100], "alpha", "low", True),
+        (
+            make_pipeline(DecisionTreeRegressor()),
+            Integer(1, 9),
+            "decisiontreeregressor__min_samples_leaf",
+            "low",
+            False,
+        ),
+        (DecisionTreeRegressor(), Integer(2, 9), "min_samples_leaf", "low", True),
+        (DecisionTreeRegressor(), Integer(1, 3), "max_features", "high", False),
+        ("lightgbm.LGBMRegressor", [0.2, 0.5, 1.0], "feature_fraction", "high", False),
+        ("lightgbm.LGBMRegressor", [2, 4, 8], "num_leaves", "low", False),
+        ("xgboost.XGBRegressor", [0, 1, 2], "gamma", "low", False),
+        ("xgboost.XGBRegressor", [0.25, 0.5, 1], "reg_lambda", "high", True),
+    ],
+)
+def test_no_advice_to_go_past_a_hard_bound(model, values, name, edge, has_room):
+    if isinstance(model, str):
+        library, cls = model.split(".")
+        model = getattr(pytest.importorskip(library), cls)(n_estimators=1, n_jobs=1, verbosity=0)
+
+    def scorer(model, X, y):
+        return model.get_params()[name] * (1 if edge == "high" else -1)
+
+    search = search_bowl(model, {name: values}, scoring=scorer, n_iter=9, cv=2, refit=True)
+    summary = search.fit(np.random.default_rng(0).normal(size=(20, 3)), ROWS[:, 0]).summary()
+    assert summary.edges == ({name: edge} if has_room else {})
+    assert ("try widening" in repr(summary)) == has_room

@@ -165,10 +165,23 @@ def test_a_long_fit_is_given_up_at_the_deadline_and_run_on_resuming(tmp_path, sl
     assert np.isfinite(splits(search.set_params(max_time=None, n_jobs=1).fit(ROWS))).sum() == 4
 
 
-def test_the_deadline_waits_for_a_winner(sleepy):
+def test_the_deadline_waits_for_one_score(sleepy):
     threading.Timer(0.2, Sleepy.wake.set).start()
-    search = search_bowl(sleepy, {"a": [0.9, 0.3]}, max_time=0.05).fit(ROWS)
-    assert search.best_params_ == {"a": 0.9} and np.isfinite(splits(search)).all()
+    with pytest.warns(UserWarning, match="1 of 5 folds"):
+        search = search_bowl(sleepy, {"a": [0.9, 0.3]}, max_time=0.05).fit(ROWS)
+    assert search.best_params_ == {"a": 0.9} and search.best_score_ == splits(search)[0, 0]
+
+
+def test_with_several_workers_a_stuck_fold_of_the_first_candidate_is_given_up(sleepy):
+    def stuck_after_fold_1(model, X):
+        return Sleepy.wake.wait(60) if X[0, 0] > 4 else model.score(X)
+
+    search = search_bowl(scoring=stuck_after_fold_1, max_time=0.3, n_jobs=2, refit=True)
+    with joblib.parallel_config("threading"), pytest.warns(UserWarning, match="of 5 folds"):
+        search.fit(ROWS)
+    assert search.best_estimator_.fitted_ and search.best_score_ == pytest.approx(
+        np.nanmean(splits(search)[0])
+    )
 
 
 def test_a_winner_after_the_deadline_ends_the_wait(sleepy):

@@ -176,7 +176,7 @@ class AdaptivePlanner(Planner):
         budget, is_due = self.time_budget, self._slowed is None and self.races_time
         if not (budget and is_due and table.has_winner() and budget.share_left < SLOW_SHARE):
             return None
-        leader = int(np.argmax(np.where(table.is_complete, table.estimates()[0], -np.inf)))
+        leader = table.leader()
         point, rounds = self.ledger.points[leader], table.rounds(leader)
         affordable = budget.seconds_per_fold(table) / max(table.fold_seconds[leader], 1e-9)
         slow, factor = candidates.slowed(point, rounds, min(affordable, SLOWDOWNS[1]))

@@ -89,6 +89,21 @@ class ScoreTable:
         """Tell whether some candidate is complete."""
         return bool(self.is_complete.any())
 
+    def has_score(self) -> bool:
+        """Tell whether some candidate has a score on a fold, and has not failed."""
+        return bool((self.ran.any(axis=1) & ~self.has_failed()).any())
+
+    def leader(self) -> int:
+        """Return the best complete candidate, or without one the best that has a score."""
+        means = np.nan_to_num(self.estimates()[0], nan=-np.inf)
+        return int(
+            np.where(self.is_complete if self.has_winner() else self.ran.any(axis=1), means, -np.inf).argmax()
+        )
+
+    def has_curves(self, candidate: int) -> bool:
+        """Tell whether a candidate is a booster whose rounds come from its curves."""
+        return bool(self._results.get(candidate))
+
     @property
     def doubtful_folds(self) -> Array:
         """Marks the folds that have been tried, and have given no score yet."""

@@ -31,6 +31,14 @@ class TimeBudget:
         reserve = self.refit_folds * table.fold_seconds[leaders].sum()
         return self.deadline - time.monotonic() - min(reserve, MAX_RESERVE * self.max_time)
 
+    def needs(self, table: ScoreTable) -> tuple[float, float]:
+        """Return the seconds of one more fold and of the refit, to judge by the best candidate so far."""
+        if not table.has_score():
+            return 0, 0
+        leader = table.leader()
+        seconds = table.fold_seconds[leader] * (LEAST_SHARE if table.has_curves(leader) else 1)
+        return seconds, self.refit_folds * seconds
+
     def can_start(self, table: ScoreTable) -> bool:
         """Tell whether a new candidate, if it is one of the quicker ones, could still run on every fold."""
         seconds = table.fold_seconds[np.isfinite(table.scores).any(axis=1)]
@@ -38,7 +46,7 @@ class TimeBudget:
         return not table.has_winner() or self.seconds_left(table) > needed
 
     def can_finish(self, table: ScoreTable, candidate: int, n_folds: int, may_shorten: bool) -> bool:
-        """Tell whether a candidate can run this many more folds. The first one always can."""
+        """Tell whether a candidate can run this many more folds. Until one is complete, ``needs`` decides."""
         needed = table.fold_seconds[candidate] * math.ceil(n_folds / self.n_workers)
         needed *= LEAST_SHARE if may_shorten else 1
         return not table.has_winner() or not needed > self.seconds_left(table) + OVERDRAFT * self.max_time

@@ -52,7 +52,6 @@ def record_history(run: Run, table: ResultTable) -> dict[str, Any]:
         "is_outside": is_outside,
         "is_exhaustive": bool((~is_outside).sum() >= candidates.searched.size),
         "own_index": own_rows[0] if own_rows else None,
-        "is_auto": run.start.is_auto,
         "objectives": copy.copy(run.search.objectives),
         "constraints": copy.deepcopy(run.search.constraints),
         "n_screened_out": len({job.candidate for job in run.ledger.results}) - len(points),
@@ -108,7 +107,7 @@ class History:
         goals = Goals(record.get("objectives"), record.get("constraints"), self.metric)
         self.outcomes, self.goals = goals.outcomes, goals
         self.meets_constraints = cv_results.get("meets_constraints", np.ones(len(self.points), dtype=bool))
-        is_unknown = self.has_failed | self.is_stopped
+        is_unknown = self.has_failed | (self.is_stopped & (np.arange(len(self.means)) != best_index))
         self.values = np.where(is_unknown[:, None], np.nan, goals.read_table(cv_results, self.metric))
 
     def front(self) -> list[int]:

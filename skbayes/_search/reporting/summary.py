@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier, is_regressor
 
-from skbayes._optimize.space.axes import Axis, ChoiceAxis, DistributionAxis, is_number
+from skbayes._optimize.space.axes import is_number
+from skbayes._search.libraries import final_step, is_library_class
 from skbayes._search.reporting.history import History
 from skbayes._search.reporting.optimism import corrected_score, gain_over_own
+from skbayes._search.sklearn_private import scorer_name
 from skbayes._search.ties import row_std, tied_rows
 from skbayes._utils.reports import Report, Table, format_cell
 
-EDGE_SHARE = 0.02  # A value within this share of a range from one of its ends counts as at that end.
 MAX_TIED_SHOWN = 8  # The report's table of tied candidates has at most this many rows.
 # The report's words for each value of ``ended_by``.
 ENDINGS = {
@@ -47,42 +49,26 @@ class SearchSummary(Report):
     gain: float | None = None
     gain_interval: tuple[float, float] | None = None
     meets_constraints: bool = True
+    metric: str = "score"
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name) if name in SearchSummary.__annotations__ else super().__getitem__(name)
 
 
-def _is_hard_limit(axis: Axis, value: float) -> bool:
-    """Tell whether a default range ends where valid values do: at one row, two leaves, or a share of 1."""
-    return value <= 2 if axis.is_discrete else not axis.is_log and value > 0.9
-
-
-def _edges(history: History) -> dict[str, str]:
-    """Return "low" or "high" for each numeric parameter whose best value is at that end of its range."""
-    space, point = history.space, history.points[history.best_index]
-    edges: dict[str, str] = {}
-    if history.is_outside[history.best_index]:
-        return edges
-    for name, j in space.branches[int(point[0])].items():
-        axis, value = space.axes[j], space.axes[j].value(point[j])
-        count = axis.n_numbers if isinstance(axis, ChoiceAxis) else axis.size
-        if count < 3 or not is_number(value):
-            continue
-        # An axis maps its values to [0, 1]. In a list of choices the numbers come first, and end at ``top``.
-        top = axis.n_numbers / axis.n_distinct - 1e-12 if isinstance(axis, ChoiceAxis) else 1
-        margin = (
-            0 if count < 1 / EDGE_SHARE else EDGE_SHARE * (2 if isinstance(axis, DistributionAxis) else 1)
-        )
-        ends = sorted(map(axis.value, axis.from_unit(np.array([margin, top - margin]))))
-        # None usually stands for "no limit", which leaves nothing above the largest number to try.
-        is_open_above = isinstance(axis, ChoiceAxis) and any(choice is None for choice in axis.choices)
-        if history.record.get("is_auto") and _is_hard_limit(axis, value):
-            continue
-        if value <= ends[0]:
-            edges[name] = "low"
-        elif value >= ends[1] and not is_open_above:
-            edges[name] = "high"
-    return edges
+def metric_name(search: Any, key: str) -> str:
+    """Return the name of the metric that ``cv_results_`` has under this key."""
+    if key != "score":
+        return key
+    if isinstance(search.scoring, str):
+        return search.scoring
+    if name := scorer_name(search.scorer_["score"] if isinstance(search.scorer_, dict) else search.scorer_):
+        return name
+    model = final_step(getattr(search, "best_estimator_", search.estimator))[1]
+    owner = next((cls for cls in type(model).__mro__ if "score" in vars(cls)), type(model))
+    is_usual = is_library_class(owner) and (owner.__name__.endswith("Mixin") or "CatBoost" in owner.__name__)
+    if is_usual and (is_classifier(model) or is_regressor(model)):
+        return "accuracy" if is_classifier(model) else "r2"
+    return f"{type(model).__name__}.score"
 
 
 def _format_params(params: dict[str, Any]) -> str:
@@ -116,7 +102,7 @@ def _outlook(summary: SearchSummary, history: History) -> str:
 
 
 def _headline(summary: SearchSummary, history: History) -> str:
-    metric, top = history.metric, history.top_index
+    metric, top = summary.metric, history.top_index
     if not summary.best_score < history.means[top]:
         return f"Best mean {metric}: {summary.best_score:.4g}."
     chooser = "refit" if history.goals.is_plain else "The objectives and constraints"
@@ -171,6 +157,8 @@ def _report_parts(summary: SearchSummary, history: History) -> list[str | Table]
         else f"Without the optimism of selection, expect {summary.corrected_score:.4g} "
         f"(95% interval {low:.4g} to {high:.4g})."
     )
+    if (n_run := history.n_fits[history.best_index]) < history.n_splits:
+        correction = f"Time ran out, so that is from {n_run} of the {history.n_splits} folds."
     names = list(dict.fromkeys([*summary.importance, *best]))
     hints = {"low": "at the low end: try lower", "high": "at the high end: try higher"}
     shown = summary.tied[:MAX_TIED_SHOWN]
@@ -217,7 +205,7 @@ def _report_parts(summary: SearchSummary, history: History) -> list[str | Table]
     return [*parts, _outlook(summary, history)]
 
 
-def summarize(history: History) -> SearchSummary:
+def summarize(history: History, metric: str, edges: dict[str, str]) -> SearchSummary:
     """Work out the report's figures and its text."""
     if history.has_failed.all():
         raise ValueError(
@@ -241,7 +229,7 @@ def summarize(history: History) -> SearchSummary:
         corrected_interval=interval,
         tied=tied_rows(np.where(contenders[:, None], history.scores, np.nan)).tolist(),
         importance=history.surface.importance(),
-        edges=_edges(history),
+        edges=edges,
         failures=dict(history.record["failures"]),
         n_fits=int(history.n_fits.sum()),
         n_fits_saved=int((history.n_splits - history.n_fits).sum()),
@@ -250,6 +238,7 @@ def summarize(history: History) -> SearchSummary:
         more_search_may_pay=bool(gain > worthwhile),
         ended_by=history.record.get("ended_by"),
         meets_constraints=meets_constraints,
+        metric=metric,
     )
     if history.own_index is not None:
         summary.gain, summary.gain_interval = gain_over_own(history, summary.best_score - score)

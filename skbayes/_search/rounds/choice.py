@@ -31,7 +31,9 @@ def accepts_stages(y: Any, fit_params: Mapping[str, Any]) -> bool:
         return False
 
 
-def rounds_name(estimator: Any, space: Space, branch: dict[str, int]) -> str | None:
+def rounds_name(
+    estimator: Any, space: Space, branch: dict[str, int], arguments: Mapping[str, Any]
+) -> str | None:
     """Return the branch's parameter for the rounds, if it has a range and one fit can serve all of it."""
     ranges = [name for name, j in branch.items() if not isinstance(space.axes[j], ChoiceAxis)]
     has_steps = any(hasattr(choice, "get_params") for j in branch.values() for choice in _choices(space, j))
@@ -45,7 +47,7 @@ def rounds_name(estimator: Any, space: Space, branch: dict[str, int]) -> str | N
     names = set()
     for params in variants:
         prefix, model, _ = final_step(clone(estimator).set_params(**clone(params, safe=False)))
-        booster = as_booster(model)
+        booster = as_booster(model, arguments)
         if booster is None or not booster.has_stages(model.get_params()):
             return None
         names.add(next((prefix + name for name in booster.rounds_names if prefix + name in ranges), None))

@@ -41,14 +41,25 @@ class RoundsBudget(NamedTuple):
     rival: Rival | None = None
 
 
+def _best_stage(losses: Array) -> int:
+    """Return the stage to which the columns of losses carry a fit, each going on from the one before."""
+    best = 0
+    for column in np.transpose(losses):
+        lowest = np.fmin.reduce(column[best:])
+        best += int((column[best:] <= lowest + NEGLIGIBLE * np.abs(lowest)).argmax())
+    return best
+
+
 class Curve:
     """Takes the predictions of each stage in turn, and tells when the fit should stop.
 
-    ``evaluate`` gives a stage's losses, of which lower is better. The curve has turned when none of them
-    has improved for a while, on the mean of this fold and the earlier ones.
+    ``evaluate`` gives a stage's losses, of which lower is better, the steadiest first. They are read on the
+    mean of this fold and the earlier ones. Each carries the fit to its own best stage, and the next is read
+    from there on: what a loss did before, such as a first rise, does not count. The curve has turned when
+    the last has not improved for a while.
     """
 
-    def __init__(self, budget: RoundsBudget, evaluate: Callable[[Array], Sequence[float]]) -> None:
+    def __init__(self, budget: RoundsBudget, evaluate: Callable[..., Sequence[float]]) -> None:
         # The folds are compared at the stages that all of them have reached, so no other stage is of use.
         n_stages = min([len(budget.stages), *map(len, budget.earlier_losses)])
         self.stages, self._evaluate = budget.stages[:n_stages], evaluate
@@ -73,9 +84,14 @@ class Curve:
     def is_done(self) -> bool:
         return bool(self.losses) and (self.stages[len(self.losses) - 1] >= self.horizon or self.is_late)
 
-    def record(self, predictions: Array) -> None:
+    @property
+    def is_falling(self) -> bool:
+        """Whether the losses before the last, which may be too rough to tell, are still going down."""
+        return _best_stage(np.array(self.losses)[:, :-1]) == len(self.losses) - 1
+
+    def record(self, *predictions: Array | None) -> None:
         """Take the predictions at ``next_stage``, and move the horizon: the stage at which to stop."""
-        self.losses.append(self._evaluate(predictions))
+        self.losses.append(self._evaluate(*predictions))
         n_read = len(self.losses)
         if self.is_first_fold or self.stages[n_read - 1] >= self.horizon:
             self.horizon = self._horizon(np.array(self.losses) + sum(e[:n_read] for e in self._earlier))
@@ -99,10 +115,8 @@ class Curve:
 
     def _horizon(self, losses: Any) -> int:
         """Return the stage at which to stop, given losses of shape (stages, kinds of loss)."""
-        lowest = np.fmin.reduce(losses, axis=0)
-        best = (losses <= lowest + NEGLIGIBLE * np.abs(lowest)).argmax(axis=0).max()
         patience = PATIENCE if self.is_first_fold else LATER_PATIENCE
-        return self._stage_from(patience * self.stages[best] + EXTRA_ROUNDS)
+        return self._stage_from(patience * self.stages[_best_stage(losses)] + EXTRA_ROUNDS)
 
     def _stage_from(self, rounds: float) -> int:
         return next((stage for stage in self.stages if stage >= rounds), self.stages[-1])

@@ -8,6 +8,7 @@ from. "predictions", if asked for, has those of the last stages.
 from __future__ import annotations
 
 import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,19 +16,19 @@ from sklearn.base import clone, is_classifier
 
 from skbayes._search.ensemble import blended_rows, for_all_classes
 from skbayes._search.ledger import FoldResult
-from skbayes._search.libraries import final_step, is_library_class
+from skbayes._search.libraries import final_step
 from skbayes._search.predictions import PredictionScorer
 from skbayes._search.rounds.boosters import as_booster
 from skbayes._search.rounds.curve import Curve, RoundsBudget
 from skbayes._search.sklearn_private import (
     check_method_params,
     fit_and_score,
-    reads_only,
     score_model,
     take_rows,
 )
 from skbayes._utils.typing import Array
 
+N_LOSSES = 3  # the losses of each stage
 N_KEPT_STAGES = 12  # An ensemble gets the predictions of this many stages, which span a factor of seven.
 
 
@@ -47,16 +48,9 @@ class StagedFit:
         self.parameters = parameters | {budget.name: budget.stages[-1]}
         self.estimator = estimator.set_params(**clone(self.parameters, safe=False))
         _, model, self.pipelines = final_step(estimator)
-        booster = as_booster(model)
+        booster = as_booster(model, arguments)
         assert booster is not None
         self.booster = booster
-        # Scikit-learn's scorers can work from the predictions that the booster makes as it grows. Any other
-        # scorer may ask the model anything, so it gets the real one, cut back to each stage after the fit.
-        booster.keeps_model = (
-            arguments["return_train_score"]
-            or not is_library_class(type(model))
-            or not reads_only(arguments["scorer"], {"predict", "predict_proba"})
-        )
         self.scores: dict[str, list[Any]] = {"test_scores": []}
         self.predictions: list[Array] = []
 
@@ -82,37 +76,45 @@ class StagedFit:
     def _fit_booster(self, X: Any, y: Any, **fit_params: Any) -> Any:
         model, test = self.booster.model, self.arguments["test"]
         del model.fit
-        X_test, y_test = take_rows(self.X, test), take_rows(self.y, test)
+        X_test, self._y_train = take_rows(self.X, test), y
         for pipeline in self.pipelines:
             for _, step in pipeline.steps[:-1]:
                 # A sampler, as in imbalanced-learn, acts on the training rows only.
                 if hasattr(step, "transform") and not hasattr(step, "fit_resample"):
                     X_test = step.transform(X_test)
-        classes, method = (np.unique(y), "predict_proba") if is_classifier(model) else (None, "predict")
-        self.scorer = PredictionScorer(
+        self.curve = Curve(self.budget, self._evaluate)
+        self.booster.fit(X, y, fit_params, X_test, take_rows(self.y, test), self.curve)
+        return model
+
+    @cached_property
+    def scorer(self) -> PredictionScorer:
+        """It is made when the first predictions arrive, since a booster may know its classes only then."""
+        test, has_classes = self.arguments["test"], is_classifier(self.booster.model)
+        return PredictionScorer(
             self.arguments["scorer"],
-            y_test,
-            classes,
-            method,
+            take_rows(self.y, test),
+            self.booster.classes(self._y_train) if has_classes else None,
+            "predict_proba" if has_classes else "predict",
             self._score_params(test),
             self.arguments["error_score"],
         )
-        self.curve = Curve(self.budget, self._evaluate)
-        self.booster.fit(X, y, fit_params, X_test, y_test, self.curve)
-        return model
 
     def _score_params(self, rows: Any) -> dict[str, Any]:
         return check_method_params(self.X, params=self.arguments["score_params"], indices=rows)
 
-    def _evaluate(self, predictions: Array) -> list[float]:
-        """Return a stage's losses. The smooth one carries a fit over the plateaus of accuracy."""
+    def _evaluate(self, predictions: Array, decisions: Array | None = None) -> list[float]:
+        """Return a stage's three losses.
+
+        The centred one carries a fit over the rise that weights cause, when they pull the predictions away
+        from the rates of the test rows. The smooth one carries it over the plateaus of accuracy.
+        """
         kept = predictions[blended_rows(len(predictions))]
         self.predictions = [*self.predictions[1 - N_KEPT_STAGES :], kept]
-        losses = [self.scorer.loss(predictions)]
-        if not self.booster.keeps_model:
-            self.scores["test_scores"].append(scores := self.scorer(predictions))
-            losses.append(-float(self._steering(scores)))
-        return losses
+        losses = [self.scorer.centred_loss(predictions), self.scorer.loss(predictions)]
+        if not self.booster.scores_predictions:
+            return [*losses, losses[-1]]
+        self.scores["test_scores"].append(scores := self.scorer(predictions, decisions))
+        return [*losses, -float(self._steering(scores))]
 
     def _steering(self, scores: Any) -> float:
         if not isinstance(scores, dict):
@@ -129,7 +131,7 @@ class StagedFit:
 
     def _score_truncated(self, X_test: Any, y_test: Any, params: dict[str, Any]) -> None:
         scorer, error_score, train = (self.arguments[key] for key in ("scorer", "error_score", "train"))
-        parts = {"test_scores": (X_test, y_test, scorer, params)}
+        parts = {} if self.booster.scores_predictions else {"test_scores": (X_test, y_test, scorer, params)}
         if self.arguments["return_train_score"]:
             X_train, y_train = take_rows(self.X, train), take_rows(self.y, train)
             parts["train_scores"] = X_train, y_train, scorer, self._score_params(train)
@@ -138,4 +140,4 @@ class StagedFit:
             self.booster.truncate(rounds)
             for kind, part in parts.items():
                 scores[kind].insert(0, score_model(self.estimator, *part, error_score))
-        self.scores = scores
+        self.scores |= scores

@@ -59,15 +59,17 @@ class Scheduler:
         self,
         deadline: float,
         on_finished: Callable[[int], bool],
-        has_winner: Callable[[], bool],
+        has_answer: Callable[[], bool],
         any_order: bool = False,
+        needs: Callable[[], tuple[float, float]] = lambda: (0, 0),
     ) -> None:
         """Run until the plan is done, the deadline passes or ``on_finished`` returns True.
 
         The planner sees results in the order in which it planned the jobs. That makes a run repeatable, but a
         slow job holds up the others. With a deadline, or with ``any_order``, it sees them as they arrive.
 
-        Soon after the deadline, running jobs are given up if ``has_winner`` says that there is an answer.
+        Soon after the deadline, running jobs are given up if ``has_answer`` says that there is one.
+        ``needs`` gives the seconds to leave for one more job, and for the work that follows the run.
         """
         cutoff = deadline + GRACE * max(deadline - time.monotonic(), 0)
         any_order |= deadline < math.inf
@@ -75,15 +77,18 @@ class Scheduler:
         self._n_queued = self.ledger.n_seen
 
         def wait_until() -> float:
-            return cutoff if cutoff < math.inf and has_winner() else math.inf
+            return cutoff - needs()[1] if cutoff < math.inf and has_answer() else math.inf
+
+        def is_late() -> bool:
+            return time.monotonic() >= min(deadline, cutoff - sum(needs()))
 
         try:
             while not self.halted and self._plan():
                 self._exchange(until=-math.inf)
-                self.halted |= time.monotonic() >= deadline
+                self.halted |= is_late()
                 while not (has_next := self._line_up_next(any_order)) and not self.halted:
                     self._exchange(wait_until())
-                    self.halted |= time.monotonic() >= deadline
+                    self.halted |= is_late()
                 if has_next:
                     finished = self.planner.observe_next()
                     self.halted |= finished is not None and on_finished(finished)

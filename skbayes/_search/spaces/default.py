@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from numbers import Integral
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor, BaggingClassifier, BaggingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils.class_weight import compute_sample_weight
 
 from skbayes._optimize.space.axes import identity, make_axis
 from skbayes._search.libraries import final_step, known_class
@@ -58,7 +63,7 @@ class Part(NamedTuple):
         space, (names, rows) = self.space(), PORTFOLIOS.get(self.family.__name__, ("", []))
         settings: list[dict[str, Any]] = [{} for _ in rows]
         for name, values in zip(names.split(), zip(*rows, strict=True), strict=True):
-            if name in space:
+            if name in space and name in usual:
                 source, target = make_axis(name, usual[name]), make_axis(name, space[name])
                 codes = target.from_unit(source.to_unit(np.array(list(map(source.code, values)))))
                 for setting, code in zip(settings, codes, strict=True):
@@ -85,24 +90,60 @@ def _some_rows(X: Any) -> Array:
     return np.arange(0, n_rows(X), 1 + n_rows(X) // MAX_ROWS_READ)
 
 
+def _has_categories(X: Any) -> bool:
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return any(kind in (nw.Categorical, nw.Enum, nw.String, nw.Object) for kind in frame.schema.dtypes())
+    return any(kind in str(getattr(X, "dtype", "")).lower() for kind in ("categor", "object", "str", "enum"))
+
+
 def _shape_of(X: Any, y: Any) -> Shape:
     shape = Shape() if y is None else Shape(target_scale=_spread(y))
     if X is None:
         return shape
     size = X.shape if hasattr(X, "shape") else np.shape(np.asarray(X[:1], dtype=object))
-    kinds = " ".join(map(str, X.dtypes)).lower() if hasattr(X, "columns") else str(getattr(X, "dtype", ""))
     return shape._replace(
         n_rows=n_rows(X),
         n_columns=max(size[1], 1) if len(size) > 1 else shape.n_columns,
-        has_categories=any(kind in kinds for kind in ("categor", "object", "str", "enum")),
+        has_categories=_has_categories(X),
         input_scale=_spread(X if sparse.issparse(X) else take_rows(X, _some_rows(X))),
     )
 
 
-def find_parts(estimator: Any, X: Any, y: Any) -> list[Part]:
-    """Return the models inside an estimator that make its predictions, and whose families we know."""
-    shape, (_, last, pipelines) = _shape_of(X, y), final_step(estimator)
-    parts = list(_parts("", estimator, shape))
+def _with_fit_params(part: Part, y: Any, fit_params: Mapping[str, Any]) -> Part:
+    """Return a part whose shape tells of the weights and the other arguments that its ``fit`` gets."""
+    # An argument is meant for a step and all that is inside it, or else is routed by its name alone.
+    paths = {name: name.rpartition("__") for name, value in fit_params.items() if value is not None}
+    given = {
+        key: fit_params[name]
+        for name, (step, mark, key) in paths.items()
+        if part.prefix.startswith(step + mark)
+    }
+    shape, weights = part.shape._replace(has_validation_rows="X_val" in given), given.get("sample_weight")
+    class_weight = getattr(part.model, "class_weight", None)
+    with suppress(
+        TypeError, ValueError
+    ):  # If the weights or y are amiss, the search's own fits will say why.
+        if isinstance(class_weight, dict | list) and y is not None:
+            weights = compute_sample_weight(class_weight, y) * (1 if weights is None else np.asarray(weights))
+        if weights is not None and shape.mean_weight is None:
+            mean = float(np.asarray(weights, dtype=float).mean())
+            shape = shape._replace(mean_weight=mean if 0 < mean < math.inf else 1.0)
+        if part.cls.__name__ == "NuSVC" and y is not None:
+            sizes = np.bincount(np.unique(np.ravel(y), return_inverse=True)[1], given.get("sample_weight"))
+            shape = shape._replace(balance=float(2 * sizes.min() / (sizes.min() + sizes.max())) or 1.0)
+    return part._replace(shape=shape)
+
+
+def find_parts(
+    estimator: Any, X: Any, y: Any, fit_params: Mapping[str, Any] | None = None, n_fitted: float = math.inf
+) -> list[Part]:
+    """Return the models inside an estimator that make its predictions, and whose families we know.
+
+    ``n_fitted`` is the fewest rows that a fit will get.
+    """
+    shape, (_, last, pipelines) = _shape_of(X, y)._replace(n_fitted=n_fitted), final_step(estimator)
+    parts = [_with_fit_params(part, y, fit_params or {}) for part in _parts("", estimator, shape)]
     # A kernel's width depends on the columns that reach it, so the earlier steps are tried on some rows.
     if X is not None and pipelines and parts and parts[0].model is last and parts[0].family is kernel_machine:
         parts[0] = parts[0]._replace(shape=_after_steps(parts[0].shape, pipelines, X, y))
@@ -136,6 +177,13 @@ def _parts(prefix: str, model: Any, shape: Shape) -> Iterator[Part]:
         shape = shape._replace(input_scale=1.0) if len(model.steps) > 1 else shape
     elif isinstance(model, TransformedTargetRegressor):
         shape = shape._replace(target_scale=1.0)
+    elif isinstance(model, AdaBoostClassifier | AdaBoostRegressor):
+        # The classifier passes on weights that add up to 1. The regressor draws rows by them.
+        shape = shape._replace(mean_weight=1 / shape.n_rows if is_classifier(model) else 1.0)
+    elif isinstance(model, BaggingClassifier | BaggingRegressor):
+        size = model.max_samples or 1.0
+        n_drawn = size if isinstance(size, Integral) else size * min(shape.n_fitted, shape.n_rows)
+        shape = shape._replace(mean_weight=1.0, n_fitted=float(n_drawn))
     for name, child in children.items():
         yield from _parts(f"{prefix}{name}__", child, shape)
 
@@ -178,7 +226,9 @@ def joint_portfolio(parts: list[Part]) -> list[dict[str, Any]]:
     ]
 
 
-def default_space(estimator: Any, X: Any = None, y: Any = None) -> dict[str, Any]:
+def default_space(
+    estimator: Any, X: Any = None, y: Any = None, *, sample_weight: Any = None
+) -> dict[str, Any]:
     """Return the space that ``BayesSearchCV`` searches when it is given none, to read or to edit.
 
     It knows scikit-learn's boosting, forests, trees, SVMs, neighbours, linear models and MLPs, and LightGBM,
@@ -192,6 +242,8 @@ def default_space(estimator: Any, X: Any = None, y: Any = None) -> dict[str, Any
     X, y : array-like, default=None
         The data, to whose size and units some ranges are fitted. Without it they suit a standardised table
         of 1,500 rows.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weights that the model will be fitted with, to whose scale the ranges of penalties are fitted.
 
     Returns
     -------
@@ -208,4 +260,4 @@ def default_space(estimator: Any, X: Any = None, y: Any = None) -> dict[str, Any
     >>> space["max_samples"]
     Real(low=0.3, high=1.0, prior='uniform')
     """
-    return joint_space(estimator, find_parts(estimator, X, y))
+    return joint_space(estimator, find_parts(estimator, X, y, {"sample_weight": sample_weight}))

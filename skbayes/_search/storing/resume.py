@@ -16,6 +16,7 @@ from sklearn.base import clone
 
 from skbayes._search.folds import Split, run_fold
 from skbayes._search.ledger import FoldResult, has_failed, seconds_of
+from skbayes._search.rounds.staged_fit import N_LOSSES
 from skbayes._search.sklearn_private import is_inside_cross_validation, named_scorers
 from skbayes._search.storing import fingerprint, fingerprint_1
 from skbayes._search.storing.checkpoint import FORMAT, Checkpoint, differences, open_checkpoint, peek
@@ -41,6 +42,7 @@ def resume(run: Run, stack: ExitStack) -> Checkpoint:
         if stored.get("folds"):
             run.splits = [Split(*map(np.array, fold)) for fold in stored["folds"]]
         _order_metrics(run)
+        _fill_losses(run)
         if run.search.verify_checkpoint:
             _verify(run, checkpoint.label)
     except BaseException:
@@ -60,10 +62,17 @@ def _order_metrics(run: Run) -> None:
                 scores.update({name: scores.pop(name) for name in names})
 
 
+def _fill_losses(run: Run) -> None:
+    """Let the first loss of a stored curve stand in for those that the file lacks."""
+    for curve in (result["curve"] for result in run.ledger.results.values() if "curve" in result):
+        curve["losses"] = [losses[:1] * (N_LOSSES - len(losses)) + losses for losses in curve["losses"]]
+
+
 def _keep_kind_of_rounds(run: Run) -> None:
-    """Go on as the search began, if another ``n_iter`` would change whether a range of rounds is free."""
+    """Go on as the search began, if that had its rounds the other way, as under another ``n_iter``."""
     are_free = bool(run.candidates.rounds)
-    if not (run.allows_free_rounds and any(isinstance(values, range) for values in run.space.written)):
+    has_range = any(isinstance(values, range) for values in run.space.written)
+    if not (are_free or (run.allows_free_rounds and has_range)):
         return
     location = Path(run.search.checkpoint).expanduser()
     headers = list(map(peek, location.glob("*.sqlite") if location.is_dir() else [location]))
