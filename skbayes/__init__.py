@@ -16,6 +16,7 @@ from skbayes._search.running.minimize import minimize
 from skbayes._search.spaces.default import default_space
 from skbayes._search.ties import simplest_tied
 from skbayes._utils.stored import publish
+from skbayes._utils.tables.transformer import TableEncoder
 
 __version__ = "0.2.0"
 
@@ -29,6 +30,7 @@ __all__ = [
     "Gaussian",
     "Integer",
     "Real",
+    "TableEncoder",
     "ThompsonBandit",
     "default_space",
     "minimize",

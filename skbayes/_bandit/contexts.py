@@ -30,6 +30,8 @@ class ContextReader(BaseEstimator):
     _has_context: bool | None  # None before any data
     _takes_raw_contexts: bool  # whether a frozen transformer gets X untouched
     _encoder: ColumnEncoder
+    # A column that comes into use late is 0 in the earlier rows. Its numbers therefore count from their mean.
+    _origins: Array | float = 0.0
 
     def _check_contexts(self, X: Any, n_rows: int | None = None, learning: bool = False) -> Any:
         """Return X as the model takes it: a float array, or untouched for a frozen transformer."""
@@ -66,21 +68,26 @@ class ContextReader(BaseEstimator):
         return contexts
 
     def _read_later(self, X: Any, learning: bool) -> Array:
-        encoder = self._encoder.extended(X, MAX_LEVELS) if learning else self._encoder
-        contexts = encoder.transform(X, self)
+        if not learning:
+            contexts = self._encoder.transform(X, self)
+        else:
+            encoder, values = self._encoder.extended(X, MAX_LEVELS, self)
+            contexts, n_known = encoder.encode(values), len(self._encoder.slots)
+            if new := encoder.slots[n_known:]:
+                check_state_size(len(self._classes), len(encoder.slots))
+                self._model = self._model.widened(len(new))
+                fills = [encoder.columns[slot.source].fill * (slot.role == "value") for slot in new]
+                self._origins = np.append(np.broadcast_to(self._origins, n_known), fills)
+            self._encoder = encoder
         check_magnitude(contexts, "X", smallest=0)
-        if n_new := len(encoder.slots) - len(self._encoder.slots):
-            check_state_size(len(self._classes), len(encoder.slots))
-            self._model = self._model.widened(n_new)
-        self._encoder = encoder
-        return contexts
+        return contexts - self._origins
 
     def _is_clean(self, X: Any) -> bool:
         """Whether X can skip the encoder and scikit-learn's validation, which take longer than a decision."""
         return (
             _is_plain_array(X)
             and X.shape[1] == self.n_features_in_
-            and self._encoder.is_plain
+            and self._encoder.passes_numbers
             and not hasattr(self, "feature_names_in_")
         )
 

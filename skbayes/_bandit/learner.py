@@ -24,7 +24,9 @@ from skbayes._bandit.rewards.featurized import FIRST_FIT_ROWS, FeaturizedModel
 from skbayes._bandit.rewards.screened import ScreenedModel
 from skbayes._bandit.state import BanditState
 from skbayes._utils.rollback import unchanged_on_error
+from skbayes._utils.tables.labels import one_spelling
 from skbayes._utils.typing import Array
+from skbayes._utils.validation import refuse_shares_as_counts
 
 
 class Learner(BanditState):
@@ -135,7 +137,7 @@ class Learner(BanditState):
             raise ValueError("y contains NaN or infinity.")
         if reward is None:
             check_classification_targets(labels)
-        return sorted(check_arms(dict.fromkeys(labels.tolist()), "y"))
+        return sorted(check_arms(dict.fromkeys(one_spelling(labels).tolist()), "y"))
 
     def _learn(
         self, X: Any, labels: Array, reward: Any, sample_weight: Any, period: Any, first_fit_rows: int
@@ -158,6 +160,7 @@ class Learner(BanditState):
             rows, n_plays = np.flatnonzero(counts), float(counts.sum())
             if not len(rows):
                 return
+            refuse_shares_as_counts(counts, self._pulls.sum())
             if len(rows) < len(arms):
                 kept_contexts = None if contexts is None else _safe_indexing(contexts, rows)
                 feedback = feedback._replace(contexts=None).take(rows)._replace(contexts=kept_contexts)

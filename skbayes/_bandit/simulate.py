@@ -19,6 +19,7 @@ from skbayes._bandit.rewards.families import check_likelihood
 from skbayes._utils.memory import check_memory
 from skbayes._utils.random_state import as_generator
 from skbayes._utils.reports import Report, Table
+from skbayes._utils.tables.frames import column_names, is_table
 from skbayes._utils.typing import Array, Seed
 
 PANEL_ROWS = 200  # With contexts, the stopping rule is checked on at most this many.
@@ -240,8 +241,8 @@ def _check_order_rates(order_rate: Any, arms: list[Any]) -> Array:
 def _known_means(bandit: ThompsonBandit, means: Any) -> tuple[list[Any], Array]:
     """Return the arms and their means, (1, K) or (n_rounds, K)."""
     names = None
-    if hasattr(means, "columns"):
-        names = list(means.columns)
+    if is_table(means):
+        names = column_names(means)
     elif hasattr(means, "keys"):
         names, columns = list(means.keys()), [np.ravel(values) for _, values in means.items()]
         if len(lengths := {len(column) for column in columns} - {1}) > 1:

@@ -39,7 +39,8 @@ class Verdicts(BanditState):
         contexts = None if X is None else self._check_contexts(X)
         title = f"Thompson bandit, {self._spec.likelihood} rewards{self._within_periods()}"
         parts = summarize(model, contexts, self._has_context, self._classes, self.pulls_, coverage)
-        return Report(title, [*parts, *self._cautions()])
+        readings = self._encoder.readings() if hasattr(self, "_encoder") else []
+        return Report(title, [*parts, *self._cautions(), *readings])
 
     @locked
     def lift(self, control: Any, X: Any = None, coverage: float = 0.95) -> Report:

@@ -12,8 +12,9 @@ from skbayes._utils.memory import check_memory
 from skbayes._utils.scaling import center_and_spread
 from skbayes._utils.stored import Stored
 from skbayes._utils.tables.dates import times_as_seconds
+from skbayes._utils.tables.frames import column_names
 from skbayes._utils.typing import Array
-from skbayes._utils.validation import check_positive, column_names, validate_rows
+from skbayes._utils.validation import check_positive, validate_rows
 
 LARGEST_VALUE = 1e300  # beyond it, or below its inverse, even differences and reciprocals may overflow
 OVERFLOW_ADVICE = "X lies too far from the rows that fit saw; check its units."

@@ -158,7 +158,7 @@ class NeuralFeatures(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         X = self._read_rows(X, reset=True)
         check_consistent_length(X, Y)
         counts, _ = check_row_weights(sample_weight, None, len(X))
-        check_total_weight(counts.sum(), len(X))
+        check_total_weight(counts)
         n_inputs = X.shape[1]
         network = self._plan_network(n_inputs, Y.shape[1], is_classifier)
 

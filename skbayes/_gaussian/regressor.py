@@ -16,8 +16,9 @@ from skbayes._utils.memory import check_memory
 from skbayes._utils.random_state import as_generator
 from skbayes._utils.stored import Stored
 from skbayes._utils.tables.dates import refuse_times
+from skbayes._utils.tables.frames import column_names
 from skbayes._utils.typing import Array, Seed
-from skbayes._utils.validation import check_coverage, column_names, read_targets
+from skbayes._utils.validation import check_coverage, read_targets, refuse_text_and_gaps
 
 
 def _check_levels(quantiles: Any) -> Array:
@@ -154,6 +155,7 @@ class ProbabilisticRegressor(Stored, MultiOutputMixin, RegressorMixin, BaseEstim
             At most 1, averaged over outputs.
         """
         refuse_times(y, "y")
+        refuse_text_and_gaps(y)
         self._check_output_order(y)
         return super().score(X, y, sample_weight)
 

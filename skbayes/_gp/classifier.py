@@ -27,7 +27,8 @@ from skbayes._utils.reports import Report, Table
 from skbayes._utils.rollback import unchanged_on_error
 from skbayes._utils.scaling import center_and_spread
 from skbayes._utils.stored import Stored
-from skbayes._utils.tables.labels import holds_labels, label_vector, read_labels
+from skbayes._utils.tables.frames import objects
+from skbayes._utils.tables.labels import as_known, holds_labels, label_vector, read_labels
 from skbayes._utils.typing import Array, Seed
 from skbayes._utils.validation import check_coverage, check_row_weights, check_total_weight
 
@@ -141,9 +142,10 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
             classes, labels = read_labels(y)
             self._row_labels = row_labels(X, y)
             X = self._read_training_rows(X, sample_weight)
+            self._encoder = self._encoder and self._encoder.closed()
             check_consistent_length(X, labels)
             weights, _ = check_row_weights(sample_weight, None, len(labels))
-            check_total_weight(weights.sum(), len(labels))
+            check_total_weight(weights)
             labels = self._set_classes(classes, labels, weights)
             # As text, the labels cannot be mistaken for amounts by a transformer that takes both.
             X = self._fit_features(X, np.char.zfill(labels.astype(str), 4), weights, rng)
@@ -285,6 +287,8 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
                 f"y holds labels such as {labels.tolist()[0]!r}, but the classes are "
                 f"{self.classes_.tolist()[:20]}."
             )
+        if labels.dtype.kind in "OU":
+            labels = objects(as_known(labels.tolist(), self.classes_.tolist()))
         # scikit-learn's metrics refuse some labels that fit takes, such as the intervals of pandas.cut.
         return float(np.average(labels == predicted, weights=sample_weight))
 
@@ -352,7 +356,7 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
             parts.append("The features were trained on most of these rows, so these figures are optimistic.")
         parts += [columns, class_table(weighted.argmax(axis=1), self.classes_, labels, weights)]
         parts += doubtful_labels(np.exp(plain), self.classes_, labels, rows, self._row_labels)
-        return Report(type(self).__name__, parts)
+        return Report(type(self).__name__, [*parts, *(self._encoder.readings() if self._encoder else [])])
 
 
 def _named_class_weights(class_weight: Any, classes: list[Any]) -> Array:
@@ -361,6 +365,7 @@ def _named_class_weights(class_weight: Any, classes: list[Any]) -> Array:
         raise ValueError(
             f"class_weight must be None, 'balanced' or a dict from label to weight; got {class_weight!r}."
         )
+    class_weight = dict(zip(as_known(list(class_weight), classes), class_weight.values(), strict=True))
     unknown = [label for label in class_weight if label not in classes]
     # A fold may lack a rare class, so an unknown label is an error only while some class has no weight.
     if unknown and any(label not in class_weight for label in classes):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
@@ -15,11 +15,13 @@ from sklearn.utils import check_array, check_scalar, get_tags
 from sklearn.utils.validation import validate_data
 
 from skbayes._gp.feature_map import as_features, fit_features
+from skbayes._gp.kernels.columns import named_columns
 from skbayes._gp.kernels.table import takes_codes
 from skbayes._gp.solvers.choose import SOLVERS
 from skbayes._utils.extremes import MAX_MAGNITUDE, check_magnitude
 from skbayes._utils.tables.dates import time_resolutions
 from skbayes._utils.tables.encoder import ColumnEncoder, fit_encoder
+from skbayes._utils.tables.frames import Records, as_table, is_table
 from skbayes._utils.typing import Array
 
 MAX_SOLVER_SIZE = 10_000  # the largest solver_size that is accepted
@@ -34,6 +36,7 @@ class BaseFeatureGP(BaseEstimator):
     solver: str
     solver_size: int | None
     verbose: bool
+    _time_resolutions: Sequence[str] = ()  # of the dates and durations that ``features`` was fitted on
 
     def _check_parameters(self) -> None:
         if self.kernel is not None and not isinstance(self.kernel, sk.Kernel):
@@ -56,7 +59,11 @@ class BaseFeatureGP(BaseEstimator):
         if self.features is not None:
             return self._validate_for_features(X, reset=True)
         self._encoder, X = fit_encoder(
-            self, X, one_hot=not takes_codes(self.kernel), sample_weight=sample_weight
+            self,
+            X,
+            one_hot=not takes_codes(self.kernel),
+            sample_weight=sample_weight,
+            wanted=named_columns(self.kernel),
         )
         return X
 
@@ -73,14 +80,16 @@ class BaseFeatureGP(BaseEstimator):
         return X
 
     def _validate_for_features(self, X: Any, reset: bool) -> Any:
-        if not hasattr(X, "columns"):  # a frame goes to the transformer as it is, with its names and types
+        if isinstance(as_table(X), Records):  # Dicts are for the transformer to make sense of.
+            return X
+        if not is_table(X):  # a frame goes to the transformer as it is, with its names and types
             X = check_array(
                 X, dtype=None, accept_sparse="csr", ensure_all_finite=False, allow_nd=True, input_name="X"
             )
         reads_dates = type(self.features).__module__.startswith("skbayes")  # ours convert them to seconds
         if reset:
             self._time_resolutions = time_resolutions(X)
-        elif time_resolutions(X) != self._time_resolutions and not reads_dates:
+        elif time_resolutions(X) != list(self._time_resolutions) and not reads_dates:
             warnings.warn(
                 f"The dates or durations in X count in {time_resolutions(X)}, but those of fit counted in "
                 f"{self._time_resolutions}. The transformer in features may misread them: cast them alike.",

@@ -8,8 +8,8 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array, check_consistent_length, check_scalar
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import check_consistent_length, check_scalar
+from sklearn.utils.validation import check_is_fitted
 
 from skbayes._gaussian.likelihoods.base import Predictive
 from skbayes._gaussian.regressor import ProbabilisticRegressor
@@ -32,10 +32,10 @@ from skbayes._utils.memory import check_memory
 from skbayes._utils.random_state import as_generator
 from skbayes._utils.reports import Report
 from skbayes._utils.rollback import unchanged_on_error
-from skbayes._utils.tables.dates import refuse_times
 from skbayes._utils.tables.encoder import fit_encoder
+from skbayes._utils.tables.frames import column_names
 from skbayes._utils.typing import Array, Seed
-from skbayes._utils.validation import check_row_weights, check_total_weight, column_names
+from skbayes._utils.validation import check_row_weights, check_total_weight, read_targets
 
 
 class FeatureGPRegressor(
@@ -175,17 +175,18 @@ class FeatureGPRegressor(
             check_consistent_length(X, y)
             Y, self._y_ndim = y.reshape(len(y), -1), y.ndim
             counts, scales = check_row_weights(sample_weight, noise_scale, len(y))
-            check_total_weight(counts.sum(), len(y))
+            check_total_weight(counts)
             given_scales = None if noise_scale is None else scales
             self._settings(Y, counts, given_scales)  # Refuse bad ones before the features are trained.
             self._learn(self._fit_features(X, y, counts, rng), Y, counts, given_scales, rng)
+            self._n_first_rows = len(Y)
         return self
 
     def _read_targets(self, y: Any) -> Array:
         """Return a copy of the targets as floats, (n,) or (n, k)."""
-        refuse_times(y, "y")
-        y = validate_data(self, y=y, multi_output=True, y_numeric=True, reset=False)
-        y = check_array(y, ensure_2d=False, dtype=np.float64, copy=True, input_name="y")
+        if y is None:
+            raise ValueError("FeatureGPRegressor requires y to be passed, but the target y is None.")
+        y = read_targets(y).copy()
         check_magnitude(y.reshape(len(y), -1), "y")
         return y
 

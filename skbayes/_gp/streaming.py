@@ -21,7 +21,7 @@ from skbayes._utils.extremes import check_magnitude
 from skbayes._utils.random_state import as_generator
 from skbayes._utils.rollback import unchanged_on_error
 from skbayes._utils.typing import Array, Seed
-from skbayes._utils.validation import check_row_weights
+from skbayes._utils.validation import check_row_weights, refuse_shares_as_counts
 
 # The model is learned again once the rows have grown by this factor. The cost of all those fits together is
 # then a small multiple of that of the last one.
@@ -34,10 +34,17 @@ def _training_rows(X: Array, Y: Array, counts: Array, noise_scale: Array) -> Tra
     return TrainingRows(Y, counts, noise_scale, groups, merged)
 
 
-def _append(rows: TrainingRows, X: Array, Y: Array, counts: Array, noise_scale: Array) -> tuple[Array, ...]:
+def _inputs(rows: TrainingRows) -> Array:
+    """Return the encoded input of each of the user's rows. Rows of count 0 get any input."""
+    return rows.merged[0].X.take(rows.groups, axis=0)
+
+
+def _append(
+    rows: TrainingRows, X: Array, Y: Array, counts: Array, noise_scale: Array, old_X: Array | None = None
+) -> tuple[Array, ...]:
     """Return the inputs, targets, counts and noise scales of the earlier rows followed by the new ones."""
-    # Columns that the encoder has added since are 0 in the earlier rows. Rows of count 0 get any input.
-    old_X = rows.merged[0].X.take(rows.groups, axis=0)
+    old_X = _inputs(rows) if old_X is None else old_X
+    # Columns that the encoder has added since are 0 in the earlier rows.
     if n_added := X.shape[1] - old_X.shape[1]:
         old_X = np.pad(old_X, [(0, 0), (0, n_added)])
     pairs = (old_X, X), (rows.Y, Y), (rows.counts, counts), (rows.noise_scale, noise_scale)
@@ -84,6 +91,18 @@ def _suits(output: Output, known: Array, new: Array, may_set_aside: bool) -> boo
     return bool((abs(warp(new) - (low + high) / 2) <= FAR_TARGET * (high - low)).all())
 
 
+def _has_awakened(X: Array, counts: Array, n_first_rows: int, learned_count: float) -> bool:
+    """Return whether a column that was constant in the first rows has shown much more since it was learned.
+
+    Only the rows in which it differs tell what it does, so it is due once those have doubled.
+    """
+    is_first, X, counts = np.flatnonzero(counts) < n_first_rows, X[counts > 0], counts[counts > 0]
+    differs = X[0] != X
+    differs = differs[:, ~differs[is_first].any(axis=0)]
+    now, then = counts @ differs, (counts * (counts.cumsum() <= learned_count * (1 + 1e-9))) @ differs
+    return bool(((now > 0) & (now >= 2 * then)).any())
+
+
 class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
     """``partial_fit`` for the regressor."""
 
@@ -94,6 +113,7 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
     _rows: TrainingRows
     _row_labels: Array | None
     _learned_count: float  # the sum of the rows' counts when the model was last learned
+    _n_first_rows = 0  # the number of rows that ``fit`` saw
     random_state: Seed
     solver_: str
     log_marginal_likelihood_value_: float
@@ -104,7 +124,8 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
         The hyperparameters and the likelihood stay as they are, so under the exact solver one row costs
         O(n²). They are learned again, from all rows, once those have grown by a quarter, or if the new rows
         do not fit them: a negative target under a logarithm, a target far outside the others under "auto",
-        or a column's first gap. ``features`` keep their first fit. A call that raises changes nothing.
+        a column's first gap, or news of a column that was constant or ignored. ``features`` keep their
+        first fit. A call that raises changes nothing.
 
         Parameters
         ----------
@@ -136,12 +157,13 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
         with unchanged_on_error(self):
             self._check_parameters()
             labels, known_columns = row_labels(X, y), self._rows.merged[0].X.shape[1]
-            X = self._read_new_rows(X)
+            X, restated = self._read_new_rows(X)
             check_consistent_length(X, y)
             Y = self._check_targets(y, (len(X), len(self._outputs)))
             check_magnitude(Y, "y", smallest=0)
             counts, scales = check_row_weights(sample_weight, noise_scale, len(Y))
-            all_X, all_Y, all_counts, all_scales = _append(self._rows, X, Y, counts, scales)
+            refuse_shares_as_counts(counts, self._rows.counts.sum())
+            all_X, all_Y, all_counts, all_scales = _append(self._rows, X, Y, counts, scales, restated)
             self._extend_labels(labels, len(Y))
 
             has_grown = all_counts.sum() >= RELEARNING_GROWTH * self._learned_count
@@ -149,18 +171,30 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
             is_auto = self._likelihood_to_fit(has_noise_scale=given_scales is not None) == "auto"
             targets = zip(self._outputs, self._rows.Y[self._rows.counts > 0].T, Y[counts > 0].T, strict=True)
             suits = all(_suits(output, known, new, is_auto) for output, known, new in targets)
-            can_extend = suits and not has_grown and X.shape[1] == known_columns
+            can_extend = (
+                suits
+                and not has_grown
+                and restated is None
+                and X.shape[1] == known_columns
+                and not _has_awakened(all_X, all_counts, self._n_first_rows, self._learned_count)
+            )
             if not (can_extend and self._extend(_training_rows(all_X, all_Y, all_counts, all_scales), X)):
                 self._learn(all_X, all_Y, all_counts, given_scales, as_generator(self.random_state))
         return self
 
-    def _read_new_rows(self, X: Any) -> Array:
-        """Return the encoded rows, after teaching the encoder their new levels and gaps."""
-        rows = self._check_rows(X)
-        if self._encoder is None or (self._encoder.is_plain and not np.isnan(rows).any()):
-            return rows
-        self._encoder = self._encoder.extended(X)
-        return self._encoder.zero_unseen(self._check_rows(X))
+    def _read_new_rows(self, X: Any) -> tuple[Array, Array | None]:
+        """Teach the encoder the rows. Return them encoded, and the earlier ones if those now differ."""
+        if (earlier := self._encoder) is None:
+            return self._check_rows(X), None
+        encoder, values = earlier.extended(X, estimator=self, may_restate=True)
+        restated = None
+        if not encoder.reads_like(earlier):
+            old_values = encoder.restated(earlier, earlier.decode(_inputs(self._rows)))
+            encoder = encoder.laid_out(np.vstack([old_values, values]))
+            restated = encoder.encode(old_values)
+        self._encoder, X = encoder, encoder.encode(values)
+        check_magnitude(X, "X", smallest=0)
+        return X, restated
 
     def _extend_labels(self, labels: Array | None, n_new: int) -> None:
         """Keep the index by which the summary names rows. Rows without one go by their positions."""

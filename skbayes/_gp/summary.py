@@ -13,6 +13,7 @@ from skbayes._gp.observation.output import Output
 from skbayes._gp.rows import TrainingRows
 from skbayes._utils.reports import Report, Table, format_cell
 from skbayes._utils.tables.encoder import ColumnEncoder
+from skbayes._utils.tables.frames import row_index
 from skbayes._utils.typing import Array
 from skbayes._utils.validation import check_coverage
 
@@ -25,8 +26,8 @@ FALSE_ALARMS = 0.02  # the chance that a correct model takes any of its rows for
 def row_labels(*tables: Any) -> Array | None:
     """Return the pandas index of the first table that has one, unless it merely counts the rows."""
     for table in tables:
-        if hasattr(table, "iloc"):
-            labels = table.index.to_numpy(copy=True)
+        if (index := row_index(table)) is not None:
+            labels = index.to_numpy(copy=True)
             return None if labels.dtype.kind == "i" and (labels == np.arange(len(labels))).all() else labels
     return None
 
@@ -60,7 +61,8 @@ def regressor_summary(model: FeatureGPRegressor, coverage: float) -> Report:
             f"covers {check.coverage:.1%}.",
         ]
     columns = [relevance_table(model._encoder, shares) for shares in np.atleast_2d(model.relevance_)]
-    return Report("FeatureGPRegressor", [*notes, _stack(columns, names), _stack(errors, names)])
+    readings = model._encoder.readings() if model._encoder else []
+    return Report("FeatureGPRegressor", [*notes, _stack(columns, names), _stack(errors, names), *readings])
 
 
 def _stack(tables: list[Table], outputs: list[Any]) -> Table:

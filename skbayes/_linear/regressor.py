@@ -16,6 +16,7 @@ from skbayes._gaussian.likelihoods.base import Predictive
 from skbayes._gaussian.likelihoods.normal import StudentPredictive
 from skbayes._gaussian.regressor import ProbabilisticRegressor
 from skbayes._gaussian.student import GAUSSIAN_DOF, student_half_width, variance_ratio
+from skbayes._linear.backlog import Backlog
 from skbayes._linear.loo import leave_one_out, training_weights
 from skbayes._linear.magnitudes import check_magnitudes
 from skbayes._linear.priors.choose import GRAM_PRIORS, MAX_SHORTER_SIDE, check_prior, condition, draw_prior
@@ -33,13 +34,14 @@ from skbayes._utils.reports import Report
 from skbayes._utils.rollback import unchanged_on_error
 from skbayes._utils.scaling import column_moments
 from skbayes._utils.tables.encoder import ColumnEncoder
+from skbayes._utils.tables.frames import column_names
 from skbayes._utils.typing import Array, Seed
 from skbayes._utils.validation import (
     check_positive,
     check_row_weights,
     check_total_weight,
-    column_names,
     read_targets,
+    refuse_shares_as_counts,
 )
 
 NULL_TOLERANCE = 1e-4  # A row this many standard deviations along the null space is unconstrained.
@@ -109,6 +111,7 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
     """
 
     _encoder: ColumnEncoder | None = None  # None while X has been nothing but numbers without gaps
+    _backlog: Backlog | None = None  # the latest rows, while the encoder may yet read them otherwise
 
     def __init__(
         self,
@@ -150,7 +153,7 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
         with unchanged_on_error(self):
             self._rows = RowSummary()
             X, Y, counts, scales = self._read_training_rows(X, y, sample_weight, noise_scale)
-            check_total_weight(counts.sum(), len(Y))
+            check_total_weight(counts)
             self._summarize(X, Y, counts, scales, may_borrow=True)
             unweighted = sample_weight is None and noise_scale is None
             self._row_weights = None if unweighted else np.array([counts, scales])
@@ -211,6 +214,10 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
         elif names and self._output_names and names != self._output_names:
             raise ValueError(f"y has the columns {names}, where earlier rows had {self._output_names}.")
         self._output_names = self._output_names or names
+        counts, scales = check_row_weights(sample_weight, noise_scale, len(Y))
+        refuse_shares_as_counts(counts, seen.count)
+        batch = Backlog(seen, n_seen_terms, X, Y, counts, scales)
+        seen, n_seen_terms, X, Y, counts, scales = self._with_backlog(batch, encoder)
         n_terms = self._n_terms
         self._check_parameters(n_terms)
         self._known_noise()
@@ -220,7 +227,6 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
             )
         summary_width = n_terms + Y.shape[1] if seen.n_rows + len(Y) > n_terms else n_terms
         check_memory(summary_width * Y.shape[1], "Fit fewer columns of y at a time.")
-        counts, scales = check_row_weights(sample_weight, noise_scale, len(Y))
         if self.prior in GRAM_PRIORS and np.median(scales) > MAX_SCALE_RATIO * scales.min():
             warnings.warn(
                 f"Some noise_scale is under a millionth of the usual one, and prior={self.prior!r} loses "
@@ -232,6 +238,19 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
             self._encoder, self._rows = refill(self._encoder, seen, n_seen_terms, X, counts / scales**2)
             X = encode(self._encoder, X)
         return X, Y, counts, scales
+
+    def _with_backlog(self, batch: Backlog, earlier: ColumnEncoder | None) -> Backlog:
+        """Return the rows to add: the batch, after the backlog if a column has changed its reading."""
+        encoder, backlog = self._encoder, batch
+        if encoder is not None and earlier is not None and self._backlog is not None:
+            backlog = self._backlog.followed_by(batch, earlier, encoder)
+            if not encoder.reads_like(earlier):
+                batch = backlog
+                self._encoder = encoder if backlog.seen.n_rows else encoder.laid_out(backlog.values)
+        is_open = encoder is not None and encoder.is_open
+        # The caller may change the arrays that it passed.
+        self._backlog = Backlog(*backlog[:2], *map(np.array, backlog[2:])) if is_open else None
+        return batch
 
     @property
     def _n_terms(self) -> int:
@@ -419,7 +438,8 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
             f"log evidence {self.log_marginal_likelihood_value_:.1f}. Intervals hold {100 * coverage:g}%."
         )
         prior = "Gaussian" if isinstance(self._prior, Gaussian) else self._prior
-        return Report(f"Bayesian linear regression, {prior} prior", [facts, table])
+        readings = self._encoder.readings() if self._encoder else []
+        return Report(f"Bayesian linear regression, {prior} prior", [facts, table, *readings])
 
     def _term_names(self, feature_names: Any) -> list[Any]:
         """Return the name of each term, from other names for the user's columns if they are given."""
@@ -430,10 +450,7 @@ class BayesianLinearRegressor(ProbabilisticRegressor):
             raise ValueError(
                 f"feature_names has {len(feature_names)} names for {self.n_features_in_} columns."
             )
-        columns = (
-            column._replace(name=name) for column, name in zip(encoder.columns, feature_names, strict=True)
-        )
-        return replace(encoder, columns=tuple(columns)).names
+        return encoder.renamed(feature_names).names
 
     def sample_prior(self, X: Any, n_samples: int = 1, random_state: Seed = None) -> Array:
         """Draw functions from the prior.

@@ -11,11 +11,11 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite
 
 from skbayes._linear.rows import RowSummary
-from skbayes._utils.tables.columns import as_table, holds_only_numbers
 from skbayes._utils.tables.encoder import ColumnEncoder, read_table
-from skbayes._utils.tables.suspects import screen_numbers
+from skbayes._utils.tables.frames import as_table, column_names, holds_only_numbers
+from skbayes._utils.tables.identifiers import may_name_identifier
 from skbayes._utils.typing import Array
-from skbayes._utils.validation import column_names, validate_rows
+from skbayes._utils.validation import validate_rows
 
 MAX_LEVELS = 5000  # of all categories together, since a fit is cubic in their number
 MAX_DENSE_TERMS = 20  # With more terms than this for each column, the design is sparse.
@@ -31,19 +31,20 @@ def read_rows(
     With ``learn`` the encoder takes in new levels and gaps, and with ``first`` it is made anew.
     """
     X, is_plain = as_table(X), encoder is None or encoder.passes_numbers
-    if is_plain and holds_only_numbers(X) and not np.ma.is_masked(X):
+    is_plain &= not (first and any(map(may_name_identifier, column_names(X))))
+    if is_plain and holds_only_numbers(X, allow_sparse=True) and not np.ma.is_masked(X):
         numbers = validate_rows(
             estimator, X, first, accept_sparse="csr", dtype=DTYPES, ensure_all_finite=False
         )
-        if not _has_gaps(numbers):
-            if first and not sparse.issparse(numbers):
-                screen_numbers(numbers, column_names(X))
+        if not _has_gaps(numbers, allow_nan=not sparse.issparse(X)):
             return encoder, numbers, True
     if first:
         encoder, values = read_table(estimator, X, one_hot=True)
+    elif learn:
+        encoder = encoder or plain_encoder(estimator)
+        encoder, values = encoder.extended(X, MAX_LEVELS + 1, estimator, may_restate=True)
     else:
         encoder = encoder or plain_encoder(estimator)
-        encoder = encoder.extended(X, MAX_LEVELS + 1) if learn else encoder
         values = encoder.read(X, estimator)
     if sum(len(column.levels) for column in encoder.columns) > MAX_LEVELS:
         largest = max(encoder.columns, key=lambda column: len(column.levels))
@@ -58,16 +59,17 @@ def plain_encoder(estimator: Any) -> ColumnEncoder:
     """Return the encoder of an estimator that has seen nothing but numbers."""
     n_columns, store = estimator.n_features_in_, estimator._rows.store
     means = 0.0 if store is None else store.mean[:n_columns]
-    return ColumnEncoder.for_numbers(n_columns, getattr(estimator, "feature_names_in_", None), means)
+    stds = getattr(estimator, "_x_std", np.zeros(n_columns))
+    return ColumnEncoder.for_numbers(n_columns, getattr(estimator, "feature_names_in_", None), means, stds)
 
 
-def _has_gaps(numbers: Any) -> bool:
-    """Return whether a dense table holds NaN. Refuse infinity, and NaN in a sparse one."""
+def _has_gaps(numbers: Any, allow_nan: bool) -> bool:
+    """Return whether a table holds NaN. Refuse infinity."""
     with np.errstate(over="ignore", invalid="ignore"):
         if numbers.dtype.kind != "f" or np.isfinite(numbers.sum()):
             return False
-    assert_all_finite(numbers, allow_nan=not sparse.issparse(numbers), input_name="X")
-    return not sparse.issparse(numbers) and bool(np.isnan(numbers).any())
+    assert_all_finite(numbers, allow_nan=allow_nan, input_name="X")
+    return bool(np.isnan(numbers.data if sparse.issparse(numbers) else numbers).any())
 
 
 def encode(encoder: ColumnEncoder, values: Array) -> Any:

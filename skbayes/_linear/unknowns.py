@@ -18,7 +18,8 @@ from skbayes._linear.posterior import CoefficientPosterior
 from skbayes._linear.rows import RowSummary
 from skbayes._linear.terms import encode
 from skbayes._utils.blocks import blocks, dense
-from skbayes._utils.tables.encoder import UNSEEN_GAP, ColumnEncoder
+from skbayes._utils.tables.encoder import ColumnEncoder
+from skbayes._utils.tables.schema import UNSEEN_GAP
 from skbayes._utils.typing import Array
 
 

@@ -1,15 +1,19 @@
 """Checks of the input that several estimators take: rows, targets, weights and coverages."""
 
-import warnings
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import check_array, check_scalar
 from sklearn.utils.validation import validate_data
 
 from skbayes._utils.tables.dates import refuse_times, times_as_seconds
+from skbayes._utils.tables.levels import label_of
 from skbayes._utils.typing import Array
+
+FEW_ROWS = 5  # Weights that add up to no more than this were not meant as counts,
+MAX_SHARE = 0.25  # if they are no larger than this on average.
 
 
 def validate_rows(estimator: Any, X: Any, reset: bool, **options: Any) -> Any:
@@ -23,18 +27,44 @@ def validate_rows(estimator: Any, X: Any, reset: bool, **options: Any) -> Any:
     except ValueError as error:
         if "could not convert string" not in str(error):
             raise
-        raise ValueError(f"X holds text ({error}). Put a OneHotEncoder for those columns in front.") from None
-
-
-def column_names(table: Any) -> list[Any]:
-    """Return the names of a pandas, polars or Arrow table's columns, and none for anything else."""
-    return list(getattr(table, "columns" if hasattr(table, "dtypes") else "column_names", ()))
+        raise ValueError(f"X holds text ({error}). Put a TableEncoder in front, in a pipeline.") from None
 
 
 def read_targets(y: Any) -> Array:
     """Return finite float targets, (n,) or (n, k)."""
     refuse_times(y, "y")
+    refuse_text_and_gaps(y)
     return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+
+
+def refuse_text_and_gaps(y: Any) -> None:
+    """Refuse the targets of a regression if some are missing, or are text that spells no plain number."""
+    if y is None or sparse.issparse(y):
+        return
+    values = np.asarray(y)
+    if values.dtype.kind in "OUS":
+        labels = [label_of(value) if np.ndim(value) == 0 else value for value in values.ravel().tolist()]
+        for text in (label for label in labels if isinstance(label, str) and not _is_float(label)):
+            raise ValueError(
+                f"y holds text such as {text!r}, but a regressor needs numbers. Convert y to plain numbers "
+                "and drop the rows that have none; if it holds classes, use FeatureGPClassifier."
+            )
+        n_missing = sum(label is None for label in labels)
+    else:
+        n_missing = int(np.count_nonzero(values != values))
+    if n_missing:
+        raise ValueError(
+            f"Input y contains NaN: {n_missing:,} of its values are missing. Drop those rows from X and y; "
+            "a file's empty rows are a common cause."
+        )
+
+
+def _is_float(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
 
 
 def check_row_values(values: Any, name: str, n_rows: int) -> Array:
@@ -63,16 +93,20 @@ def check_row_weights(sample_weight: Any, noise_scale: Any, n_rows: int) -> tupl
     return counts, scales
 
 
-def check_total_weight(total: float, n_rows: int) -> None:
-    """Refuse weights that drop every row, and warn about weights that look normalised."""
-    if total == 0:
+def check_total_weight(counts: Array) -> None:
+    """Refuse the weights of a fit if they drop every row, or are shares."""
+    if not counts.any():
         raise ValueError("sample_weight is zero for every row; at least one weight must be non-zero.")
-    if total < min(2, n_rows):
-        warnings.warn(
-            f"sample_weight sums to {total:.3g}, and it counts rows: the model sees less than two. "
-            "Rescale it to sum to the number of rows, or pass measurement errors as noise_scale.",
-            UserWarning,
-            stacklevel=3,
+    refuse_shares_as_counts(counts)
+
+
+def refuse_shares_as_counts(counts: Array, earlier_total: float = 0.0) -> None:
+    """Refuse weights under which many rows would count as hardly any, and teach the model nothing."""
+    total, n_rows = earlier_total + counts.sum(), np.count_nonzero(counts)
+    if n_rows > 1 and total <= min(FEW_ROWS, MAX_SHARE * n_rows):
+        raise ValueError(
+            f"sample_weight sums to {total:.3g} over {n_rows:,} rows, but it counts rows, so the model would "
+            "see next to none. Divide it by its mean, or pass measurement errors as noise_scale."
         )
 
 

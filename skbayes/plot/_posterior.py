@@ -8,13 +8,14 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from sklearn.utils import check_consistent_length, check_scalar
 
+from skbayes._utils.tables.frames import take_rows
 from skbayes._utils.typing import Array, Seed
 from skbayes._utils.validation import check_coverage
 from skbayes.plot._colors import DARK, GREY, ORANGE, series_style
 from skbayes.plot._labels import percent
 from skbayes.plot._layout import add_legend_on_top, get_axes, side_step
 from skbayes.plot._response import Response
-from skbayes.plot._slice import GAP, Slice, take_rows
+from skbayes.plot._slice import GAP, Slice
 from skbayes.plot._unwrap import one_output, transform, unwrap
 
 MAX_POINTS = 2000  # the most data points in a scatter plot

@@ -1,18 +1,30 @@
 """Rows along the user's columns: one or two columns vary, and the others keep a typical row's values."""
 
+from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from scipy import sparse
 
-from skbayes._utils.tables.columns import Labels, Numbers, as_labels, as_table, is_table, read_columns
-from skbayes._utils.tables.dates import as_array, table_columns, times_as_seconds
-from skbayes._utils.tables.encoder import read_levels
+from skbayes._utils.tables.columns import Labels, Numbers, as_labels, is_vector_of_times, read_columns
+from skbayes._utils.tables.dates import times_as_seconds
+from skbayes._utils.tables.frames import (
+    as_array,
+    as_table,
+    column_names,
+    is_table,
+    table_columns,
+    take_rows,
+    with_column,
+)
+from skbayes._utils.tables.notation import Unclear
+from skbayes._utils.tables.schema import read_levels
+from skbayes._utils.tables.text import settle_text
 from skbayes._utils.typing import Array
-from skbayes._utils.validation import column_names
 from skbayes.plot._labels import label, labels
 
 N_POINTS = 400  # the points along a curve
@@ -20,13 +32,6 @@ MAX_LEVELS = 20  # Of a category with more levels, the commonest are shown.
 MAX_UPRIGHT_LETTERS = 36  # The names of the levels are slanted if together they are longer.
 DURATION_UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 GAP = "missing"
-
-
-def take_rows(X: Any, rows: Array) -> Any:
-    """Return some rows of a table, an array or a column."""
-    if hasattr(X, "iloc"):
-        return X.iloc[rows].reset_index(drop=True)
-    return X.take(rows) if type(X).__module__.startswith("pyarrow") else X[rows]
 
 
 class Slice:
@@ -41,8 +46,9 @@ class Slice:
         self.is_only_column, self.index = len(names) == 1, _find_column(column, names)
         self.name, self._columns = names[self.index], read_columns(self.X)
         self._raw = table_columns(self.X)[self.index] if is_table(self.X) else self.X[:, self.index]
-        dtype, read = getattr(self._raw if is_table(X) else X, "dtype", None), self._columns[self.index]
-        self._zone = getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)  # the values are in UTC
+        self._zone = getattr(self._raw.dtype, "time_zone", None)  # The values are in UTC.
+        read = _as_shown(self._columns[self.index])
+        self._is_text = read is not self._columns[self.index]
         self.levels: list[Any] = []  # empty unless the column is a category
         self._kind, self._unit, self._n_levels = getattr(read, "kind", "category"), "seconds", 0
         if isinstance(read, Labels) or read.kind == "boolean":
@@ -80,6 +86,9 @@ class Slice:
         if ends.shape != (2,) or not ends[0] < ends[1]:
             raise ValueError(f"Column {self.name!r} needs limits=(low, high) with low < high; got {ends}.")
         grid = ends[0] + (ends[1] - ends[0]) * np.linspace(0, 1, n_points)
+        if self._is_text and limits is None:  # Only the column's own cells are sure to suit a pipeline.
+            distinct = np.unique(self.values[~self.is_gap])
+            return np.unique(distinct[distinct.searchsorted(grid).clip(max=len(distinct) - 1)])
         # Integers stay integers, because they may be codes that an encoder in a pipeline looks up.
         if self._kind == "number" and not self.is_only_column and _holds_integers(self._raw):
             return np.unique(grid.round()).astype(np.int64)
@@ -98,34 +107,18 @@ class Slice:
     def rows(self, values: Array, base: Any = None) -> Any:
         """Return the ``base`` rows, by default typical ones, at these places on the axis."""
         base = self.typical_rows(len(values)) if base is None else base
-        if self.levels:  # Copying a level from a row that has it keeps the column's type.
-            donors = np.unique(self.values, return_index=True)[1]
-            return self._with_column(base, take_rows(self._raw, donors[values.astype(int)]))
+        distinct, donors = np.unique(self.values, return_index=True)
+        if self.levels or (self._is_text and np.isin(values, distinct).all()):
+            # Copying a value from a row that has it keeps the column's type.
+            return with_column(base, self.index, take_rows(self._raw, donors[distinct.searchsorted(values)]))
         if self._kind == "duration":
             values = _as_durations(DURATION_UNITS[self._unit] * values)
-        return self._with_column(base, values, self._zone)
+        return with_column(base, self.index, values, self._zone)
 
     def gap_row(self) -> Any:
         """Return the typical row with a gap in this column, which must have one."""
-        return self._with_column(self.typical_rows(1), take_rows(self._raw, np.flatnonzero(self.is_gap)[:1]))
-
-    def _with_column(self, rows: Any, values: Any, zone: Any = None) -> Any:
-        if hasattr(rows, "with_columns"):  # polars
-            rows = rows.with_columns(**{self.name: values})
-            if zone is not None:
-                rows = rows.with_columns(
-                    rows[self.name].dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
-                )
-        elif hasattr(rows, "isetitem"):  # pandas
-            rows.isetitem(self.index, values)
-            if zone is not None:
-                rows.isetitem(self.index, rows.iloc[:, self.index].dt.tz_localize("UTC").dt.tz_convert(zone))
-        elif is_table(rows):  # Arrow
-            rows = rows.set_column(self.index, self.name, [values] if hasattr(values, "dtype") else values)
-        else:
-            rows = rows.astype(np.result_type(rows, values))
-            rows[:, self.index] = values
-        return rows
+        gap = take_rows(self._raw, np.flatnonzero(self.is_gap)[:1])
+        return with_column(self.typical_rows(1), self.index, gap)
 
     def label_axis(self, axis: Axis) -> None:
         """Label a matplotlib axis. Levels get their names, and dates short labels in their own time zone."""
@@ -150,10 +143,11 @@ class Slice:
 
 def _as_rows(X: Any) -> tuple[Any, list[Any]]:
     """Return X as a table or a matrix, and its columns' names. A vector of dates becomes one column."""
-    X, names = as_table(X), column_names(X)
+    X = as_table(X)
+    names = column_names(X)
     if not is_table(X) and not sparse.issparse(X):
         name, X = getattr(X, "name", None), as_array(X)
-        if X.ndim == 1 and times_as_seconds(X) is not X:
+        if is_vector_of_times(X):
             X, names = X[:, None], [name or "x0"]
     if sparse.issparse(X) or len(X.shape) != 2 or not X.shape[0]:
         raise ValueError(f"X must be a dense table of rows and columns; got shape {X.shape}.")
@@ -179,8 +173,21 @@ def _find_column(column: Any, names: list[Any]) -> int:
 
 
 def _holds_integers(column: Any) -> bool:
-    dtype = str(getattr(column, "dtype", getattr(column, "type", ""))).lower()
-    return all(isinstance(value, Integral) for value in column) if dtype == "object" else "int" in dtype
+    if isinstance(column, nw.Series) and column.dtype.is_integer():
+        return True
+    values = as_array(column)
+    return (
+        all(isinstance(v, Integral) for v in values) if values.dtype == object else values.dtype.kind in "iu"
+    )
+
+
+def _as_shown(column: Numbers | Labels) -> Numbers | Labels:
+    """Return numbers and times that were saved as text as what they stand for."""
+    if isinstance(column, Labels) and not column.is_declared:
+        with suppress(Unclear):
+            if found := settle_text(column, column.counts()):
+                return Numbers(found[1], found[0])
+    return column
 
 
 def _oddity(column: Numbers | Labels) -> Array:

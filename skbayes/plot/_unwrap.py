@@ -9,6 +9,7 @@ from sklearn.utils import check_scalar
 
 from skbayes._gaussian.regressor import ProbabilisticRegressor
 from skbayes._gp.classifier import FeatureGPClassifier
+from skbayes._utils.tables.frames import column_names
 from skbayes._utils.typing import Array
 
 
@@ -44,7 +45,7 @@ def output_names(y: Any) -> list[Any]:
     """Return the names that y carries, or else "y" or "y0", "y1" and so on."""
     if np.ndim(y) < 2:
         return [getattr(y, "name", None) or "y"]
-    return list(getattr(y, "columns", (f"y{k}" for k in range(np.shape(y)[1]))))
+    return column_names(y) or [f"y{k}" for k in range(np.shape(y)[1])]
 
 
 def input_names(steps: list[Any], n_columns: int, given: Any) -> list[Any]:

@@ -289,9 +289,9 @@ def test_oversized_input_is_refused():
         BayesianLinearRegressor().fit(sparse.eye_array(30_000), np.ones(30_000))
 
 
-def test_normalised_weights_warn():
+def test_normalised_weights_are_refused():
     model, X, y, _ = make_case("ridge", 10, 2)
-    with pytest.warns(UserWarning, match="counts rows"):
+    with pytest.raises(ValueError, match="counts rows"):
         model.fit(X, y, np.full(10, 0.1))
 
 

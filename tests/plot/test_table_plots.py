@@ -33,6 +33,12 @@ CONTAINERS = {
     "polars": lambda X: pl.DataFrame(X.astype(object).where(X.notna(), None).to_dict("list")),
     "arrow": lambda X: pytest.importorskip("pyarrow").Table.from_pandas(X),
     "lists": lambda X: X.to_numpy().tolist(),
+    "dicts": lambda X: X.to_dict("records"),
+    "text": lambda X: X.assign(
+        size=X["size"].map("{} m".format).replace("nan m", "?"),
+        day=X["day"].dt.strftime("%d %b %Y"),
+        wait=X["wait"].astype(str),
+    ),
 }
 
 

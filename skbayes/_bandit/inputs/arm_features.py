@@ -7,14 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn.utils import _safe_indexing
 
 from skbayes._bandit.inputs.arms import check_arms
 from skbayes._bandit.inputs.values import is_collection
 from skbayes._utils.extremes import check_magnitude
-from skbayes._utils.tables.columns import is_table
 from skbayes._utils.tables.encoder import ColumnEncoder, fit_encoder
+from skbayes._utils.tables.frames import column_names, is_table, row_index, table_columns, take_rows
+from skbayes._utils.tables.labels import as_known
 from skbayes._utils.typing import Array
 
 
@@ -27,11 +28,12 @@ class Catalogue(NamedTuple):
 
 
 def read_catalogue(arm_features: Any) -> Catalogue:
-    if is_table(arm_features) and "arm" in arm_features.columns:
-        names = [name for name in arm_features.columns if name != "arm"]
-        arms, table = arm_features["arm"].to_list(), arm_features[names]
-    elif is_table(arm_features) and hasattr(arm_features, "index"):
-        arms, table, names = arm_features.index.to_list(), arm_features, list(arm_features.columns)
+    if "arm" in (names := column_names(arm_features)):
+        frame = nw.from_native(arm_features)
+        names.remove("arm")
+        arms, table = frame["arm"].to_list(), frame.drop("arm").to_native()
+    elif is_table(arm_features) and (index := row_index(arm_features)) is not None:
+        arms, table = index.to_list(), arm_features
     elif hasattr(arm_features, "items"):
         arms, rows = [arm for arm, _ in arm_features.items()], [row for _, row in arm_features.items()]
         by_name = bool(rows) and all(hasattr(row, "keys") for row in rows)
@@ -84,7 +86,7 @@ class ArmEncoder:
     def fit(cls, arm_features: Any, arms: list[Any]) -> tuple[ArmEncoder, Array]:
         """Return the encoder, and the features of ``arms``."""
         catalogue = read_catalogue(arm_features)
-        places = {arm: place for place, arm in enumerate(catalogue.arms)}
+        places = {arm: place for place, arm in enumerate(as_known(catalogue.arms, arms))}
         if missing := [arm for arm in arms if arm not in places]:
             raise ValueError(
                 f"arm_features has no row for the arm {missing[0]!r}, only for {catalogue.arms[:10]!r}. "
@@ -104,13 +106,13 @@ class ArmEncoder:
             catalogue = None if arm_features is None else read_catalogue(arm_features)
             if catalogue is None or arm not in catalogue.arms:
                 raise ValueError(f"arm_features has no row for the arm {arm!r}, so pass its features=.")
-            features = _safe_indexing(catalogue.table, [catalogue.arms.index(arm)])
+            features = take_rows(catalogue.table, np.array([catalogue.arms.index(arm)]))
             if catalogue.names is not None and not is_table(features):
                 features = dict(zip(catalogue.names, features[0], strict=True))
         row = self._one_row(features)
         with _errors_about("features", self.names):
-            encoder = self.encoder.extended(row)
-            encoded = encoder.transform(row)
+            encoder, values = self.encoder.extended(row)
+            encoded = encoder.encode(values)
         check_magnitude(encoded, "features", smallest=0)
         known = np.pad(known, ((0, 0), (0, encoded.shape[1] - known.shape[1])))
         return replace(self, encoder=encoder), np.vstack([known, encoded])
@@ -119,7 +121,7 @@ class ArmEncoder:
         if is_table(features):
             if len(features) != 1:
                 raise ValueError(f"features must describe one arm; got a frame of {len(features)} rows.")
-            features = {name: features[name].to_list()[0] for name in features.columns if name != "arm"}
+            features = {column.name: column.to_list()[0] for column in table_columns(features)}
         if hasattr(features, "keys"):
             by_name = {name: value for name, value in dict(features).items() if name != "arm"}
             if self.names is not None and set(by_name) != set(self.names):

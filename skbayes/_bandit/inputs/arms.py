@@ -13,6 +13,8 @@ from sklearn.utils import column_or_1d
 
 from skbayes._bandit.inputs.values import is_collection
 from skbayes._utils.memory import check_memory
+from skbayes._utils.tables.labels import as_known
+from skbayes._utils.tables.levels import label_of
 from skbayes._utils.typing import Array
 
 
@@ -30,7 +32,7 @@ def check_arms(arms: Any, name: str = "arms") -> list[Any]:
         raise ValueError(
             f"{name} must be all strings or all finite numbers, and not empty; got {listed[:10]!r}."
         )
-    if len(set(listed)) < len(listed):
+    if len(set(map(label_of, listed))) < len(listed):
         raise ValueError(f"{name} lists an arm twice: {listed[:10]!r}.")
     if np.array(listed).tolist() != listed:
         raise ValueError(f"{name} do not fit one array exactly; name them by strings. Got {listed[:10]!r}.")
@@ -63,9 +65,11 @@ def encode(labels: Array, classes: Array, name: str = "y") -> Array:
             return found
     if classes.dtype.kind == "f" and labels.dtype == np.float32:
         classes = classes.astype(np.float32)
-    positions = dict(zip(classes.tolist(), itertools.count()))
+    positions, listed = dict(zip(classes.tolist(), itertools.count())), labels.tolist()
+    if not positions.keys() >= set(listed):
+        listed = as_known(listed, classes.tolist())
     try:
-        return np.fromiter(map(positions.__getitem__, labels.tolist()), np.intp, len(labels))
+        return np.fromiter(map(positions.__getitem__, listed), np.intp, len(labels))
     except KeyError as error:
         raise ValueError(
             f"{name} holds the unknown arm {error.args[0]!r}; the arms are {classes[:10].tolist()!r}"

@@ -12,6 +12,7 @@ from sklearn.utils import check_scalar
 from skbayes._bandit.inputs.arms import encode
 from skbayes._bandit.inputs.values import is_collection
 from skbayes._utils.memory import check_memory
+from skbayes._utils.tables.frames import column_names, is_table
 from skbayes._utils.typing import Array
 
 
@@ -58,8 +59,8 @@ def with_floor(probabilities: Array, n_allowed: Any, min_share: float) -> Array:
 
 def _exclusions(exclude: Any, classes: Array) -> Array:
     """Return a mask of shape (1, K) or (n, K) from arms, a list of arms per row, or a boolean mask."""
-    if hasattr(exclude, "columns"):
-        return _named_mask(exclude.columns, np.asarray(exclude), classes)
+    if is_table(exclude):
+        return _named_mask(column_names(exclude), np.asarray(exclude), classes)
     if isinstance(exclude, np.ndarray) and exclude.dtype == bool and exclude.ndim == 2:
         rows = exclude
     else:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from skbayes._bandit.inputs.values import is_collection
-from skbayes._utils.tables.columns import label_of
-from skbayes._utils.tables.dates import as_array, times_as_seconds
+from skbayes._utils.tables.dates import times_as_seconds
+from skbayes._utils.tables.frames import as_array
+from skbayes._utils.tables.levels import label_of
 from skbayes._utils.typing import Array
 
 LEAST_PERIOD_PLAYS = 5  # A long log is refused if its periods have fewer plays than this on average.

@@ -16,7 +16,8 @@ from skbayes._gp.calculus.slopes import RELATIVE_STEP, Slope
 from skbayes._gp.feature_map import as_features
 from skbayes._utils.extremes import check_magnitude
 from skbayes._utils.tables.dates import times_as_seconds
-from skbayes._utils.tables.encoder import Column, ColumnEncoder
+from skbayes._utils.tables.encoder import ColumnEncoder
+from skbayes._utils.tables.schema import Column
 from skbayes._utils.typing import Array
 
 

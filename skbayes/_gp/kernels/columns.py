@@ -13,8 +13,8 @@ from skbayes._gp.kernels.base import Kernel, Pullback
 from skbayes._utils.stored import Stored
 from skbayes._utils.tables.dates import times_as_seconds
 from skbayes._utils.tables.encoder import ColumnEncoder
+from skbayes._utils.tables.frames import column_names
 from skbayes._utils.typing import Array
-from skbayes._utils.validation import column_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,6 +180,12 @@ def chosen_columns(kernel: OnColumns) -> list[Any]:
             f"columns of OnColumns must be a name, a position or a list of them; got {kernel.columns!r}."
         )
     return columns
+
+
+def named_columns(kernel: sk.Kernel | None) -> list[Any]:
+    """Return the names and positions in every ``OnColumns`` of a kernel."""
+    parts = [] if kernel is None else [kernel, *kernel.get_params().values()]
+    return [column for part in parts if isinstance(part, OnColumns) for column in chosen_columns(part)]
 
 
 def narrow(encoder: ColumnEncoder, kernel: OnColumns) -> tuple[Array, ColumnEncoder]:

@@ -11,9 +11,8 @@ import numpy as np
 
 from skbayes._optimize.space.axes import Axis, ChoiceAxis, IntervalAxis, abridge, is_number
 from skbayes._optimize.space.space import Space
-from skbayes._utils.tables.columns import label_of
-from skbayes._utils.tables.dates import as_array, table_columns
-from skbayes._utils.validation import column_names
+from skbayes._utils.tables.frames import as_array, column_names, row_index, table_columns
+from skbayes._utils.tables.levels import fold, label_of
 
 FAILURE_WORDS = ("failed", "fail", "nan")  # An empty cell is a result to come, so a failure needs a word.
 TRUTH_WORDS = {True: ("yes", "y"), False: ("no", "n")}
@@ -69,14 +68,9 @@ def _hint(cell: Any) -> str:
     return "Use one decimal mark in the column and none for thousands, or tell read_csv which is which. "
 
 
-def _plain(text: Any) -> str:
-    """Return text without the differences that a typist would not notice."""
-    return " ".join(str(text).replace("\N{ZERO WIDTH NO-BREAK SPACE}", "").split()).casefold()
-
-
 def _find_column(headers: list[Any], name: str, names: Sequence[str]) -> int:
     found = [j for j, header in enumerate(headers) if header == name]
-    found = found or [j for j, h in enumerate(headers) if _plain(h) == _plain(name) and h not in names]
+    found = found or [j for j, h in enumerate(headers) if fold(h) == fold(name) and h not in names]
     if len(found) > 1:
         raise ValueError(f"The frame has {len(found)} columns named {name!r}. Rename all but one.")
     if not found:
@@ -96,9 +90,9 @@ def _cells(column: Any) -> list[Any]:
 
 def read_rows(frame: Any, names: Sequence[str]) -> Iterator[Row]:
     """Yield every row of a pandas, polars or Arrow table, with the cells of the named columns."""
-    headers, columns = column_names(frame), list(table_columns(frame))
+    headers, columns = column_names(frame), table_columns(frame)
     cells = [_cells(columns[_find_column(headers, name, names)]) for name in names]
-    labels = frame.index.tolist() if hasattr(frame, "index") else range(len(frame))
+    labels = range(len(frame)) if (index := row_index(frame)) is None else index.tolist()
     # One word such as "failed" makes read_csv leave a whole column as text, even with decimal=",".
     comma_columns = {
         name
@@ -142,8 +136,8 @@ def _parameter(space: Space, row: Row, name: str, keep_outside: bool) -> Any:
 
 def _is_written_as(choice: Any, cell: Any, number: float | None) -> bool:
     is_equal_number = not is_number(choice) and number is not None and _as_number(choice) == number
-    is_truth_word = isinstance(choice, bool) and _plain(cell) in TRUTH_WORDS[choice]
-    return is_equal_number or is_truth_word or _plain(choice) == _plain(cell)
+    is_truth_word = isinstance(choice, bool) and fold(cell) in TRUTH_WORDS[choice]
+    return is_equal_number or is_truth_word or fold(choice) == fold(cell)
 
 
 def _empty_cell_advice(axis: Axis) -> str:

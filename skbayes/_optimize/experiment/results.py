@@ -14,7 +14,7 @@ from skbayes._optimize.outcomes import Outcomes
 from skbayes._optimize.space.axes import is_number
 from skbayes._optimize.space.space import Space
 from skbayes._optimize.trials import EXACT
-from skbayes._utils.tables.columns import is_table
+from skbayes._utils.tables.frames import is_table
 from skbayes._utils.typing import Array
 
 Result = float | dict[str, float]  # a dict if the outcomes have names

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skbayes._utils.tables.frames import as_array, holds_only_numbers, is_table, table_columns, take_rows
 from skbayes._utils.typing import Array
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -26,9 +27,9 @@ def times_as_seconds(X: Any) -> Any:
     """
     if sparse.issparse(X):
         return X
-    if not hasattr(X, "columns"):
+    if not is_table(X):
         return _column_seconds(X)
-    if hasattr(X, "dtypes") and all(map(is_numeric, X.dtypes)):
+    if holds_only_numbers(X, allow_sparse=True):
         return X
     columns = table_columns(X)
     converted = [_column_seconds(column) for column in columns]
@@ -48,37 +49,11 @@ def refuse_times(values: Any, name: str) -> None:
 
 def time_resolutions(X: Any) -> list[str]:
     """Return the unit, such as "ms", that a plain cast would give each column of dates or durations."""
-    columns = table_columns(X) if hasattr(X, "columns") else [X]
+    if sparse.issparse(X):
+        return []
     # The first row shows the type, also of dates that are held as categories or by Arrow.
-    firsts = (as_array(getattr(c, "iloc", c)[:1]) for c in columns if not sparse.issparse(c))
+    firsts = map(as_array, table_columns(take_rows(X, np.arange(min(X.shape[0], 1)))) if is_table(X) else [X])
     return [np.datetime_data(first.dtype)[0] for first in firsts if first.dtype.kind in "Mm"]
-
-
-def is_numeric(dtype: Any) -> bool:
-    """Return whether the type of a pandas or polars column is that of numbers."""
-    return dtype.is_numeric() if hasattr(dtype, "is_numeric") else getattr(dtype, "kind", "O") in "biuf"
-
-
-def table_columns(frame: Any) -> list[Any]:
-    """Return the columns of a pandas, Arrow or polars table."""
-    if hasattr(frame, "iloc"):
-        return [column for _, column in frame.items()]
-    return list(frame.columns if hasattr(frame, "column_names") else frame)
-
-
-def as_array(column: Any) -> Array:
-    """Return a column as an array, with its dates as ``datetime64`` rather than slow Python objects."""
-    dtype: Any = getattr(column, "dtype", None)
-    if hasattr(dtype, "freq"):  # pandas periods
-        return np.asarray(getattr(column, "array", column).to_timestamp())
-    if hasattr(dtype, "tz"):  # pandas dates with a time zone, which come out in UTC
-        return column.to_numpy(dtype.base)
-    if hasattr(dtype, "pyarrow_dtype") and dtype.kind in "MmO":  # a pandas column that Arrow holds
-        column = getattr(column, "array", column).__arrow_array__()
-    # Arrow's categories are decoded first, because a direct conversion would fill in the missing values.
-    if hasattr(getattr(column, "type", None), "index_type"):
-        column = column.cast(column.type.value_type)
-    return np.asarray(column)
 
 
 def _column_seconds(column: Any) -> Any:
@@ -103,6 +78,11 @@ def is_time(kind: type) -> bool:
     return issubclass(kind, TIME_TYPES) or kind.__name__ == "Period"
 
 
+def is_missing(item: Any) -> bool:
+    """Return whether an item is None, or pandas' NA or NaT."""
+    return item is None or type(item).__name__ in ("NAType", "NaTType")
+
+
 def _numpy_seconds(times: Array) -> Array:
     """Convert whole seconds and the rest apart, so that every resolution rounds to the same float."""
     if times.dtype.kind == "M":
@@ -115,7 +95,7 @@ def _numpy_seconds(times: Array) -> Array:
 
 def _item_seconds(item: Any) -> Any:
     """Return one time as seconds, a missing value as NaN, and anything else as it is."""
-    if item is None or type(item).__name__ in ("NAType", "NaTType"):
+    if is_missing(item):
         return np.nan
     if not is_time(type(item)):
         return item

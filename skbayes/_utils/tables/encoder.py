@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,44 +14,16 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from skbayes._utils.memory import check_memory
-from skbayes._utils.tables.columns import (
-    Kind,
-    Labels,
-    Numbers,
-    as_labels,
-    as_numbers,
-    as_table,
-    find_labels,
-    holds_only_numbers,
-    is_table,
-    label_key,
-    read_columns,
-    read_numbers,
-)
-from skbayes._utils.tables.suspects import check_codes, check_times, screen
+from skbayes._utils.reports import Table
+from skbayes._utils.tables.columns import Labels, Numbers, read_columns, read_numbers
+from skbayes._utils.tables.frames import Records, as_table, column_names, holds_only_numbers, is_table
+from skbayes._utils.tables.identifiers import names_rows
+from skbayes._utils.tables.schema import UNSEEN_GAP, Column, extend, read_values, recalled_values, settle
+from skbayes._utils.tables.totals import refuse_totals
 from skbayes._utils.typing import Array
-from skbayes._utils.validation import check_row_values, column_names
+from skbayes._utils.validation import check_row_values
 
 MAX_STREAM_LEVELS = 1000  # A stream of ever new labels must not grow a model without end.
-UNSEEN_GAP = -1  # the code of a gap in a category that had none; unseen levels count down from -2
-
-
-class Column(NamedTuple):
-    """What is known of one of the user's columns.
-
-    A column of identifiers is a category without levels, and a column of nothing but gaps is a category
-    whose only level is None. Neither tells one row from another.
-    """
-
-    name: Any
-    kind: Kind
-    levels: tuple[Any, ...] = ()  # of a category, where None stands for a gap
-    fill: float = 0.0  # the number that stands in for a gap: the mean of the others
-
-    @property
-    def is_ignored(self) -> bool:
-        """Whether it is a column of identifiers or of gaps."""
-        return self.kind == "category" and self.levels in ((), (None,))
 
 
 class Slot(NamedTuple):
@@ -75,11 +48,15 @@ class ColumnEncoder:
     one_hot: bool
 
     @classmethod
-    def for_numbers(cls, n_columns: int, names: Any = None, means: Any = 0.0) -> ColumnEncoder:
+    def for_numbers(
+        cls, n_columns: int, names: Any = None, means: Any = 0.0, stds: Any = None
+    ) -> ColumnEncoder:
         """Return the encoder of a table of numbers without gaps."""
         names = [f"x{j}" for j in range(n_columns)] if names is None else names
         fills = np.broadcast_to(means, n_columns).tolist()
-        columns = tuple(Column(name, "number", fill=fill) for name, fill in zip(names, fills, strict=True))
+        spans = [None] * n_columns if stds is None else zip(means - 2 * stds, means + 2 * stds, strict=True)
+        facts = zip(names, fills, spans, strict=True)
+        columns = tuple(Column(name, "number", (), fill, span) for name, fill, span in facts)
         return cls(columns, tuple(Slot(j, "value") for j in range(n_columns)), one_hot=False)
 
     @cached_property
@@ -90,7 +67,7 @@ class ColumnEncoder:
     @property
     def is_code(self) -> Array:
         """Which columns of the array hold codes of levels."""
-        return np.array([slot.role == "code" for slot in self.slots])
+        return np.array([slot.role == "code" for slot in self.slots], dtype=bool)
 
     @property
     def is_indicator(self) -> Array:
@@ -122,8 +99,18 @@ class ColumnEncoder:
 
     @cached_property
     def passes_numbers(self) -> bool:
-        """Whether a table of numbers needs no further look. Numbers in place of dates do."""
-        return self.is_plain and all(column.kind != "date" for column in self.columns)
+        """Whether a table of numbers needs no further look. Numbers in place of times or of text do."""
+        are_numbers = (c.kind in ("number", "boolean") and not c.notation.example for c in self.columns)
+        return self.is_plain and all(are_numbers) and not self.is_open
+
+    @property
+    def is_open(self) -> bool:
+        """Whether further rows could change how earlier ones are read."""
+        return any(column.cells for column in self.columns)
+
+    def closed(self) -> ColumnEncoder:
+        """Return the encoder without what it remembers for the sake of a stream."""
+        return replace(self, columns=tuple(column._replace(cells=()) for column in self.columns))
 
     def __getstate__(self) -> dict[str, Any]:
         return {"columns": self.columns, "slots": self.slots, "one_hot": self.one_hot}  # without the caches
@@ -136,6 +123,17 @@ class ColumnEncoder:
             suffix = "" if role != "indicator" else " is missing" if level is None else f"={level}"
             names.append(f"{self.columns[source].name}{suffix}")
         return names
+
+    def renamed(self, names: Sequence[Any]) -> ColumnEncoder:
+        """Return the encoder with other names for the user's columns."""
+        pairs = zip(self.columns, names, strict=True)
+        return replace(self, columns=tuple(column._replace(name=name) for column, name in pairs))
+
+    def readings(self, every_column: bool = False) -> list[Table]:
+        """Return a table of the columns that were read from text or ignored, if there are any."""
+        shown = [c for c in self.columns if every_column or c.is_ignored or c.notation.example]
+        columns = {"column": [c.name for c in shown], "read as": [c.describe() for c in shown]}
+        return [Table("How columns are read", columns)] if shown else []
 
     def index(self, column: Any) -> int:
         """Return the position of one of the user's columns, which is given by name or by position."""
@@ -162,9 +160,14 @@ class ColumnEncoder:
 
     def read(self, X: Any, estimator: Any = None) -> Array:
         """Return one column for each of the user's: its numbers with NaN in the gaps, or its codes."""
+        return _side_by_side(list(map(read_values, self.columns, self._split(X, estimator))))
+
+    def _split(self, X: Any, estimator: Any) -> list[Numbers | Labels]:
+        if isinstance(X := as_table(X), Records):
+            return read_columns(X.aligned([column.name for column in self.columns]), estimator)
         raw = read_columns(X, estimator)
         self._check_header(X, len(raw), estimator)
-        return np.column_stack(list(map(_values, self.columns, raw)))
+        return raw
 
     def encode(self, values: Array, keep_gaps: bool = False) -> Array:
         """Return the array for the result of ``read``."""
@@ -176,7 +179,17 @@ class ColumnEncoder:
             np.copyto(array, (array == self.marked_codes) | gaps, where=is_indicator)
         is_filled = ~is_indicator & (np.isin(self.sources, self.sources[is_indicator]) | (not keep_gaps))
         np.copyto(array, [self.columns[source].fill for source in self.sources], where=gaps & is_filled)
+        if self.one_hot:  # The place of a column that was ignored stays empty, even if it has come into use.
+            array[:, self.is_code] = 0
         return array
+
+    def decode(self, array: Array) -> Array:
+        """Undo ``encode``. Levels that no indicator marks come back as one unseen level."""
+        values = np.full((len(array), len(self.columns)), UNSEEN_GAP - 1.0)
+        values[:, self.sources[~self.is_indicator]] = array[:, ~self.is_indicator]
+        for j in np.flatnonzero(self.is_indicator):
+            values[array[:, j] == 1, self.sources[j]] = self.marked_codes[j]
+        return values
 
     def blank_unseen(self, array: Array) -> Array:
         """Return the array with NaN in place of the zeros by which indicators show an unseen level."""
@@ -198,36 +211,49 @@ class ColumnEncoder:
         others = replace(self, slots=tuple(compress(self.slots, ~is_level)))
         parts, order = [sparse.csc_array(others.encode(values))], [np.flatnonzero(~is_level)]
         for source in np.unique(self.sources[is_level]):
-            order.append(np.flatnonzero(is_level & (self.sources == source)))  # in the order of the codes
+            levels = np.flatnonzero(is_level & (self.sources == source))
+            order.append(levels[np.argsort(self.marked_codes[levels])])
             rows = np.flatnonzero(values[:, source] >= 0)
             ones = np.ones(len(rows)), (rows, values[rows, source].astype(int))
             parts.append(sparse.csc_array(ones, shape=(len(values), len(order[-1]))))
         return sparse.hstack(parts, format="csc")[:, np.argsort(np.concatenate(order))].tocsr()
 
-    def extended(self, X: Any, max_levels: int = MAX_STREAM_LEVELS) -> ColumnEncoder:
-        """Return an encoder that also knows the levels and the gaps of X; this one, if none is new.
+    def extended(
+        self, X: Any, max_levels: int = MAX_STREAM_LEVELS, estimator: Any = None, may_restate: bool = False
+    ) -> tuple[ColumnEncoder, Array]:
+        """Return an encoder that has also learned from X, and what its ``read`` gives for X.
 
         The columns of the array keep their place and meaning. New ones come last, and are 0 in earlier rows.
-        Once a category has ``max_levels``, further levels stay unseen.
+        Once a category has ``max_levels``, further levels stay unseen. A caller that passes ``may_restate``
+        restates its earlier rows, unless the result ``reads_like`` this encoder.
         """
         X = as_table(X)
-        if self.is_plain and holds_only_numbers(X) and not np.isnan(read_numbers(X).min()):
-            return self
-        raw = read_columns(X)
-        self._check_header(X, len(raw), None)
-        columns = list(self.columns)
-        for j, (known, new) in enumerate(zip(self.columns, raw, strict=True)):
-            if known.levels == (None,):  # After nothing but gaps, the first values show the column's kind.
-                first = _describe(known.name, screen(new, known.name), None)
-                if first.kind != "category" or not first.levels:
-                    columns[j] = first if self.one_hot and first.kind != "category" else known
-                    continue
-            if known.levels:
-                levels = _with_levels(known, new)
-                columns[j] = known._replace(levels=levels[: max(max_levels, len(known.levels))])
-        slots = _lay_out(columns, list(map(_values, columns, raw)), self.one_hot)
-        grown = replace(self, columns=tuple(columns), slots=tuple(dict.fromkeys(self.slots + slots)))
-        return self if (grown.columns, grown.slots) == (self.columns, self.slots) else grown
+        if self.passes_numbers and holds_only_numbers(X):
+            values = self.transform(X, estimator, keep_gaps=True)
+            if not np.isnan(values.min()):
+                return self, values
+        raw = self._split(X, estimator)
+        columns = [extend(*pair, max_levels, may_restate) for pair in zip(self.columns, raw, strict=True)]
+        values = _side_by_side(list(map(read_values, columns, raw)))
+        slots = tuple(dict.fromkeys(self.slots + _lay_out(columns, values, self.one_hot)))
+        is_same = (tuple(columns), slots) == (self.columns, self.slots)
+        return self if is_same else replace(self, columns=tuple(columns), slots=slots), values
+
+    def reads_like(self, earlier: ColumnEncoder) -> bool:
+        """Return whether the rows that an earlier state of the encoder has read keep their values."""
+        return self is earlier or all(map(Column.reads_like, self.columns, earlier.columns))
+
+    def restated(self, earlier: ColumnEncoder, values: Array) -> Array:
+        """Return the last rows that an earlier state of the encoder has read, as this one reads them."""
+        values = values.copy()
+        for j, (column, before) in enumerate(zip(self.columns, earlier.columns, strict=True)):
+            if not column.reads_like(before):
+                values[:, j] = recalled_values(column, before, len(values))
+        return values
+
+    def laid_out(self, values: Array) -> ColumnEncoder:
+        """Return the encoder with the columns of the array that a fit to these values would have."""
+        return replace(self, slots=_lay_out(self.columns, values, self.one_hot))
 
     def _check_header(self, X: Any, n_columns: int, estimator: Any) -> None:
         names, known = column_names(X), [column.name for column in self.columns]
@@ -242,20 +268,22 @@ class ColumnEncoder:
 
 
 def fit_encoder(
-    estimator: Any, X: Any, *, one_hot: bool, sample_weight: Any = None
+    estimator: Any, X: Any, *, one_hot: bool, sample_weight: Any = None, wanted: Collection[Any] = ()
 ) -> tuple[ColumnEncoder, Array]:
     """Return the encoder of a table, and its array; see ``read_table``."""
-    encoder, values = read_table(estimator, X, one_hot=one_hot, sample_weight=sample_weight)
+    encoder, values = read_table(estimator, X, one_hot=one_hot, sample_weight=sample_weight, wanted=wanted)
     return encoder, values if encoder.is_plain else encoder.encode(values)
 
 
 def read_table(
-    estimator: Any, X: Any, *, one_hot: bool, sample_weight: Any = None
+    estimator: Any, X: Any, *, one_hot: bool, sample_weight: Any = None, wanted: Collection[Any] = ()
 ) -> tuple[ColumnEncoder, Array]:
-    """Return the encoder of a table, and what its ``read`` gives. Warn of columns that look like a mistake.
+    """Return the encoder of a table, and what its ``read`` gives. Warn of the identifiers that it ignores.
 
-    An ``estimator`` other than None gets ``n_features_in_`` and ``feature_names_in_``.
+    An ``estimator`` other than None gets ``n_features_in_`` and ``feature_names_in_``. The integers of a
+    ``wanted`` column, given by name or position, are numbers whatever its name suggests.
     """
+    X = as_table(X)
     raw = read_columns(X, estimator)
     if estimator is not None:
         _check_names(estimator, X, len(raw), reset=True)
@@ -263,84 +291,30 @@ def read_table(
     weights = (
         None if sample_weight is None else check_row_values(sample_weight, "sample_weight", len(raw[0][0]))
     )
-    columns = [_describe(name, screen(new, name), weights) for name, new in zip(names, raw, strict=True)]
-    values = list(map(_values, columns, raw))
-    return ColumnEncoder(tuple(columns), _lay_out(columns, values, one_hot), one_hot), np.column_stack(values)
+    if len(names) == 1 and names_rows(names[0]):  # On their own, row numbers are the times of a series.
+        wanted = names
+    settled = [
+        settle(name, new, weights, is_wanted=any(key in wanted for key in (name, j, j - len(raw))))
+        for j, (name, new) in enumerate(zip(names, raw, strict=True))
+    ]
+    columns, values = tuple(column for column, _ in settled), _side_by_side([v for _, v in settled])
+    refuse_totals(columns, raw, values)
+    return ColumnEncoder(columns, _lay_out(columns, values, one_hot), one_hot), values
 
 
-def read_levels(column: Labels) -> tuple[tuple[Any, ...], Array]:
-    """Return the levels of a category in the encoder's order, and each row's position among them."""
-    known = _describe(None, column, None)
-    return known.levels, _values(known, column).astype(int)
+def _side_by_side(columns: list[Array]) -> Array:
+    """Return the columns as a matrix in C order, which this is quicker to do than ``column_stack``."""
+    return np.ascontiguousarray(np.array(columns).T)
 
 
 def _check_names(estimator: Any, X: Any, n_columns: int, reset: bool) -> None:
-    validate_data(
-        estimator, X if is_table(X) else np.empty((0, n_columns)), reset=reset, skip_check_array=True
-    )
+    is_frame = is_table(X) and not isinstance(X, Records)
+    validate_data(estimator, X if is_frame else np.empty((0, n_columns)), reset=reset, skip_check_array=True)
+    if isinstance(X, Records) and all(isinstance(name, str) for name in X.columns):
+        estimator.feature_names_in_ = np.array(list(X.columns), dtype=object)
 
 
-def _describe(name: Any, column: Numbers | Labels | None, weights: Array | None) -> Column:
-    if column is None:
-        return Column(name, "category")
-    if isinstance(column, Labels):
-        return Column(name, "category", _with_levels(Column(name, "category"), column))
-    is_present = ~np.isnan(column.values)
-    if not is_present.any():
-        return Column(name, "category", (None,))
-    shares = is_present * (1.0 if weights is None or not weights[is_present].sum() > 0 else weights)
-    finite = np.nan_to_num(column.values, posinf=0, neginf=0)
-    return Column(name, column.kind, fill=float(finite @ (shares / shares.sum())))
-
-
-def _with_levels(known: Column, new: Numbers | Labels) -> tuple[Any, ...]:
-    """Return the known levels and then the new ones, in an order that does not depend on that of the rows."""
-    labels = as_labels(new)
-    pairs = zip(labels.labels, find_labels(labels.labels, known.levels), strict=True)
-    fresh = {label_key(label): label for label, code in pairs if code is None}
-    ranks = {label: rank for rank, label in enumerate(labels.order)}
-
-    def place(label: Any) -> tuple[Any, ...]:
-        return label is None, ranks.get(label, 0), label if isinstance(label, Real) else np.inf, str(label)
-
-    return known.levels + tuple(sorted(fresh.values(), key=place))
-
-
-def _values(known: Column, new: Numbers | Labels) -> Array:
-    """Return a new column as numbers, or as the codes of the known levels."""
-    if known.is_ignored:
-        return np.zeros(len(new[0]))
-    if known.kind == "category":
-        return _codes(known, new)
-    try:
-        numbers = as_numbers(new)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"Column {known.name!r} of X held {known.kind}s in fit, but now holds text ({error}). "
-            f"Convert it to {known.kind}s, with None or NaN for what is missing."
-        ) from None
-    if isinstance(new, Numbers):
-        check_times(known.name, known.kind, known.fill, new)
-    if np.isinf(numbers).any():
-        raise ValueError(
-            f"Column {known.name!r} of X contains infinity; put NaN there to mark it as missing."
-        )
-    return numbers
-
-
-def _codes(known: Column, new: Numbers | Labels) -> Array:
-    """Return the position of each row's level, or a negative code if it is unseen."""
-    labels = as_labels(new)
-    found, keys = find_labels(labels.labels, known.levels), list(map(label_key, labels.labels))
-    unseen = sorted({key for key, code in zip(keys, found, strict=True) if code is None and key is not None})
-    if isinstance(new, Numbers) and 1 < len(unseen) == len(set(keys) - {None}):
-        check_codes(known.name, known.levels)
-    spare = {None: UNSEEN_GAP} | {key: -2 - rank for rank, key in enumerate(unseen)}
-    codes = [spare[key] if code is None else code for key, code in zip(keys, found, strict=True)]
-    return np.array(codes, dtype=float)[labels.codes]
-
-
-def _lay_out(columns: list[Column], values: list[Array], one_hot: bool) -> tuple[Slot, ...]:
+def _lay_out(columns: Sequence[Column], values: Array, one_hot: bool) -> tuple[Slot, ...]:
     """Return the slots of each column in turn, and then the indicators of gaps among numbers."""
     slots = []
     for j, column in enumerate(columns):
@@ -350,4 +324,4 @@ def _lay_out(columns: list[Column], values: list[Array], one_hot: bool) -> tuple
             slots += [Slot(j, "indicator", level) for level in column.levels]
         else:
             slots.append(Slot(j, "code"))
-    return (*slots, *(Slot(j, "indicator") for j, numbers in enumerate(values) if np.isnan(numbers).any()))
+    return (*slots, *(Slot(j, "indicator") for j in np.flatnonzero(np.isnan(values).any(axis=0)).tolist()))

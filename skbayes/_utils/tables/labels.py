@@ -1,5 +1,6 @@
 """Class labels as users hold them: text, numbers, booleans or categories."""
 
+from collections import Counter
 from numbers import Real
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from skbayes._utils.tables.frames import as_array, declared_levels
+from skbayes._utils.tables.levels import find_labels, label_of, respellings
 from skbayes._utils.typing import Array
 
 FEW_CLASSES = 50  # More classes than this are refused unless they have two rows each on average.
@@ -14,7 +17,7 @@ FEW_CLASSES = 50  # More classes than this are refused unless they have two rows
 
 def holds_labels(y: Any) -> bool:
     """Return whether y is text or of a categorical type, which a number is not."""
-    if str(getattr(y, "dtype", "")).lower().startswith(("categor", "enum")):
+    if declared_levels(y) is not None or str(getattr(y, "dtype", "")) == "category":
         return True
     values = np.asarray(y)
     return values.dtype.kind in "US" or (
@@ -22,20 +25,17 @@ def holds_labels(y: Any) -> bool:
     )
 
 
-def _is_missing(label: Any) -> bool:
-    is_itself = label == label  # False for NaN and NaT, and no boolean at all for pandas' NA
-    return label is None or not (isinstance(is_itself, bool | np.bool_) and is_itself)
-
-
 def label_vector(y: Any) -> Array:
     """Return the labels as a vector of one type, and refuse missing ones."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     # NumPy would turn a NaN or a number in a list of text into text.
-    labels = column_or_1d(np.asarray(y, dtype=object if isinstance(y, list | tuple) else None), warn=True)
+    labels = column_or_1d(
+        np.asarray(y, dtype=object) if isinstance(y, list | tuple) else as_array(y), warn=True
+    )
+    if labels.dtype.kind in "OU" and (n_missing := sum(label_of(label) is None for label in labels.tolist())):
+        raise ValueError(f"y lacks the label of {n_missing} row(s) (None, NaN or blank); drop those rows.")
     if labels.dtype == object:
-        if n_missing := sum(map(_is_missing, labels)):
-            raise ValueError(f"y lacks the label of {n_missing} row(s) (None or NaN); drop those rows.")
         is_text = [isinstance(label, str) for label in labels]
         if any(is_text) and not all(is_text):
             raise ValueError("y mixes text and numbers; give all labels the same type.")
@@ -46,9 +46,26 @@ def label_vector(y: Any) -> Array:
     return labels
 
 
+def one_spelling(labels: Array) -> Array:
+    """Return the labels with each class in its commonest spelling, which predictions then share with y."""
+    if labels.dtype.kind not in "OU" or not (merged := respellings(Counter(labels.tolist()))):
+        return labels
+    return np.array([merged.get(label, label) for label in labels.tolist()], dtype=labels.dtype)
+
+
+def as_known(labels: list[Any], classes: list[Any]) -> list[Any]:
+    """Return the labels, with the one class that a text respells in its place."""
+    known = set(classes)
+    strays = [label for label in dict.fromkeys(labels) if isinstance(label, str) and label not in known]
+    texts = [each for each in classes if isinstance(each, str)]
+    found = find_labels(list(map(label_of, strays)), list(map(label_of, texts)))
+    meant = {label: texts[code] for label, code in zip(strays, found, strict=True) if code is not None}
+    return [meant.get(label, label) for label in labels]
+
+
 def read_labels(y: Any) -> tuple[Array, Array]:
     """Return the sorted classes, and each row's position among them."""
-    labels = label_vector(y)
+    labels = one_spelling(label_vector(y))
     if labels.dtype.kind == "f" and not holds_labels(y):
         check_classification_targets(labels)
     try:

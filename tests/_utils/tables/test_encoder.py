@@ -4,6 +4,8 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -27,8 +29,20 @@ CONTAINERS = {
     "nullable": lambda: pd.DataFrame(DATA).convert_dtypes(),
     "objects": lambda: pd.DataFrame(DATA, dtype=object),
     "categories": lambda: pd.DataFrame(DATA).astype({"city": "category", "day": "datetime64[ms]"}),
-    "polars": lambda: pytest.importorskip("polars").DataFrame(DATA),
-    "arrow": lambda: pytest.importorskip("pyarrow").table(DATA),
+    "polars": lambda: pl.DataFrame(DATA),
+    "arrow": lambda: pa.table(DATA),
+    "arrow dictionaries": lambda: pa.table(
+        {name: pa.array(c).dictionary_encode() if name == "city" else c for name, c in DATA.items()}
+    ),
+    "record batch": lambda: pa.record_batch(DATA),
+    "arrow in pandas": lambda: pa.table(DATA).to_pandas(types_mapper=pd.ArrowDtype),
+    "polars enum as arrow": lambda: pa.table(pl.DataFrame(DATA).cast({"city": pl.Enum(["Oslo", "Rome"])})),
+    "sparse": lambda: pd.DataFrame(DATA).astype({"size": "Sparse[float]", "sold": "Sparse[bool]"}),
+    "dict of columns": lambda: DATA,
+    "dicts": lambda: [
+        {k: v for k, v in zip(DATA, row, strict=True) if v is not None or k == "size"}
+        for row in zip(*DATA.values(), strict=True)
+    ],
     "array": lambda: pd.DataFrame(DATA).to_numpy(),
     "lists": lambda: [list(row) for row in zip(*DATA.values(), strict=True)],
 }
@@ -74,7 +88,7 @@ def test_ordered_categories_keep_their_order():
 def test_clean_numbers_pass_through_and_a_new_gap_is_filled_or_kept():
     X = np.array([[1.0, 10.0], [3.0, 30.0]])
     encoder, array = encode(X)
-    assert encoder.is_plain and encoder.transform(X) is X and encoder.extended(X) is encoder
+    assert encoder.is_plain and encoder.transform(X) is X and encoder.extended(X)[0] is encoder
     assert_array_equal(array, X)
     assert_array_equal(encoder.transform([[np.nan, 5]]), [[2, 5]])
     assert_array_equal(encoder.transform([[None, Decimal(5)]], keep_gaps=True), [[np.nan, 5]])
@@ -99,31 +113,12 @@ def test_a_vector_of_dates_is_one_column():
 def test_a_stream_only_appends_columns_that_were_zero(rows):
     encoder, array = encode(rows[:1], one_hot=True)
     for row in rows[1:]:
-        encoder = encoder.extended([row])
+        encoder, _ = encoder.extended([row])
         new = encoder.transform([row])
         array = np.vstack([np.pad(array, [(0, 0), (0, new.shape[1] - array.shape[1])]), new])
     marks = encoder.is_indicator
     assert_array_equal(array[:, marks], encoder.transform(rows)[:, marks])
     assert set(encoder.names) == set(encode(rows, one_hot=True)[0].names)
-
-
-@pytest.mark.parametrize(
-    ("name", "values", "message", "kind"),
-    [
-        ("price", ["1,200", "950", "2,100"] * 10, "numbers saved as text.*'1,200'", "category"),
-        ("price", ["$5", "$7.50"] * 15, "numbers saved as text", "category"),
-        ("price", [*range(1, 6)] * 5 + ["n/a"], "numbers saved as text.*'n/a'", "category"),
-        ("price", ["1.5", "2", ""] * 10, "is read as numbers", "number"),
-        ("day", ["2024-01-05", "2024-02-05"] * 15, "dates saved as text", "category"),
-        ("order", [f"A-{i}" for i in range(30)], "identifier", "category"),
-        ("customer_id", range(30), "identifier", "number"),
-    ],
-)
-def test_suspect_columns_get_a_warning_that_names_them(name, values, message, kind):
-    with pytest.warns(UserWarning, match=f"Column '{name}' of X .*{message}") as caught:
-        encoder, _ = encode(pd.DataFrame({name: values}))
-    assert encoder.columns[0].kind == kind
-    assert [warning.filename for warning in caught] == [__file__]
 
 
 def test_identifiers_are_ignored_and_ordinary_columns_get_no_warning():
@@ -175,7 +170,7 @@ def test_an_estimator_gets_and_checks_the_names():
 def test_levels_are_found_after_a_change_of_type(levels, later):
     encoder, array = encode(pd.DataFrame({"kind": pd.Categorical(levels)}))
     assert_array_equal(encoder.transform(pd.DataFrame({"kind": later})), array)
-    assert encoder.extended(pd.DataFrame({"kind": later})) is encoder
+    assert encoder.extended(pd.DataFrame({"kind": later}))[0].columns[0].levels == tuple(levels)
 
 
 @pytest.mark.parametrize(
@@ -198,29 +193,39 @@ def test_long_integer_levels_keep_their_digits():
 
 
 @pytest.mark.parametrize("model", [BayesianLinearRegressor(), FeatureGPRegressor(optimizer=None)])
-def test_dates_in_place_of_years_are_named(model):
-    model.fit(pd.DataFrame({"when": [2020, 2021, 2022, 2023]}), [1.0, 3, 2, 4])
-    with pytest.warns(UserWarning, match="'when' of X held numbers around 202"):
-        model.predict(pd.DataFrame({"when": pd.to_datetime(["2024-01-01"])}))
+@pytest.mark.parametrize(
+    ("first", "later", "message"),
+    [
+        ([2020, 2021, 2022, 2023], pd.to_datetime(["2024-01-01"]), "numbers in fit, but now holds dates"),
+        ([-1, 1, -2, 2], pd.to_datetime(["2024-01-01"]), "numbers in fit, but now holds dates"),
+        ([2020, 2021, 2022, 2023], ["2024-01-01"], "numbers in fit, but now holds text"),
+        ([1, 2, 3, 4], pd.to_timedelta([2], "D"), "numbers in fit, but now holds durations"),
+        (pd.to_timedelta([1, 2, 3, 4], "h"), [2.5], "durations in fit, but now holds numbers"),
+        (pd.to_timedelta([1, 2, 3, 4], "h"), ["2"], "durations in fit, but now holds text"),
+        (pd.date_range("2024", periods=4), [2024], "dates in fit, but now holds numbers"),
+        (pd.date_range("2024", periods=4), [1.7e18], "dates in fit, but now holds numbers"),
+        (
+            pd.date_range("2024", periods=4),
+            pd.to_timedelta([2], "D"),
+            "dates in fit, but now holds durations",
+        ),
+        (["low", "high"] * 2, [0, 1], "text such as 'high' in fit, but now holds numbers"),
+    ],
+)
+def test_a_column_that_changed_its_meaning_is_refused(model, first, later, message):
+    model.fit(pd.DataFrame({"it": first}), [1.0, 3, 2, 4])
+    with pytest.raises(ValueError, match=f"'it' of X held {message}"):
+        model.predict(pd.DataFrame({"it": later}))
+    with pytest.raises(ValueError, match=f"'it' of X held {message}"):
+        model.partial_fit(pd.DataFrame({"it": later}), np.ones(len(later)))
 
 
-def test_columns_that_changed_their_meaning_are_named():
-    frame = pd.DataFrame(DATA)
-    with pytest.warns(UserWarning, match="'city' of X held text such as 'Oslo'"):
-        encode(frame)[0].transform(frame.assign(city=[0, 1, 2]))
-    for number in 141, 1.7e18:
-        with pytest.warns(UserWarning, match="'day' of X held dates in fit"):
-            encode(pd.DataFrame({"day": [date(2024, 1, 1)]}))[0].transform(pd.DataFrame({"day": [number]}))
-    with pytest.raises(ValueError, match="held dates in fit, but now holds durations"):
-        encode(frame)[0].transform(frame.assign(day=frame["wait"]))
+def test_numbered_columns_in_another_order_are_refused():
     estimator, numbered = BaseEstimator(), pd.DataFrame([["a", "b"]])
     with pytest.raises(ValueError, match="in that order"):
         fit_encoder(estimator, numbered, one_hot=True)[0].transform(numbered[[1, 0]], estimator)
 
 
-def test_what_is_not_yet_a_table_is_told_how_to_become_one():
-    for X in DATA, [{"size": 1}]:
-        with pytest.raises(ValueError, match=r"pandas.DataFrame\(X\)"):
-            encode(X)
+def test_a_lazy_frame_is_told_how_to_become_a_table():
     with pytest.raises(TypeError, match="collect"):
         encode(CONTAINERS["polars"]().lazy())

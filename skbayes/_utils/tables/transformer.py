@@ -1,0 +1,153 @@
+"""The package's reader of tables, as a step for any pipeline."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags, check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from skbayes._utils.reports import Report
+from skbayes._utils.rollback import unchanged_on_error
+from skbayes._utils.stored import Stored
+from skbayes._utils.tables.encoder import read_table
+from skbayes._utils.tables.schema import UNSEEN_GAP
+from skbayes._utils.typing import Array
+
+
+class TableEncoder(Stored, TransformerMixin, BaseEstimator):
+    """Turn a raw table into finite numbers, as the package's own estimators read it.
+
+    Numbers keep their units, and dates and durations become seconds, also where they were saved as text. A
+    gap among them gets the column's mean and, if ``fit`` saw gaps there, a further column that marks it.
+    Identifiers, row numbers and empty columns are dropped. :ref:`raw-tables` has the rules.
+
+    Parameters
+    ----------
+    one_hot : bool, default=True
+        Give each level of a category a column of 0 and 1; an unseen level is all zeros. If False, a category
+        is one column with the position of its level, or -1 for an unseen one. That suits trees, and
+        categories with thousands of levels.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns that ``fit`` saw.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they all are text.
+
+    Examples
+    --------
+    >>> from skbayes import TableEncoder
+    >>> rows = [
+    ...     {"price": "$1,200.50", "city": "Oslo"},
+    ...     {"price": "$799.50", "city": "Rome"},
+    ...     {"price": "?", "city": "Oslo"},
+    ... ]
+    >>> encoder = TableEncoder().fit(rows)
+    >>> encoder.get_feature_names_out().tolist()
+    ['price', 'city=Oslo', 'city=Rome', 'price is missing']
+    >>> encoder.transform({"price": "TBC", "city": "rome"}).tolist()
+    [[1000.0, 0.0, 1.0, 1.0]]
+    """
+
+    def __init__(self, one_hot: bool = True) -> None:
+        self.one_hot = one_hot
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Settle how each column is read.
+
+        Parameters
+        ----------
+        X : frame, array-like or list of dicts, of shape (n_samples, n_features)
+            The raw table.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+            The fitted transformer.
+        """
+        self._fit(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """Settle how each column is read, and return the table as numbers.
+
+        Parameters
+        ----------
+        X : frame, array-like or list of dicts, of shape (n_samples, n_features)
+            The raw table.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features_out)
+            The columns, in the order of ``get_feature_names_out``.
+        """
+        values = self._fit(X)
+        return self._encoder.encode(values)
+
+    def _fit(self, X: Any) -> Array:
+        check_scalar(self.one_hot, "one_hot", (bool, np.bool_))
+        with unchanged_on_error(self):
+            encoder, values = read_table(self, X, one_hot=self.one_hot)
+            slots = tuple(slot for slot in encoder.slots if not encoder.columns[slot.source].is_ignored)
+            self._encoder = replace(encoder.closed(), slots=slots)
+        return values
+
+    def transform(self, X: Any) -> Array:
+        """Return new rows as numbers.
+
+        Parameters
+        ----------
+        X : frame, array-like, list of dicts or one dict, of shape (n_samples, n_features)
+            Rows with the columns that ``fit`` saw.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features_out)
+            The columns, in the order of ``get_feature_names_out``.
+        """
+        check_is_fitted(self)
+        array = self._encoder.transform(X, self)
+        # The array may be X itself, which a later step must not be able to change.
+        return np.maximum(array, np.where(self._encoder.is_code, UNSEEN_GAP, -np.inf))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return the names of the output's columns, such as "age", "city=Paris" and "age is missing".
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The names of the columns of X; by default those that ``fit`` saw.
+
+        Returns
+        -------
+        ndarray of shape (n_features_out,)
+            The names.
+        """
+        names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        return np.array(self._encoder.renamed(names).names, dtype=object)
+
+    def summary(self) -> Report:
+        """Say how each column is read.
+
+        Returns
+        -------
+        Report
+            It prints as text, or as HTML in a notebook. Index it by ``"column"`` or ``"read as"``, or call
+            ``to_frame()``.
+        """
+        check_is_fitted(self)
+        return Report(type(self).__name__, self._encoder.readings(every_column=True))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
