@@ -47,6 +47,7 @@ PERIODS = [  # each with the number of months in one
 ]
 WEEK = re.compile(r"(\d{4})[- ]?w(\d\d?)(?:-(\d))?", re.IGNORECASE)
 NAMES_MONTH = re.compile(r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE)
+NO_SINGLE_DAY = re.compile(r":| \d\d? ?- ?\d\d?\b")  # a time that was not understood, or "May 17-21"
 MONTH_AND_YEAR = re.compile(r"([a-z]{3})-(\d\d)", re.IGNORECASE)  # Spreadsheets write March 2024 as Mar-24.
 
 Fields = tuple[int, int, int]  # year, month and day; the year may have two digits
@@ -110,7 +111,7 @@ def _candidates(text: str) -> dict[str, Fields]:
             return {"": (int(match["year"]), months * (int(match["n"]) - 1) + 1, 1)}
     if match := WEEK.fullmatch(text):
         return {"": date.fromisocalendar(*map(int, match.groups("1"))).timetuple()[:3]}
-    if not NAMES_MONTH.search(text) or ":" in text:
+    if not NAMES_MONTH.search(text) or NO_SINGLE_DAY.search(text):
         return {}
     text = f"1-{text}" if MONTH_AND_YEAR.fullmatch(text) else text
     # A text without a year shows by taking each of these.

@@ -157,6 +157,7 @@ def test_what_can_be_read_in_two_ways_is_refused(cells, message):
         ["500 mg", "1 g"],
         ["50-", "55-", "60-"],
         ["March", "May 5"],
+        ["May 17-21", "June 3-10"],
         ["s1", "s2", "A-3"],
         ["+", "-"],
         ["yes", "no"],
