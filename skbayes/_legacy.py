@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import pkgutil
 import sys
+from dataclasses import replace
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -20,6 +21,7 @@ from skbayes._gp.observation.output import Output, rows_of_output
 from skbayes._gp.regressor import FeatureGPRegressor
 from skbayes._linear.posterior import CoefficientPosterior, DualWeights
 from skbayes._linear.regressor import BayesianLinearRegressor
+from skbayes._linear.terms import plain_encoder
 from skbayes._optimize.optimizer import BayesianOptimizer
 from skbayes._optimize.space.format_1 import points_from_format_1
 from skbayes._optimize.space.space import Space
@@ -185,3 +187,18 @@ def _gather_model_spec(bandit: Any) -> None:
         vars(model)["spec"], model = bandit._spec, model.inner
     if isinstance(weights := getattr(model, "weights", None), Retired):
         vars(model)["weights"] = GaussianWeights(weights.means, weights.roots)
+
+
+@migration(BayesianLinearRegressor, from_format=2)
+@migration(FeatureGPRegressor, from_format=2)
+@migration(ThompsonBandit, from_format=2)
+def _allow_times_for_numbers(model: Any) -> None:
+    """Format 1 took dates as plain seconds. Its models, also if saved again, have no encoder or no means."""
+    is_linear = isinstance(model, BayesianLinearRegressor) and hasattr(model, "n_features_in_")
+    lacks_encoder = is_linear and "_encoder" not in vars(model)
+    if encoder := plain_encoder(model) if lacks_encoder else vars(model).get("_encoder"):
+        columns = (
+            column._replace(may_hold_times=column.kind == "number" and (lacks_encoder or not column.fill))
+            for column in encoder.columns
+        )
+        model._encoder = replace(encoder, columns=tuple(columns))

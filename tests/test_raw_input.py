@@ -141,6 +141,10 @@ def test_padding_splits_no_arm():
     bandit = ThompsonBandit().fit(None, ["old", "new", "old ", "old"], reward=[1, 0, 1, 0])
     bandit.partial_fit(None, " new", reward=1).partial_fit(None, pd.Series(["OLD", "new "]), reward=[0, 0])
     assert bandit.classes_.tolist() == ["new", "old"] and bandit.pulls_.tolist() == [3, 4]
+    labels = np.where(np.median(Y) < Y, "high", "low")
+    padded = np.where(np.arange(N) % 5, labels, np.char.add(labels, " "))
+    fitted = ThompsonBandit(random_state=0).partial_fit(Y[:, None], padded, classes=np.unique(padded))
+    assert fitted.score(Y[:, None], padded) == accuracy_score(labels, fitted.predict(Y[:, None])) > 0.9
     with pytest.raises(ValueError, match="twice"):
         bandit.add_arm("new ")
 
@@ -163,6 +167,7 @@ def test_sparse_frames_and_arrow_dictionaries(name):
         pa.table({"tags": pa.array([[1, 2]] * N, pa.list_(pa.int8(), 2))}),
         pl.DataFrame({"tags": np.ones((N, 1))}),
         pd.DataFrame({"tags": [["a"]] * N}),
+        pd.DataFrame({"tags": [(1.5, 2.5)] * N}),
         [{"tags": {"a": 1}}] * N,
     ],
 )

@@ -12,7 +12,7 @@ from sklearn.gaussian_process.kernels import RBF
 
 from skbayes import BayesianLinearRegressor, FeatureGPRegressor, ThompsonBandit
 
-pytestmark = pytest.mark.filterwarnings("ignore:Column .* looks like an identifier")
+pytestmark = pytest.mark.filterwarnings("ignore:Column .* (looks like an identifier|'Free' is read as a gap)")
 
 N, FIRST = 120, 30
 RNG = np.random.default_rng(0)
@@ -23,7 +23,6 @@ IS_LATE, COIN, AMOUNT, EFFECTS = (
     RNG.uniform(-1, 1, N),
     RNG.normal(0, 3, 30),
 )
-DAYS = pd.Timestamp("2024-04-03") + pd.to_timedelta(STEP // 6, "D")
 
 
 def late(values, first=None):
@@ -35,6 +34,8 @@ COLUMNS = {
     "constant number": (late(7 + AMOUNT, 7), 4 * AMOUNT * IS_LATE),
     "constant level": (late(np.where(COIN, "web", "shop"), "shop"), 4 * COIN * IS_LATE),
     "constant placeholder": (late(np.where(COIN, "sale", "none"), "none"), 4 * COIN * IS_LATE),
+    "a word, then prices": (late([f"${9 + a:.2f}" for a in AMOUNT], "Free"), 4 * AMOUNT.round(2) * IS_LATE),
+    "digits, then postcodes": (late(np.where(COIN, "02134", "12345"), "12345"), 4 * COIN * IS_LATE),
     "empty, then numbers": (late(2020 + AMOUNT), 4 * AMOUNT * IS_LATE),
     "placeholders, then text": (
         late([f"{5 + a:.2f} kg" for a in AMOUNT], "?"),
@@ -68,7 +69,8 @@ def test_the_linear_model_equals_a_fit_to_all_rows(case, size):
     X, y = table(case)
     model, expected = streamed(BayesianLinearRegressor(), X, y, size), BayesianLinearRegressor().fit(X, y)
     assert_allclose(model.predict_interval(X), expected.predict_interval(X), rtol=1e-5, atol=1e-5)
-    assert model._backlog is None and model.score(X, y) > 0.99
+    assert model.score(X, y) > 0.99
+    assert model._backlog is None or "distinct" not in case
 
 
 @pytest.mark.parametrize("case", COLUMNS)
@@ -106,13 +108,14 @@ def test_the_bandit_learns_the_column(case):
 
 @pytest.mark.parametrize("regressor", [BayesianLinearRegressor, FeatureGPRegressor])
 @pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%Y"])
-def test_the_order_of_day_and_month_waits_for_the_stream(regressor, form):
-    y = STEP // 6 + NOISE
-    model = streamed(regressor(), pd.DataFrame({"day": DAYS.strftime(form)}), y, 6)
-    assert model.score(pd.DataFrame({"day": DAYS}), y) > 0.999
+@pytest.mark.parametrize("start", ["2024-04-03", "2024-01-01"])
+def test_the_order_of_day_and_month_waits_for_the_stream(regressor, form, start):
+    days, y = pd.Timestamp(start) + pd.to_timedelta(STEP // 6, "D"), STEP // 6 + NOISE
+    model = streamed(regressor(), pd.DataFrame({"day": days.strftime(form)}), y, 6)
+    assert model.score(pd.DataFrame({"day": days}), y) > 0.999
 
 
-@pytest.mark.parametrize("ids", [[f"A-{i}" for i in STEP], 1000 + STEP])
+@pytest.mark.parametrize("ids", [[f"A-{i}" for i in STEP], 1000 + STEP, [None] * 9 + [*STEP[9:]]])
 @settings(max_examples=8, deadline=None, derandomize=True)
 @given(st.integers(1, 40))
 def test_an_identifier_is_ignored_however_the_stream_is_cut(ids, size):
@@ -124,9 +127,9 @@ def test_an_identifier_is_ignored_however_the_stream_is_cut(ids, size):
 
 def test_rows_are_kept_for_an_identifier_only_up_to_a_limit(monkeypatch):
     monkeypatch.setattr("skbayes._utils.tables.schema.MAX_OPEN_ROWS", 50)
-    X, y = pd.DataFrame({"order": late([f"A-{i}" for i in STEP]), "x": X_VALUES}), X_VALUES + NOISE
+    X, y = pd.DataFrame({"order": [f"A-{i}" for i in STEP], "x": X_VALUES}), X_VALUES + NOISE
     model = streamed(BayesianLinearRegressor(), X, y, 10)
-    assert b"A-7" not in pickle.dumps(model) and model._backlog is None
+    assert b"A-" not in pickle.dumps(model) and model._backlog is None
     assert_allclose(model.predict(X), BayesianLinearRegressor().fit(X[["x"]], y).predict(X[["x"]]))
 
 
@@ -141,7 +144,7 @@ def test_a_refused_batch_leaves_an_open_column_open(regressor):
     assert model.partial_fit(X[FIRST:], y[FIRST:]).score(X, y) > 0.99
 
 
-@pytest.mark.parametrize("ids", [[f"A-{i}" for i in STEP], 1000 + STEP])
+@pytest.mark.parametrize("ids", [[f"A-{i}" for i in STEP], 1000 + STEP, [None] * 9 + [*STEP[9:]]])
 def test_the_bandit_stops_reading_an_identifier_that_comes_row_by_row(ids):
     bandit = ThompsonBandit(["a"], likelihood="gaussian")
     for row in range(40):

@@ -20,6 +20,7 @@ from skbayes._bandit.roster import Roster
 from skbayes._bandit.verdicts import Verdicts
 from skbayes._utils.memory import check_memory
 from skbayes._utils.random_state import as_generator
+from skbayes._utils.tables.labels import as_known
 from skbayes._utils.typing import Array, Seed
 
 
@@ -283,7 +284,7 @@ class ThompsonBandit(ClassifierMixin, Learner, Roster, Verdicts, OffPolicyEvalua
                 "Scoring logged plays needs both reward and propensity. In a search or a pipeline, call "
                 "sklearn.set_config(enable_metadata_routing=True) and pass both to it."
             )
-        labels = as_labels(y)
+        labels = as_known(as_labels(y).tolist(), self._classes.tolist())
         predicted = self.predict(X).repeat(len(labels) if X is None else 1)
         return float(accuracy_score(labels, predicted, sample_weight=sample_weight))
 

@@ -24,7 +24,7 @@ from skbayes._bandit.rewards.featurized import FIRST_FIT_ROWS, FeaturizedModel
 from skbayes._bandit.rewards.screened import ScreenedModel
 from skbayes._bandit.state import BanditState
 from skbayes._utils.rollback import unchanged_on_error
-from skbayes._utils.tables.labels import one_spelling
+from skbayes._utils.tables.labels import as_known, one_spelling
 from skbayes._utils.typing import Array
 from skbayes._utils.validation import refuse_shares_as_counts
 
@@ -104,7 +104,10 @@ class Learner(BanditState):
         with unchanged_on_error(self):
             labels = as_labels(y)
             if not hasattr(self, "_model"):
-                given = classes if self.arms is None and classes is not None else self._given_arms()
+                given = self._given_arms()
+                if self.arms is None and classes is not None:
+                    usual = one_spelling(labels).tolist()
+                    given = dict.fromkeys(as_known(one_spelling(np.asarray(classes)).tolist(), usual))
                 self._start(self._arms_in(labels, reward) if given is None else given)
             if classes is not None:
                 encode(np.asarray(classes), self._classes, "classes")

@@ -13,7 +13,7 @@ from skbayes._utils.tables.levels import label_of
 from skbayes._utils.typing import Array
 
 FEW_ROWS = 5  # Weights that add up to no more than this were not meant as counts,
-MAX_SHARE = 0.25  # if they are no larger than this on average.
+MAX_SHARE = 0.25  # if they are no larger than this on average or add up to at most 1.
 
 
 def validate_rows(estimator: Any, X: Any, reset: bool, **options: Any) -> Any:
@@ -103,7 +103,7 @@ def check_total_weight(counts: Array) -> None:
 def refuse_shares_as_counts(counts: Array, earlier_total: float = 0.0) -> None:
     """Refuse weights under which many rows would count as hardly any, and teach the model nothing."""
     total, n_rows = earlier_total + counts.sum(), np.count_nonzero(counts)
-    if n_rows > 1 and total <= min(FEW_ROWS, MAX_SHARE * n_rows):
+    if n_rows > 1 and total <= np.clip(MAX_SHARE * n_rows, 1, FEW_ROWS) * (1 + 1e-9):
         raise ValueError(
             f"sample_weight sums to {total:.3g} over {n_rows:,} rows, but it counts rows, so the model would "
             "see next to none. Divide it by its mean, or pass measurement errors as noise_scale."

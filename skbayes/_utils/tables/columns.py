@@ -152,6 +152,8 @@ def _read_items(values: Array, name: Any, order: tuple[Any, ...] | None, source:
         culprit = next((item for item in items if not isinstance(item, Hashable)), items[0])
         raise _nested(name, f"a {type(culprit).__name__}") from None
     types = set(map(type, labels)) - {type(None)}
+    if tuple in types:
+        raise _nested(name, "a tuple")
     if types and all(map(is_time, types)):
         seconds = times_as_seconds(objects(labels)).astype(float)
         is_duration = any(issubclass(cls, time | timedelta | np.timedelta64) for cls in types)

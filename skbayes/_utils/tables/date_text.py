@@ -27,8 +27,19 @@ CLOCK = (
     r"(?P<h>\d+)(?=:| ?[ap]\.?m)(?::(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:[.,]\d+)?))?)?"
     r"(?: ?(?P<half>[ap])\.?m\.?)?"
 )
-ZONE = rf" ?(?P<zone>{'|'.join(ZONE_HOURS)})? ?(?:(?P<sign>[-+])(?P<zh>\d\d?):?(?P<zm>\d\d)?)?"
-TIMESTAMP = re.compile(rf"(?P<day>.+?)(?:t|,? at |,? ){CLOCK}{ZONE}(?P<year> \d{{4}})?", re.IGNORECASE)
+ZONE = (  # A zone that is not listed, or that has several meanings, leaves the time on its local clock.
+    rf" ?(?P<zone>{'|'.join(ZONE_HOURS)}|(?-i:[A-Z]{{3,4}}))? ?"
+    r"(?:(?P<sign>[-+])(?P<zh>\d\d?):?(?P<zm>\d\d)?)?(?: (?-i:[A-Z]{3,4}))?"
+)
+TIMESTAMPS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"(?P<day>.+?)(?:t|,? at | - |,? |(?<=\d{{4}}):){CLOCK}{ZONE}(?P<year> \d{{4}})?",
+        rf"{CLOCK}{ZONE},? (?P<day>.+)(?P<year>)",
+    )
+]
+COMPACT_TIME = re.compile(r"(?<=^\d{8}T)(\d\d)(\d\d)(\d\d)")
+WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ", re.IGNORECASE)
 DURATION = re.compile(rf"(?:(?P<days>-?\d+) days?,? ?)?(?:(?P<sign>[-+]?){CLOCK})?", re.IGNORECASE)
 
 MINUTES_AND_SECONDS = re.compile(r"(\d+):[0-5]\d([.,]\d+)?")  # or, without a fraction, hours and minutes
@@ -48,7 +59,11 @@ PERIODS = [  # each with the number of months in one
 WEEK = re.compile(r"(\d{4})[- ]?w(\d\d?)(?:-(\d))?", re.IGNORECASE)
 NAMES_MONTH = re.compile(r"(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE)
 NO_SINGLE_DAY = re.compile(r":| \d\d? ?- ?\d\d?\b")  # a time that was not understood, or "May 17-21"
-MONTH_AND_YEAR = re.compile(r"([a-z]{3})-(\d\d)", re.IGNORECASE)  # Spreadsheets write March 2024 as Mar-24.
+# Spreadsheets write March 2024 as Mar-24.
+MONTH_AND_YEAR = re.compile(r"([a-z]{3,9})(?:[-/]| ?')(\d\d)", re.IGNORECASE)
+MONTH_BETWEEN = re.compile(r"(\d\d)[- /][a-z]{3}[- /]\d\d", re.IGNORECASE)
+EAST_ASIAN_MARKS = str.maketrans({"年": "-", "月": "-", "日": None})
+USUAL_DAYS = {1, 15, 28, 29, 30, 31}  # of monthly dates
 
 Fields = tuple[int, int, int]  # year, month and day; the year may have two digits
 
@@ -92,14 +107,20 @@ def read_duration_text(texts: Sequence[str], notation: Notation, span: Span) -> 
 
 def _split(text: str) -> tuple[str, float]:
     """Return the text of the day, and the seconds from its midnight in UTC."""
-    if not (match := TIMESTAMP.fullmatch(text)) or int(match["h"]) > 24:
+    if ":" not in text:
+        text = COMPACT_TIME.sub(r"\1:\2:\3", text)
+    match = TIMESTAMPS[0].fullmatch(text) or TIMESTAMPS[1].fullmatch(text)
+    if not match or int(match["h"]) > 24:
         return text, 0.0
     offset = 3600 * int(match["zh"] or 0) + 60 * int(match["zm"] or 0)
-    offset = 3600 * ZONE_HOURS[(match["zone"] or "z").lower()] + (-offset if match["sign"] == "-" else offset)
+    offset = 3600 * ZONE_HOURS.get((match["zone"] or "").lower(), 0) + (
+        -offset if match["sign"] == "-" else offset
+    )
     return match["day"] + (match["year"] or ""), _clock_seconds(match) - offset
 
 
 def _candidates(text: str) -> dict[str, Fields]:
+    text = WEEKDAY.sub("", text).translate(EAST_ASIAN_MARKS).rstrip(". ")
     if match := YEAR_FIRST.fullmatch(text):
         year, month, day = (int(part) for part in match.groups("") if part.isdigit())
         return {"": (year, month, day)} if year > 99 else {}
@@ -113,11 +134,26 @@ def _candidates(text: str) -> dict[str, Fields]:
         return {"": date.fromisocalendar(*map(int, match.groups("1"))).timetuple()[:3]}
     if not NAMES_MONTH.search(text) or NO_SINGLE_DAY.search(text):
         return {}
-    text = f"1-{text}" if MONTH_AND_YEAR.fullmatch(text) else text
+    may_lead_with_year = MONTH_BETWEEN.fullmatch(text)
+    if match := MONTH_AND_YEAR.fullmatch(text):
+        text = f"1-{match[1]}-{match[2]}"
     # A text without a year shows by taking each of these.
     first, second = (parser.parse(text, default=datetime(year, 1, 1), ignoretz=True) for year in (4, 8))
     year = first.year if re.search(r"\d{4}", text) else first.year % 100
+    if may_lead_with_year:
+        a, b = int(text[:2]), int(text[-2:])
+        return {"DMY": (b, first.month, a), "YMD": (a, first.month, b)}
     return {"": (year, first.month, first.day)} if first.year == second.year else {}
+
+
+def are_days_without_years(texts: Sequence[str]) -> bool:
+    """Return whether cells such as "Mar-24" run through the days of a month, as years seldom would."""
+    numbers = []
+    for text in texts:
+        if not (match := MONTH_AND_YEAR.fullmatch(text)):
+            return False
+        numbers.append(int(match[2]))
+    return 1 <= min(numbers) <= 3 and 28 <= max(numbers) <= 31
 
 
 def parse_day(text: str) -> Day | None:
@@ -164,7 +200,9 @@ def read_date_text(texts: Sequence[str], notation: Notation, span: Span) -> tupl
 def refuse_after_guess(notation: Notation) -> None:
     """Refuse dates that are certain, if the order of day and month in the earlier ones was only guessed."""
     if notation.undecided:
-        raise _two_ways(notation.undecided[0], "DMY", "MDY", " in the earlier rows")
+        days = (day for day in map(parse_day, notation.undecided) if day)
+        text = next(day.text for day in days if day.readings["DMY"] != day.readings["MDY"])
+        raise _two_ways(text, "DMY", "MDY", " in the earlier rows")
 
 
 def _first_year(short_years: list[int], span: Span) -> int:
@@ -190,13 +228,20 @@ def _with_order(days: list[Day], notation: Notation, may_guess: bool, has_clock:
     if notation.order and not notation.undecided:
         return notation
     if not orders:
-        first, second = (next(d.text for d in in_digits if o not in d.readings) for o in ("MDY", "DMY"))
-        raise Unclear(f"has the day first in {first!r}, but not in {second!r}. Write all dates in one way.")
+        first = min(in_digits, key=lambda day: len(day.readings))
+        order = next(iter(first.readings))
+        other = next(day for day in in_digits if order not in day.readings)
+        raise Unclear(
+            f"has the {DATE_ORDERS[order]} in {first.text!r}, but not in {other.text!r}. "
+            "Write all dates in one way."
+        )
 
     fields = {order: np.array([day.readings[order] for day in in_digits]) for order in orders}
     # Days that were mistaken for years scatter over decades. The year comes last unless that does so.
     n_years = {order: len(np.unique(each[:, 0])) for order, each in fields.items()}
-    if "YMD" in orders[1:] and n_years["YMD"] >= n_years[orders[0]]:
+    if "YMD" in orders[1:] and (
+        n_years["YMD"] >= n_years[orders[0]] or set(fields["YMD"][:, 0]) <= USUAL_DAYS
+    ):
         orders.remove("YMD")
     if len(orders) == 1:
         return notation._replace(order=orders[0], undecided=())

@@ -18,7 +18,8 @@ from skbayes._utils.reports import Table
 from skbayes._utils.tables.columns import Labels, Numbers, read_columns, read_numbers
 from skbayes._utils.tables.frames import Records, as_table, column_names, holds_only_numbers, is_table
 from skbayes._utils.tables.identifiers import names_rows
-from skbayes._utils.tables.schema import UNSEEN_GAP, Column, extend, read_values, recalled_values, settle
+from skbayes._utils.tables.schema import UNSEEN_GAP, Column, read_values, settle
+from skbayes._utils.tables.stream import extend, recalled_values
 from skbayes._utils.tables.totals import refuse_totals
 from skbayes._utils.typing import Array
 from skbayes._utils.validation import check_row_values
@@ -91,6 +92,16 @@ class ColumnEncoder:
         """The code of the level that each column of the array marks, or NaN."""
         codes = [{level: code for code, level in enumerate(column.levels)} for column in self.columns]
         return np.array([codes[slot.source].get(slot.level, np.nan) for slot in self.slots], dtype=float)
+
+    @cached_property
+    def _idle_slots(self) -> list[tuple[int, float]]:
+        """The columns of the array whose source has changed its kind in a stream, each with its constant."""
+        return [
+            (j, self.columns[source].fill * (role == "value"))
+            for j, (source, role, _) in enumerate(self.slots)
+            if (role == "code" and self.one_hot)
+            or (role == "value" and self.columns[source].kind == "category")
+        ]
 
     @cached_property
     def is_plain(self) -> bool:
@@ -179,8 +190,8 @@ class ColumnEncoder:
             np.copyto(array, (array == self.marked_codes) | gaps, where=is_indicator)
         is_filled = ~is_indicator & (np.isin(self.sources, self.sources[is_indicator]) | (not keep_gaps))
         np.copyto(array, [self.columns[source].fill for source in self.sources], where=gaps & is_filled)
-        if self.one_hot:  # The place of a column that was ignored stays empty, even if it has come into use.
-            array[:, self.is_code] = 0
+        for j, constant in self._idle_slots:
+            array[:, j] = constant
         return array
 
     def decode(self, array: Array) -> Array:

@@ -14,18 +14,20 @@ MIN_DISTINCT_SHARE = 0.95  # In an identifier, distinct values number at least t
 
 # Integers that all differ may as well be years or amounts, so only the name of their column can tell.
 # These are the names that pandas, polars, Arrow and R give the row labels of a saved table,
-SAVED_INDEX = re.compile(r"|unnamed: 0(\.\d+)?|level_0|__index_level_0__|row_?names?|\.\.\.1", re.IGNORECASE)
+SAVED_INDEX = re.compile(
+    r"|unnamed: 0(\.\d+|_[xy])?|level_0|__index_level_0__|row_?names?|\.\.\.1", re.IGNORECASE
+)
 # and these are the ones that people give, in lower case and with single spaces between the words.
 NUMBER = "(no|nr|num|number|#)"
 ROW_NUMBER = re.compile(rf"index|idx|#|(row|line|record|obs|observation)( ?(index|idx|n|{NUMBER}))?")
 NUMBERED_THINGS = (
-    "account|application|booking|case|client|contract|cust|customer|employee|invoice|item|loan|member|order"
-    "|participant|passenger|patient|person|phone|policy|product|receipt|record|ref|reference|respondent|row"
-    "|sample|serial|student|subject|ticket|tracking|transaction|user"
+    "account|application|booking|case|client|contract|cust|customer|emp|employee|house|invoice|item"
+    "|listing|loan|member|order|participant|passenger|patient|person|phone|policy|product|receipt|record"
+    "|ref|reference|respondent|row|sample|serial|student|subject|ticket|tracking|transaction|user"
 )
 IDENTIFIER = re.compile(
-    rf"(.* )?(id|uid|uuid|guid|key|pk|identifier)( ?{NUMBER}| \d+)?|id .*|unnamed \d+|no|nr|s ?[lr]? ?no"
-    rf"|serial|(.* )?({NUMBERED_THINGS}) ?(id|code|{NUMBER})"
+    rf"(.* )?(id|uid|uuid|guid|key|pk|identifier)( ?{NUMBER}| \d+)?|(.* )?id .*|unnamed \d+"
+    rf"|no|nr|s ?[lr]? ?no?|serial|seqn?|(.* )?({NUMBERED_THINGS}) ?(id|code|{NUMBER})"
 )
 
 

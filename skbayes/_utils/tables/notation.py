@@ -24,6 +24,11 @@ class Notation(NamedTuple):
     ] = ()  # the days so far, while any order reads them alike and ``order`` is a guess
     gaps: tuple[str, ...] = ()  # the texts that were taken for gaps
 
+    def agrees_with(self, earlier: Notation) -> bool:
+        """Return whether it only adds to what an earlier notation had settled."""
+        pairs = (earlier.decimal, self.decimal), (earlier.order, self.order), (earlier.unit, self.unit)
+        return all(then in ("", now) for then, now in pairs)
+
     def describe(self) -> str:
         """Return the reading in words."""
         facts = [

@@ -1,4 +1,4 @@
-"""What one of the user's columns means: settled in fit, held to in new rows, and revised in a stream."""
+"""What one of the user's columns means: settled in fit, and held to in new rows."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skbayes._utils.tables.columns import Kind, Labels, Numbers, as_labels, factorize, read_column
+from skbayes._utils.tables.columns import Kind, Labels, Numbers, as_labels
 from skbayes._utils.tables.date_text import refuse_after_guess
 from skbayes._utils.tables.frames import objects
 from skbayes._utils.tables.identifiers import (
@@ -22,14 +22,12 @@ from skbayes._utils.tables.identifiers import (
 from skbayes._utils.tables.levels import find_labels, label_key, respellings, spelled_value
 from skbayes._utils.tables.notation import Notation, Span, Unclear
 from skbayes._utils.tables.number_text import refuse_shares
-from skbayes._utils.tables.text import is_placeholder, read_text, settle_text
+from skbayes._utils.tables.text import SECONDS, could_change_kind, is_placeholder, read_text, settle_text
 from skbayes._utils.typing import Array
 from skbayes._utils.warn import warn_user
 
 UNSEEN_GAP = -1  # the code of a gap in a category that had none; unseen levels count down from -2
 MAX_OPEN_ROWS = 5000  # A column's reading stays open to revision for at most this many rows.
-# Numbers pass for a date's seconds between 1973 and about 5000. Others count in days, say, or nanoseconds.
-MIN_DATE_SECONDS, MAX_DATE_SECONDS = 1e8, 1e11
 
 
 class Column(NamedTuple):
@@ -45,10 +43,9 @@ class Column(NamedTuple):
     fill: float = 0.0  # the number that stands in for a gap: the mean of the others
     span: Span = None
     notation: Notation = Notation()
-    # The labels of the latest rows, while further rows could change the reading: as long as they all differ,
-    # are all placeholders, or leave the order of day and month open.
-    cells: tuple[Any, ...] = ()
-    is_identifier: bool = False  # In a stream that began with gaps, it has their level.
+    cells: tuple[Any, ...] = ()  # the label of each of the latest rows, while more could change the reading
+    is_declared: bool = False  # whether its type said that it is a category
+    may_hold_times: bool = False  # Format 1 kept times as seconds, and not whether the numbers were times.
 
     @property
     def is_ignored(self) -> bool:
@@ -58,16 +55,17 @@ class Column(NamedTuple):
     @property
     def is_empty(self) -> bool:
         """Whether it has held nothing but gaps."""
-        return self.levels == (None,) and not self.is_identifier
+        return self.levels == (None,)
 
     def reads_like(self, earlier: Column) -> bool:
         """Return whether the rows that an earlier state of the column has read keep their values."""
         is_same_kind = (self.kind, self.is_ignored) == (earlier.kind, earlier.is_ignored)
-        return is_same_kind and earlier.notation.order in ("", self.notation.order)
+        return is_same_kind and self.notation.agrees_with(earlier.notation)
 
     def parse(self, new: Labels) -> tuple[Array, Notation, list[Any]]:
         """Read new rows that hold text. Where the span is not known, the mean stands for it."""
-        return read_text(new, self.kind, self.notation, self.span or (self.fill, self.fill))
+        with _naming(self.name):
+            return read_text(new, self.kind, self.notation, self.span or (self.fill, self.fill))
 
     def describe(self) -> str:
         """Return in words how it is read."""
@@ -81,6 +79,7 @@ class Column(NamedTuple):
 
 @contextmanager
 def _naming(name: Any) -> Iterator[None]:
+    """Put the column's name before the message of an ``Unclear``."""
     try:
         yield
     except Unclear as error:
@@ -91,46 +90,46 @@ def settle(
     name: Any, new: Numbers | Labels, weights: Array | None = None, is_wanted: bool = False
 ) -> tuple[Column, Array]:
     """Return the reading of a column, and its values. Integers that ``is_wanted`` are no identifier."""
-    notation, is_blank = Notation(), False
+    found: tuple[Kind, Array, Notation] | None
+    is_declared = is_tentative = False
     if isinstance(new, Labels):
-        counts = new.counts()
-        if not counts:
-            return _empty(name, new)
-        is_blank = not new.is_declared and all(map(is_placeholder, counts))
+        counts, is_declared = new.counts(), new.is_declared
         with _naming(name):
-            found = None if new.is_declared else settle_text(new, counts)
+            found = None if is_declared else settle_text(new, counts)
+        is_tentative = not is_declared and could_change_kind(counts)
         may_identify, n_present = is_distinct(len(counts), counts.total()), counts.total()
     else:
-        found = new.kind, new.values, notation
+        found = new.kind, new.values, Notation()
     if found:
         kind, values, notation = found
-        if not (n_present := len(values) - int(np.count_nonzero(np.isnan(values)))):
-            return _empty(name, new)
+        n_present = len(values) - int(np.count_nonzero(np.isnan(values)))
         may_identify = kind == "number" and not is_wanted and not notation.unit and may_name_identifier(name)
-        if may_identify and is_saved_index(name, values):
-            return _identifier(name, new, ())
+        if may_identify and n_present and is_saved_index(name, values):
+            return _identifier(Column(name, "category"), new)
         may_identify = may_identify and are_distinct_integers(values)
+        is_tentative = is_tentative or bool(notation.undecided)
 
-    is_open = (may_identify or is_blank or notation.undecided) and len(new[0]) <= MAX_OPEN_ROWS
-    cells = _cells(new) if is_open else ()
+    is_open = (may_identify or is_tentative or not n_present) and len(new[0]) <= MAX_OPEN_ROWS
+    column = Column(name, "category", cells=cells_of(new) if is_open else (), is_declared=is_declared)
+    if not n_present:
+        return column._replace(levels=(None,)), np.zeros(len(new[0]))
     if may_identify and n_present >= MIN_IDENTIFIER_ROWS:
-        return _identifier(name, new, cells)
+        return _identifier(column, new)
     if not found:
-        column = Column(name, "category", cells=cells)
-        column = column._replace(levels=_with_levels(column, new))
+        column = column._replace(levels=with_levels(column, new))
         return column, _codes(column, new)
     _warn_of_gaps(name, kind, [text for text in notation.gaps if not is_placeholder(text)])
-    return Column(name, kind, (), *_mean_and_span(name, values, weights), notation, cells), values
+    fill, span = _mean_and_span(name, values, weights)
+    return column._replace(kind=kind, fill=fill, span=span, notation=notation), values
 
 
-def _empty(name: Any, new: Numbers | Labels) -> tuple[Column, Array]:
-    return Column(name, "category", (None,)), np.zeros(len(new[0]))
-
-
-def _identifier(name: Any, new: Numbers | Labels, cells: tuple[Any, ...]) -> tuple[Column, Array]:
-    advice = " If it is a quantity or a time, rename it." * isinstance(new, Numbers)
-    warn_user(f"Column {name!r} of X looks like an identifier or a row number, and is ignored.{advice}")
-    return Column(name, "category", cells=cells, is_identifier=True), np.zeros(len(new[0]))
+def _identifier(column: Column, new: Numbers | Labels) -> tuple[Column, Array]:
+    advice = "rename it" if isinstance(new, Numbers) else "convert it to numbers or dates"
+    warn_user(
+        f"Column {column.name!r} of X looks like an identifier or a row number, and is ignored. If it is a "
+        f"quantity or a time, {advice}."
+    )
+    return column, np.zeros(len(new[0]))
 
 
 def _warn_of_gaps(name: Any, kind: Kind, texts: list[Any]) -> None:
@@ -138,7 +137,8 @@ def _warn_of_gaps(name: Any, kind: Kind, texts: list[Any]) -> None:
         warn_user(f"Column {name!r} of X holds {kind}s, so text such as {texts[0]!r} is read as a gap.")
 
 
-def _cells(new: Numbers | Labels) -> tuple[Any, ...]:
+def cells_of(new: Numbers | Labels) -> tuple[Any, ...]:
+    """Return the label of each row."""
     labels = as_labels(new)
     return tuple(objects(labels.labels)[labels.codes])
 
@@ -162,7 +162,7 @@ def _refuse_infinity(name: Any, values: Array) -> None:
 def read_values(known: Column, new: Numbers | Labels) -> Array:
     """Return new rows of a column as numbers, or as the codes of the known levels."""
     if known.is_ignored:
-        return np.full(len(new[0]), known.fill)
+        return np.zeros(len(new[0]))
     with _naming(known.name):
         if known.kind == "category":
             return _codes(known, new)
@@ -170,31 +170,28 @@ def read_values(known: Column, new: Numbers | Labels) -> Array:
             values, _, others = known.parse(new)
             _warn_of_gaps(known.name, known.kind, others)
         elif not np.isnan(values := new.values).all():
-            _check_meaning(known, new)
+            values = _in_known_unit(known, new)
     _refuse_infinity(known.name, values)
     return values
 
 
-def _check_meaning(known: Column, new: Numbers) -> None:
-    """Refuse values of another kind than the column's, unless they are dates and their seconds since 1970."""
+def _in_known_unit(known: Column, new: Numbers) -> Array:
+    """Return real numbers or times in the unit of the column. Refuse them if they mean something else."""
     refuse_after_guess(known.notation)
     if known.notation.unit == "%" and known.span:
         refuse_shares(new.values, known.span)
-    if known.kind == new.kind or {known.kind, new.kind} == {"number", "boolean"}:
-        return
-    if {known.kind, new.kind} == {"date", "number"}:
-        size = abs(known.fill) if new.kind == "date" else np.nanmax(abs(new.values))
-        if MIN_DATE_SECONDS < size < MAX_DATE_SECONDS:
-            return
-    # Format 1 kept times as plain seconds, so nothing may be known of such a column.
-    if known.kind == "number" and known.span is None and (new.kind == "duration" or not known.fill):
-        return
+    if new.kind == "duration" and known.notation.unit in SECONDS:
+        return new.values / SECONDS[known.notation.unit]
+    is_share = known.kind == "boolean" and new.kind == "number" and not (abs(new.values - 0.5) > 0.5).any()
+    is_flag = known.kind == "number" and new.kind == "boolean"
+    if known.kind == new.kind or is_share or is_flag or known.may_hold_times:
+        return new.values
     raise Unclear(
         f"held {known.kind}s in fit, but now holds {new.kind}s. Convert it to {known.kind}s, or fit again."
     )
 
 
-def _with_levels(known: Column, new: Numbers | Labels) -> tuple[Any, ...]:
+def with_levels(known: Column, new: Numbers | Labels) -> tuple[Any, ...]:
     """Return the known levels and then the new ones, in an order that does not depend on that of the rows."""
     labels = as_labels(new)
     merged = {} if labels.is_declared else respellings(labels.counts())
@@ -232,84 +229,15 @@ def _codes(known: Column, new: Numbers | Labels) -> Array:
 
 def _refuse_numbers_for_words(known: Column, new: Numbers) -> None:
     words = [level for level in known.levels if level is not None]
-    if all(isinstance(word, str) and spelled_value(word) is None for word in words):
+    are_words = all(isinstance(word, str) and spelled_value(word) is None for word in words)
+    if are_words or new.kind in ("date", "duration"):
         raise Unclear(
-            f"held text such as {words[0]!r} in fit, but now holds {new.kind}s. Give the labels themselves, "
-            "as text."
+            f"held labels such as {words[0]!r} in fit, but now holds {new.kind}s. Give the labels as fit "
+            "had them."
         )
-
-
-def extend(known: Column, new: Numbers | Labels, max_levels: int, may_restate: bool) -> Column:
-    """Return the column after more rows of a stream.
-
-    A column is in use while the rows show that it holds more than gaps, and is no identifier. Only a caller
-    that ``may_restate`` its earlier rows can have the order of day and month corrected.
-    """
-    if known.is_empty or (known.cells and _is_blank(known)):
-        column = _after_blanks(known, new)
-    else:
-        column = _reconsidered(known, new, may_restate) if known.cells else known
-    if not column.reads_like(known) or column.is_ignored:
-        if None in known.levels and column.kind == "category":  # The earlier gaps keep their level.
-            column = column._replace(levels=tuple(dict.fromkeys((None, *column.levels))))
-        if may_restate:
-            return column
-        if column.is_ignored:  # Numbers that were in use stay at their mean.
-            return column._replace(fill=known.fill)
-        return column._replace(levels=column.levels[:max_levels], cells=())
-    if column.kind == "category":
-        with _naming(known.name):
-            _codes(known, new)  # Numbers in place of text are no new levels.
-        return column._replace(levels=_with_levels(column, new)[: max(max_levels, len(column.levels))])
-    if isinstance(new, Labels):
-        with _naming(known.name):
-            return column._replace(notation=column.parse(new)[1])
-    return column
-
-
-def _is_blank(column: Column) -> bool:
-    """Return whether a column is in use as a category, but has only placeholders as its levels."""
-    levels = (level for level in column.levels if level is not None)
-    return column.kind == "category" and not column.is_ignored and all(map(is_placeholder, levels))
-
-
-def _after_blanks(known: Column, new: Numbers | Labels) -> Column:
-    """Return a column that held only gaps or placeholders, whose kind the first real values show."""
-    column = settle(known.name, new)[0]
-    if known.is_empty or column.kind != "category":
-        return column
-    # Among words, a placeholder such as "none" is a level like any other.
-    cells = known.cells + _cells(new) if column.is_empty or column.cells else ()
-    return known._replace(cells=cells if len(cells) <= MAX_OPEN_ROWS else ())
-
-
-def _reconsidered(known: Column, new: Numbers | Labels, may_restate: bool) -> Column:
-    """Return a column whose reading was open, as its remembered and its new rows together show it."""
-    holds_times = isinstance(new, Numbers) and new.kind in ("date", "duration")
-    if holds_times or (known.kind == "date" and not may_restate):
-        return known._replace(cells=())
-    cells = known.cells + _cells(new)
-    distinct, n_present = set(cells) - {None}, len(cells) - cells.count(None)
-    may_identify = known.kind != "date" and is_distinct(len(distinct), n_present)
-    if known.kind != "date" and (may_identify and n_present >= MIN_IDENTIFIER_ROWS) == known.is_ignored:
-        return known._replace(cells=cells if may_identify and len(cells) <= MAX_OPEN_ROWS else ())
-    is_declared = getattr(new, "is_declared", False) or (known.kind == "category" and not known.is_ignored)
-    joined = read_column(objects(cells), known.name)
-    if is_declared:
-        joined = factorize(list(cells))._replace(is_declared=True, order=getattr(new, "order", ()))
-    column = settle(known.name, joined)[0]
-    # Where the reading holds, the earlier rows keep their codes and their fill.
-    keeps = column.reads_like(known)
-    return known._replace(notation=column.notation, cells=column.cells) if keeps else column
 
 
 def read_levels(column: Labels) -> tuple[tuple[Any, ...], Array]:
     """Return the levels of a category in the encoder's order, and each row's position among them."""
-    known = Column(None, "category", _with_levels(Column(None, "category"), column))
+    known = Column(None, "category", with_levels(Column(None, "category"), column))
     return known.levels, _codes(known, column).astype(int)
-
-
-def recalled_values(column: Column, earlier: Column, n_rows: int) -> Array:
-    """Return the last rows that an earlier state of the column has read, as the column reads them now."""
-    cells = (None,) * (n_rows - len(earlier.cells)) + earlier.cells
-    return read_values(column, factorize(list(cells)))

@@ -12,11 +12,17 @@ from typing import Any
 import numpy as np
 
 from skbayes._utils.tables.columns import Kind, Labels
-from skbayes._utils.tables.date_text import is_date, parse_duration, read_date_text, read_duration_text
+from skbayes._utils.tables.date_text import (
+    are_days_without_years,
+    is_date,
+    parse_duration,
+    read_date_text,
+    read_duration_text,
+)
 from skbayes._utils.tables.dates import is_time, times_as_seconds
 from skbayes._utils.tables.levels import TRUTH_WORDS
 from skbayes._utils.tables.notation import MixedUnits, Notation, Span, Unclear
-from skbayes._utils.tables.number_text import parse_number, read_number_text
+from skbayes._utils.tables.number_text import is_money, parse_number, read_number_text
 from skbayes._utils.typing import Array
 
 MAX_CELL_LENGTH = 64  # Longer text is no number and no date.
@@ -28,14 +34,18 @@ MIN_ROWS_PER_LEVEL, FEW_LEVELS = 5, 20
 MAX_KNOWN_GAPS = 100
 
 PLACEHOLDER = re.compile(
-    r"[-?.*_/#… \u2010-\u2015\u2212]+|#[^\d\s].*[!?]|#n/?[av]|#div/0|err:\d+|\\n|0+([-/.])0+\1(0+)( [0:]+)?"
+    r"[-?.:*_/#… \u2010-\u2015\u2212]+|x|nr|#[^\d\s].*[!?]|#n/?[a-z]|#div/0|(?-i:#[A-Z_]{4,})|err:\d+|\\n"
+    r"|0+([-/.])0+\1(0+)( [0:]+)?"
     r"|[(<\[]?(n\.?/? ?[adk]\.?|k\.? ?a\.?|t\.?b\.?[acd]\.?|-?nan|nat|nil|null|none|void|unk|unknown"
-    r"|undefined|missing|blank|empty|pending|error|no (data|value|answer)"
-    r"|not (applicable|available|known|given))[)>\]]?",
+    r"|unavailable|undefined|missing|blank|empty|pending|error|no (data|value|answer)|not [a-z]+)[)>\]]? ?%?",
     re.IGNORECASE,
 )
+SECONDS = {"second": 1, "sec": 1, "minute": 60, "min": 60, "hour": 3600, "day": 86400, "week": 604800}
+MAX_NAMED_LEVELS = 8  # So few values that repeat are names, if they look like these: 4G, 2 rooms, 1:10.
+NAME_WITH_NUMBER = re.compile(r"\d+( ?[A-Z]+| ?[^\W\d_]{4,}|[^\W\d_gmhslt]|:\d\d)")
+SCHOOL_YEAR = re.compile(r"\d\d(\d\d)[-/](\d\d)")
 LETTERS_AND_DIGITS = re.compile(r"[^\W_]+")
-CODE = re.compile(r"0\d+|\d{17,}")  # A postcode keeps its zeros, and a float would lose an account's digits.
+PADDED, TOO_LONG = re.compile(r"0\d+"), re.compile(r"\d{17,}")  # A float would lose an account's digits.
 # Every kind of minus sign, space and apostrophe, and the full-width marks.
 PLAIN_MARKS = str.maketrans(
     dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212\ufe63\uff0d", "-")
@@ -91,12 +101,37 @@ def _read_labels(labels: list[Any], kind: Kind, notation: Notation, span: Span) 
             values[place] = label
     texts = [_plain(label) for label in labels if isinstance(label, str)]
     values[is_text], notation = READERS[kind](texts, notation, span)
+    if notation.unit == "day":  # pandas writes a duration as "3 days", unless some have hours too.
+        seconds = read_duration_text(texts, Notation(), None)[0]
+        values[is_text] = np.where(np.isnan(values[is_text]), seconds / SECONDS["day"], values[is_text])
     return values, notation
 
 
-def _are_codes(texts: list[str]) -> bool:
-    """Return whether texts that look like numbers are labels: codes, or classes such as "50-" and "60-"."""
-    return any(map(CODE.fullmatch, texts)) or all(re.fullmatch(r"\d+-", text) for text in texts)
+def _are_labels(kind: Kind, counts: Counter[Any]) -> bool:
+    """Return whether texts that look like numbers or times are codes or names."""
+    texts = [str(label) for label in counts if not is_placeholder(label)]
+    if len(texts) <= min(MAX_NAMED_LEVELS, counts.total() / 2):
+        is_named = [NAME_WITH_NUMBER.fullmatch(text) and not is_money(text) for text in texts]
+        if 2 * sum(map(bool, is_named)) > len(texts):
+            return True
+    if kind == "date":
+        years = map(SCHOOL_YEAR.fullmatch, texts)
+        return all(y and (int(y[1]) + 1) % 100 == int(y[2]) for y in years) or are_days_without_years(texts)
+    if kind != "number":
+        return False
+    # Postcodes keep their zeros, and have one width. One "05" among amounts is a slip.
+    n_padded = sum(map(bool, map(PADDED.fullmatch, texts)))
+    is_padded = n_padded > MAX_STRAY_SHARE * len(texts) or (n_padded and len(set(map(len, texts))) == 1)
+    are_classes = all(text[-1] == "-" and text[:-1].isdigit() for text in texts)  # such as "50-" and "60-"
+    return bool(is_padded or are_classes or any(map(TOO_LONG.fullmatch, texts)))
+
+
+def could_change_kind(counts: Counter[Any]) -> bool:
+    """Return whether further rows could yet make numbers of these labels, or a category of these numbers."""
+    if len(counts) > FEW_LEVELS:
+        return False
+    texts = [_plain(label) for label in counts if not is_placeholder(label)]
+    return len(texts) < 2 or any(fits(text) for text in texts for fits in SHAPES.values())
 
 
 def settle_text(column: Labels, counts: Counter[Any]) -> tuple[Kind, Array, Notation] | None:
@@ -109,7 +144,7 @@ def settle_text(column: Labels, counts: Counter[Any]) -> tuple[Kind, Array, Nota
     kind = next(
         (k for k, fits in SHAPES.items() if 2 * sum(map(bool, map(fits, sample))) > len(sample)), None
     )
-    if kind is None or (kind == "number" and _are_codes(list(map(str, counts)))):
+    if kind is None or _are_labels(kind, counts):
         return None
     has_few_levels = kind == "number" and len(counts) <= min(FEW_LEVELS, counts.total() / 2)
     could_be_levels = has_few_levels or (

@@ -203,13 +203,13 @@ def test_long_integer_levels_keep_their_digits():
         (pd.to_timedelta([1, 2, 3, 4], "h"), [2.5], "durations in fit, but now holds numbers"),
         (pd.to_timedelta([1, 2, 3, 4], "h"), ["2"], "durations in fit, but now holds text"),
         (pd.date_range("2024", periods=4), [2024], "dates in fit, but now holds numbers"),
-        (pd.date_range("2024", periods=4), [1.7e18], "dates in fit, but now holds numbers"),
+        (pd.date_range("2024", periods=4), [1.7e9], "dates in fit, but now holds numbers"),
         (
             pd.date_range("2024", periods=4),
             pd.to_timedelta([2], "D"),
             "dates in fit, but now holds durations",
         ),
-        (["low", "high"] * 2, [0, 1], "text such as 'high' in fit, but now holds numbers"),
+        (["low", "high"] * 2, [0, 1], "labels such as 'high' in fit, but now holds numbers"),
     ],
 )
 def test_a_column_that_changed_its_meaning_is_refused(model, first, later, message):
