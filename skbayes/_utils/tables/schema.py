@@ -59,7 +59,9 @@ class Column(NamedTuple):
 
     def reads_like(self, earlier: Column) -> bool:
         """Return whether the rows that an earlier state of the column has read keep their values."""
-        is_same_kind = (self.kind, self.is_ignored) == (earlier.kind, earlier.is_ignored)
+        is_same_kind = all(
+            getattr(self, a) == getattr(earlier, a) for a in ("kind", "is_ignored", "is_empty")
+        )
         return is_same_kind and self.notation.agrees_with(earlier.notation)
 
     def parse(self, new: Labels) -> tuple[Array, Notation, list[Any]]:
