@@ -17,7 +17,6 @@ from skbayes._optimize.space.space import Space
 from skbayes._search.folds import Split, Workload
 from skbayes._search.predictions import PredictionScorer
 from skbayes._search.sklearn_private import check_method_params, reads_only, scorer_name, take_rows
-from skbayes._utils.warn import warn_user
 
 
 def _trial_settings(space: Space) -> Iterator[dict[str, Any]]:
@@ -121,4 +120,4 @@ def report_no_score(
     message += reason or "Check scoring and cv; error_score='raise' shows what fails."
     if reason or not is_whole_grid:
         raise ValueError(message)
-    warn_user(message)
+    warnings.warn(message, UserWarning, stacklevel=4)

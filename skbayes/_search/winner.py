@@ -14,7 +14,6 @@ from skbayes._search.results import ResultTable
 from skbayes._search.run import Run
 from skbayes._search.sklearn_private import check_method_params, take_rows
 from skbayes._utils.typing import Array
-from skbayes._utils.warn import warn_user
 
 
 def choose_winner(run: Run, can_finish: bool) -> tuple[ResultTable, dict[str, Any], int | None]:
@@ -86,9 +85,11 @@ def _best_for_goals(run: Run, table: ResultTable) -> int:
 def warn_if_incomplete(table: ResultTable, winner: int | None) -> None:
     """Warn if the winner has not run on every fold."""
     if winner is not None and not table.is_complete[winner]:
-        warn_user(
-            f"max_time ran out before any candidate had run on every fold. The winner and its score rest on "
-            f"{table.ran[winner].sum()} of {table.ran.shape[1]} folds. Raise max_time, or use fewer folds."
+        warnings.warn(
+            "max_time ran out before any candidate had run on every fold. The winner and its score rest on "
+            f"{table.ran[winner].sum()} of {table.ran.shape[1]} folds. Raise max_time, or use fewer folds.",
+            UserWarning,
+            stacklevel=4,
         )
 
 

@@ -220,8 +220,9 @@ def library_model(name, **params):
 def test_the_ends_of_the_default_space_fit_where_the_users_model_does(make, y):
     model = make()
     space = Space(default_space(model, X, y))
-    for point in space.from_units(np.outer([0, 1], np.ones(len(space.axes)))):
-        assert np.isfinite(clone(model).set_params(**space.params(point)).fit(X, y).predict(X)).all()
+    ends = map(space.params, space.from_units(np.outer([0, 1], np.ones(len(space.axes)))))
+    for params in [*ends, *joint_portfolio(find_parts(model, X, y))[:1]]:
+        assert np.isfinite(clone(model).set_params(**params).fit(X, y).predict(X)).all()
 
 
 def test_the_default_space_suits_the_folds_and_the_arguments_of_fit():

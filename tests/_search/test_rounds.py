@@ -181,6 +181,18 @@ def test_xgboost_reads_the_categories_of_the_test_rows_as_predict_does(params, s
     assert_cross_validates(found.fit(frame, y), frame, y)
 
 
+def test_lightgbm_ranks_rows_by_their_decision_values_to_the_last_digit():
+    model = lightgbm("Classifier", num_leaves=2, learning_rate=0.3)
+    if not hasattr(model, "decision_function"):
+        pytest.skip("needs LightGBM 4.7")
+    # Each row is tied with its copy, and this metric changes with the last digit of any of them.
+    scoring = make_scorer(
+        lambda y, values: (values.view(np.int64) % 997).sum(), response_method="decision_function"
+    )
+    rows = np.repeat(X, 2, axis=0), np.repeat(LABELS == 0, 2)
+    assert_cross_validates(search(model, cv=KFold(2), scoring=scoring).fit(*rows), *rows)
+
+
 def test_a_loss_of_labels_is_not_taken_from_the_probabilities():
     found = search(HistGradientBoostingClassifier(), "max_iter", n_iter=1, scoring=make_scorer(log_loss))
     assert_cross_validates(found.fit(X, LABELS == 0), X, LABELS == 0)

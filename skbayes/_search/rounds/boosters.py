@@ -9,15 +9,17 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import check_array
 
 from skbayes._search.libraries import LIGHTGBM_ROUNDS, is_library_class, known_class, lightgbm_kinds
 from skbayes._search.rounds.curve import Curve
-from skbayes._search.sklearn_private import called_methods, n_rows
+from skbayes._search.sklearn_private import called_methods, n_rows, take_rows
 from skbayes._utils.typing import Array
 
 
@@ -144,17 +146,17 @@ class LightGBM(Booster):
             if env.iteration + 1 == curve.next_stage:
                 n_read, n_trees = max(self._n_trees.values(), default=0), env.model.current_iteration()
                 self._n_trees[curve.next_stage] = n_trees
-                # Probabilities round to 1, so they cannot give the decision values. Each tree is read once.
+                # Probabilities round to 1, so they cannot give the decision values.
                 if self.gives_decisions and n_trees > n_read:
-                    added = env.model.predict(X_test, n_read, raw_score=True, num_threads=1)
-                    decisions = added if decisions is None else decisions + added
+                    decisions = self._add_trees(env.model, X_test, n_read, decisions)
                 env.model.eval_valid(record)
                 if curve.is_done:
                     stop = lightgbm.callback.EarlyStopException(env.iteration, [])
                     raise stop if self.keeps_model else _CurveDone
 
-        if isinstance(X_test, list | tuple | np.ndarray):  # LightGBM converts only the training rows itself.
-            X_test = check_array(X_test, ensure_all_finite=False)
+        if isinstance(X_test, list | tuple | np.ndarray) or sparse.issparse(X_test):
+            # LightGBM converts only the training rows itself.
+            X_test = check_array(X_test, accept_sparse="csr", ensure_all_finite=False)
         validation: dict[str, Any] = {"eval_set": [(X_test, _placeholder_targets(y, X_test))]}
         # LightGBM 4.7 warns of eval_set. It takes eval_y as it is, without encoding the classes.
         if "eval_X" in inspect.signature(lightgbm.LGBMModel.fit).parameters:
@@ -162,6 +164,23 @@ class LightGBM(Booster):
         self.model.set_params(metric="None")  # Its own metric would be computed in every round.
         with suppress(_CurveDone):
             self.model.fit(X, y, callbacks=[after_round], **validation, **fit_params)
+
+    @staticmethod
+    def _add_trees(trees: Any, X_test: Any, n_read: int, decisions: Array | None) -> Array:
+        """Return the decision values of all trees, given those of the first ``n_read``."""
+        predict = partial(trees.predict, raw_score=True, num_threads=1)
+        if decisions is None:
+            return predict(X_test)
+        decisions = decisions + predict(X_test, n_read)
+        # The order of a sum decides near ties, and with them a metric of ranks. So those rows are read anew.
+        order = np.argsort(decisions, axis=None)
+        is_close = np.isclose(decisions.flat[order[1:]], decisions.flat[order[:-1]], rtol=1e-12, atol=1e-12)
+        rows = np.unique(
+            np.unravel_index(np.r_[order[1:][is_close], order[:-1][is_close]], decisions.shape)[0]
+        )
+        if len(rows):
+            decisions[rows] = predict(take_rows(X_test, rows))
+        return decisions
 
     def truncate(self, rounds: int) -> None:
         self.model.set_params(n_estimators=rounds)

@@ -57,13 +57,16 @@ class Part(NamedTuple):
 
     def portfolio(self) -> list[dict[str, Any]]:
         """Return the family's portfolio. Each value keeps its place in its range, which suits the data."""
-        params = self.cls().get_params(deep=False) | self.model.get_params(deep=False)
+        defaults = self.cls().get_params(deep=False)
+        usual: dict[str, Any] = {}
         # The stored values are those of a regressor, except where only classifiers have the parameter.
-        usual = self.family(params, Shape(is_classifier=True)) | self.family(params, Shape())
+        # They lie in the ranges of the default settings, except where only the user's have the parameter.
+        for params in (defaults | self.model.get_params(deep=False), defaults):
+            usual |= self.family(params, Shape(is_classifier=True)) | self.family(params, Shape())
         space, (names, rows) = self.space(), PORTFOLIOS.get(self.family.__name__, ("", []))
         settings: list[dict[str, Any]] = [{} for _ in rows]
         for name, values in zip(names.split(), zip(*rows, strict=True), strict=True):
-            if name in space and name in usual:
+            if name in space:
                 source, target = make_axis(name, usual[name]), make_axis(name, space[name])
                 codes = target.from_unit(source.to_unit(np.array(list(map(source.code, values)))))
                 for setting, code in zip(settings, codes, strict=True):
@@ -121,9 +124,8 @@ def _with_fit_params(part: Part, y: Any, fit_params: Mapping[str, Any]) -> Part:
     }
     shape, weights = part.shape._replace(has_validation_rows="X_val" in given), given.get("sample_weight")
     class_weight = getattr(part.model, "class_weight", None)
-    with suppress(
-        TypeError, ValueError
-    ):  # If the weights or y are amiss, the search's own fits will say why.
+    # If the weights or y are amiss, the search's own fits will say why.
+    with suppress(TypeError, ValueError):
         if isinstance(class_weight, dict | list) and y is not None:
             weights = compute_sample_weight(class_weight, y) * (1 if weights is None else np.asarray(weights))
         if weights is not None and shape.mean_weight is None:
