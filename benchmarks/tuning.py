@@ -110,6 +110,8 @@ def measure(tuner, name, task, seed, options):
     params, score, fits, search = TUNERS[tuner](task, seed, options)
     baseline = BASELINES[name]
     gap = baseline["best_known"] - baseline["random"]
+    if score > baseline["best_known"] + 0.01 * gap:
+        print(f"{tuner} beats the best known score of {name} on seed {seed}: {score}")
     row = {
         "regret": (baseline["best_known"] - score) / gap,
         "behind random": score < baseline["random"],

@@ -3,7 +3,7 @@
     python benchmarks/tuning_baselines.py --data DIR [--check]
 
 "random" is the mean best score of 2,000 random searches of 50 candidates. "best_known" is the best score of
-those candidates and of five runs of differential evolution, with 30,000 candidates each. No tuner under test
+those candidates and of 30 runs of differential evolution, with 9,000 candidates each. No tuner under test
 has a part in either. --check writes nothing: it prints this method's baselines for the tasks of the surrogate
 suite, beside the stored ones. tuning.py --help says where to get the data.
 """
@@ -20,7 +20,8 @@ from tuning_tasks import Range, Task, surrogate_suite
 
 PATH = Path(__file__).with_suffix(".json")
 N_ITER, N_SEARCHES = 50, 2000
-N_EVOLUTIONS, POPULATION, GENERATIONS = 5, 150, 200
+N_EVOLUTIONS, POPULATION, GENERATIONS = 30, 60, 150
+MARGIN = 0.25  # Evolution overshoots each bound by this much, since many optima lie on edges and in corners.
 
 
 def from_unit(values: Range | list, unit: np.ndarray) -> np.ndarray:
@@ -35,17 +36,18 @@ def from_unit(values: Range | list, unit: np.ndarray) -> np.ndarray:
 def baselines(task: Task) -> dict[str, float]:
     def loss(units: np.ndarray) -> np.ndarray:
         """Take one row for each dimension, and one column for each candidate."""
+        units = units.clip(0, 1)
         columns = {name: from_unit(v, u) for (name, v), u in zip(task.space.items(), units, strict=True)}
         return -task.estimator.score_candidates(columns)
 
     rng, n_dims = np.random.default_rng(0), len(task.space)
     random = [-loss(rng.random((n_dims, N_ITER))).min() for _ in range(N_SEARCHES)]
     options = {"maxiter": GENERATIONS - 1, "tol": 0, "polish": False, "updating": "deferred", "seed": rng}
+    bounds = (-MARGIN, 1 + MARGIN)
+    starts = rng.uniform(*bounds, (N_EVOLUTIONS, POPULATION, n_dims))
     evolved = [
-        -differential_evolution(
-            loss, [(0, 1)] * n_dims, init=rng.random((POPULATION, n_dims)), vectorized=True, **options
-        ).fun
-        for _ in range(N_EVOLUTIONS)
+        -differential_evolution(loss, [bounds] * n_dims, init=start, vectorized=True, **options).fun
+        for start in starts
     ]
     return {"best_known": round(float(max(random + evolved)), 8), "random": round(float(np.mean(random)), 8)}
 
