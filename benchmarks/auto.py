@@ -1,12 +1,13 @@
 """Does a search beat the estimator's defaults on new rows, within a budget of time?
 
-    python benchmarks/auto.py [--models forest svm] [--budget 20] [--seed 0]
+    python benchmarks/auto.py [--models forest svm] [--budget 20] [--seeds 2]
     python benchmarks/auto.py --suite twelve --models lightgbm --tuners auto ensemble space optuna
 
 The budget is counted in five-fold cross-validations of the defaults, in CPU seconds on one core. The tables
 are not those that the portfolios were learned on. A loss is the RMSE or the log loss on up to 3,000 new rows,
 as a ratio to that of the defaults. An SVM has no probabilities, so it is judged by its share of errors.
 The tuners "space" and "optuna" search a usual space of LightGBM's, and so serve that model alone.
+A seed sets the split, the folds and the search. Means over the seeds and the tables are geometric.
 """
 
 from __future__ import annotations
@@ -133,7 +134,8 @@ def run(model_name: str, tuner: str, table: Table, budget: float, seed: int) -> 
     found = TUNERS[tuner](model, X, y, max_time=seconds, cv=cv, scoring=scoring, random_state=seed)
     spent = (time.process_time() - start) / seconds
     tuned, untuned = (counts_errors - get_scorer(scoring)(m, X_test, y_test) for m in (found, defaults))
-    print(f"{model_name}, {tuner}, {table.source}: {tuned / untuned:.3f}, spent {spent:.2f}", flush=True)
+    label = f"{model_name}, {tuner}, {table.source}, seed {seed}"
+    print(f"{label}: {tuned / untuned:.3f}, spent {spent:.2f}", flush=True)
     return tuned / untuned, spent
 
 
@@ -144,17 +146,20 @@ def main() -> None:
     parser.add_argument("--suite", choices=SUITES, default="held-out")
     parser.add_argument("--tables", nargs="+", help="default: all of the suite")
     parser.add_argument("--budget", type=float, default=20)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seeds", type=int, default=2, help="their number, from seed 0")
     arguments = parser.parse_args()
     tables = {name: SUITES[arguments.suite][name] for name in arguments.tables or SUITES[arguments.suite]}
     time.time = time.monotonic = time.process_time  # Other programs then take nothing from the budget.
-    columns = {}
+    columns, seeds = {}, range(arguments.seeds)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         for pair in itertools.product(arguments.models, arguments.tuners):
-            runs = [run(*pair, table, arguments.budget, arguments.seed) for table in tables.values()]
-            ratios, spent = np.transpose(runs)
-            columns[pair] = [*ratios, np.exp(np.log(ratios).mean()), ratios.max(), spent.mean()]
-    print(pd.DataFrame(columns, [*tables, "geometric mean", "worst", "budget spent"]).round(3))
+            runs = [
+                [run(*pair, table, arguments.budget, seed) for table in tables.values()] for seed in seeds
+            ]
+            ratios, spent = np.transpose(runs)  # each by table and seed
+            means = np.exp(np.log(ratios).mean(axis=1))
+            columns[pair] = [*means, np.exp(np.log(means).mean()), ratios.max(), spent.mean()]
+    print(pd.DataFrame(columns, [*tables, "geometric mean", "worst run", "budget spent"]).round(3))
 
 
 if __name__ == "__main__":

@@ -3,13 +3,14 @@
     python benchmarks/convolution.py [--seeds 3]
 
 The 8 x 8 digits that come with scikit-learn (Alpaydin and Kaynak, UCI) are each put into a 12 x 12 frame, up
-to two pixels off centre in each direction. Two thirds of them train.
+to two pixels off centre in each direction. Two thirds of them train. The figures are means over the seeds.
 """
 
 from __future__ import annotations
 
 import argparse
 import time
+from collections import defaultdict
 
 import numpy as np
 from sklearn.datasets import load_digits
@@ -32,7 +33,7 @@ def shifted_digits(seed: int) -> tuple[np.ndarray, np.ndarray]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
-    print("seed  layers         errors  log loss  CPU seconds")
+    runs = defaultdict(list)
     for seed in range(parser.parse_args().seeds):
         X, y = shifted_digits(seed)
         X, X_test, y, y_test = train_test_split(X, y, test_size=1 / 3, stratify=y, random_state=seed)
@@ -41,7 +42,11 @@ def main() -> None:
             model = FeatureGPClassifier(features=NeuralFeatures(input_shape=shape), random_state=seed)
             chances = model.fit(X, y).predict_proba(X_test)
             seconds, errors = time.process_time() - start, np.mean(chances.argmax(axis=1) != y_test)
-            print(f"{seed:4}  {name:12} {errors:8.1%} {log_loss(y_test, chances):9.3f} {seconds:12.1f}")
+            runs[name].append((errors, log_loss(y_test, chances), seconds))
+    print("layers         errors  log loss  CPU seconds")
+    for name, rows in runs.items():
+        errors, loss, seconds = np.mean(rows, axis=0)
+        print(f"{name:12} {errors:8.1%} {loss:9.3f} {seconds:12.1f}")
 
 
 if __name__ == "__main__":

@@ -53,7 +53,10 @@ def functions():
         (hartmann, {f"x{i}": Real(0, 1) for i in range(6)}, 100, -3.32237),
     ]:
         gaps = [minimize(function, space, n_iter, seed).fun - lowest for seed in range(10)]
-        print(f"{function.__name__}, {n_iter} trials: median {np.median(gaps):.2g}, worst {max(gaps):.2g}")
+        print(
+            f"{function.__name__}, {n_iter} trials: mean {np.mean(gaps):.2g}, worst {max(gaps):.2g}, "
+            f"{sum(gap > 0.1 for gap in gaps)} of {len(gaps)} over 0.1"
+        )
 
 
 def ask(n_results=1000, n_dimensions=20, n_asks=4):

@@ -1,11 +1,12 @@
 """Probabilistic predictions on raw tables, beside CatBoost at its defaults.
 
-    python benchmarks/tables.py regression|classification [--models skbayes ...] [--tables ...] [--seed 0]
+    python benchmarks/tables.py regression|classification [--models skbayes ...] [--tables ...] [--seeds 3]
 
 The tables are R's data sets (Arel-Bundock's Rdatasets), with their text columns, gaps, dates and skewed
 targets. Up to 1,500 rows train and up to 3,000 test. The loss is the CRPS or the log loss. It, the RMSE and
-the CPU seconds are ratios to CatBoost's, and their means over the tables are geometric. "cover" is that of
-the 95% interval, and "worst fifth" its lowest value among the fifths of the rows, ordered by prediction.
+the CPU seconds are ratios to CatBoost's, and their means over the splits and the tables are geometric.
+"cover" is that of the 95% interval, and "worst fifth" its lowest value among the fifths of the rows, ordered
+by prediction.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import os
 os.environ["OMP_NUM_THREADS"] = "1"  # one core a model, set before NumPy loads
 
 import argparse
+import itertools
 import time
 from functools import partial
 from typing import Any
@@ -143,21 +145,22 @@ def main() -> None:
     parser.add_argument("suite", choices=TABLES)
     parser.add_argument("--models", nargs="+", default=["skbayes"], help="CatBoost always runs")
     parser.add_argument("--tables", nargs="+", help="default: all of the suite's")
-    parser.add_argument("--seed", type=int, default=0, help="of the split")
+    parser.add_argument("--seeds", type=int, default=3, help="the number of splits, from seed 0")
     args = parser.parse_args()
     tables = {name: TABLES[args.suite][name] for name in args.tables or TABLES[args.suite]}
 
     def run(model: str) -> Frame:
-        return Frame({name: measure(MODELS[args.suite][model], t, args.seed) for name, t in tables.items()}).T
+        cases = itertools.product(tables, range(args.seeds))
+        return Frame({case: measure(MODELS[args.suite][model], tables[case[0]], case[1]) for case in cases}).T
 
     baseline = run("catboost")
     ratios = baseline.columns.intersection(["loss", "rmse", "seconds"])
     for model in dict.fromkeys(["catboost", *args.models]):
-        figures = baseline.copy() if model == "catboost" else run(model)
-        figures[ratios] /= baseline[ratios]
-        means = figures.mean()
-        means[ratios] = np.exp(np.log(figures[ratios]).mean())
-        figures.loc["mean"] = means
+        runs = baseline.copy() if model == "catboost" else run(model)
+        runs[ratios] = np.log(runs[ratios] / baseline[ratios])
+        figures = runs.groupby(level=0, sort=False).mean()
+        figures.loc["mean"] = figures.mean()
+        figures[ratios] = np.exp(figures[ratios])
         print(f"{model}\n{figures.round(3)}\n", flush=True)
 
 
