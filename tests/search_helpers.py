@@ -5,12 +5,20 @@ import time
 import zlib
 
 import numpy as np
+import pytest
+import sklearn
 from sklearn.base import BaseEstimator
 
 from skbayes import BayesSearchCV, Real
 
 ROWS = np.arange(20.0)[:, None]  # under cv=5, fold k tests the rows from 4 k on
 SQUARE = {"a": Real(0, 1), "b": Real(0, 1)}
+
+
+def needs_recent_sklearn():
+    """Skip a test on containers that scikit-learn 1.6 cannot split or read."""
+    if sklearn.__version__.startswith("1.6."):
+        pytest.skip("needs scikit-learn 1.7")
 
 
 def jitter(*values):

@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from search_helpers import ROWS, SQUARE, Bowl, bowl, search_bowl
+from search_helpers import ROWS, SQUARE, Bowl, bowl, needs_recent_sklearn, search_bowl
 from sklearn.base import clone, is_classifier
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import make_classification, make_friedman1
@@ -270,6 +270,7 @@ def test_a_search_finds_the_weights_of_a_step_and_of_the_classes():
 
 
 def test_an_arrow_table_gets_the_space_of_the_same_frame():
+    needs_recent_sklearn()
     pyarrow, model = pytest.importorskip("pyarrow"), library_model("lightgbm.LGBMRegressor")
     numbers = pyarrow.table({"a": X[:, 0], "b": X[:, 3]})
     mixed = numbers.append_column("kind", pyarrow.array(["x", "y"] * 45).dictionary_encode())

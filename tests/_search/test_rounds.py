@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from search_helpers import ROWS, assert_same_search, search_bowl, splits
+from search_helpers import ROWS, assert_same_search, needs_recent_sklearn, search_bowl, splits
 from sklearn import ensemble
 from sklearn.base import clone
 from sklearn.datasets import make_classification, make_friedman1
@@ -147,6 +147,8 @@ def test_cross_validating_the_best_params_gives_the_best_score(name, draw):
         rng.normal(size=(100, 3)),
         np.minimum(rng.zipf(1.4, 100) - 1, 2 if container == "cast" else 11),
     )
+    if container == "arrow" or (name, container) == ("histograms", "enum"):
+        needs_recent_sklearn()
     X = in_container(container, numbers, codes)
     y = numbers[:, 0] + rng.normal(size=12)[codes] + rng.normal(0, 0.5, 100)
     if task == "Classifier":

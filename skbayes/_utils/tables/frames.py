@@ -144,12 +144,13 @@ def as_array(column: Any) -> Array:
         return np.asarray(column)
     if hasattr(getattr(native := column.to_native(), "dtype", None), "freq"):  # pandas periods
         return np.asarray(native.dt.to_timestamp())
-    values = column.to_numpy()
-    if column.implementation.is_pyarrow() and column.dtype == nw.Categorical and column.null_count():
-        # Arrow's conversion puts one of the levels in each gap.
-        gap = np.array("NaT", values.dtype) if values.dtype.kind in "Mm" else np.array(None)
-        return np.where(column.is_null().to_numpy(), gap, values)
-    return values
+    if not (column.implementation.is_pyarrow() and column.dtype == nw.Categorical):
+        return column.to_numpy()
+    # Arrow's conversion of a dictionary may refuse unsigned indices, and puts one of the levels in each gap.
+    pa = dependencies.get_pyarrow()
+    values = native.cast(pa.dictionary(pa.int64(), native.type.value_type)).to_numpy()
+    gap = np.array("NaT", values.dtype) if values.dtype.kind in "Mm" else np.array(None)
+    return np.where(column.is_null().to_numpy(), gap, values) if column.null_count() else values
 
 
 def distinct_rows(column: Any) -> tuple[Array, Array] | None:
