@@ -36,7 +36,7 @@ class TableEncoder(Stored, TransformerMixin, BaseEstimator):
     ----------
     n_features_in_ : int
         The number of columns that ``fit`` saw.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they all are text.
 
     Examples
