@@ -41,6 +41,12 @@ COLUMNS = {
         late([f"{5 + a:.2f} kg" for a in AMOUNT], "?"),
         4 * AMOUNT.round(2) * IS_LATE,
     ),
+    "empty, then dates": (
+        late(pd.Timestamp("2024-06-01") + pd.to_timedelta(AMOUNT, "D")),
+        4 * AMOUNT * IS_LATE,
+    ),
+    "empty, then durations": (late(pd.to_timedelta(2 + AMOUNT, "h")), 4 * AMOUNT * IS_LATE),
+    "empty, then booleans": (late(COIN), 4 * COIN * IS_LATE),
     "empty, then levels": (late(np.where(COIN, "web", "shop")), 4 * COIN * IS_LATE),
     "empty, then distinct": (late([f"till {i % 30}" for i in STEP]), EFFECTS[STEP % 30] * IS_LATE),
     "distinct": ([f"till {i % 30}" for i in STEP], EFFECTS[STEP % 30]),
