@@ -218,3 +218,19 @@ def test_a_vector_of_dates_as_text_is_one_column():
 def test_dicts_go_to_features_as_they_are():
     model, rows = FeatureGPRegressor(features=TableEncoder(), optimizer=None), SAVED["json"]()
     assert_allclose(model.fit(rows, Y).predict(rows[0]), model.fit(CLEAN, Y).predict(CLEAN[:1]))
+
+
+def test_an_exact_key_is_not_overridden_by_a_respelled_one():
+    def spec(features):
+        return ThompsonBandit(["a", "b"], arm_features=features).fit(None, ARMS, reward=ARMS == "a")._spec
+
+    features = {"a": [1.0], "b": [2.0]}
+    assert_array_equal(spec(features | {"A": [9.0]}).arm_features, [[1], [2]])
+    with pytest.raises(ValueError, match="unknown arm 'A'"):
+        ThompsonBandit(["a", "b"], prior={"a": (1, 9), "A": (9, 1)}).select()
+
+
+def test_a_sparse_frame_of_words_stays_sparse():
+    words = pd.DataFrame(np.eye(4, 6), columns=["key", "no", "index", "id", "a", "b"])
+    model = BayesianLinearRegressor().fit(words.astype(pd.SparseDtype(float, 0)), [1, 2, 3, 4])
+    assert model._encoder is None and hasattr(model._rows.store.X, "nnz")

@@ -28,7 +28,7 @@ from skbayes._utils.rollback import unchanged_on_error
 from skbayes._utils.scaling import center_and_spread
 from skbayes._utils.stored import Stored
 from skbayes._utils.tables.frames import objects
-from skbayes._utils.tables.labels import as_known, holds_labels, label_vector, read_labels
+from skbayes._utils.tables.labels import as_known, holds_labels, keyed_by_known, label_vector, read_labels
 from skbayes._utils.typing import Array, Seed
 from skbayes._utils.validation import check_coverage, check_row_weights, check_total_weight
 
@@ -365,7 +365,7 @@ def _named_class_weights(class_weight: Any, classes: list[Any]) -> Array:
         raise ValueError(
             f"class_weight must be None, 'balanced' or a dict from label to weight; got {class_weight!r}."
         )
-    class_weight = dict(zip(as_known(list(class_weight), classes), class_weight.values(), strict=True))
+    class_weight = keyed_by_known(class_weight, classes)
     unknown = [label for label in class_weight if label not in classes]
     # A fold may lack a rare class, so an unknown label is an error only while some class has no weight.
     if unknown and any(label not in class_weight for label in classes):

@@ -31,7 +31,8 @@ def read_rows(
     With ``learn`` the encoder takes in new levels and gaps, and with ``first`` it is made anew.
     """
     X, is_plain = as_table(X), encoder is None or encoder.passes_numbers
-    is_plain &= not (first and any(map(may_name_identifier, column_names(X))))
+    if first and any(map(may_name_identifier, column_names(X))):
+        is_plain = not holds_only_numbers(X)  # A sparse frame stays sparse: "key" is a word of a text there.
     if is_plain and holds_only_numbers(X, allow_sparse=True) and not np.ma.is_masked(X):
         numbers = validate_rows(
             estimator, X, first, accept_sparse="csr", dtype=DTYPES, ensure_all_finite=False

@@ -15,7 +15,7 @@ from skbayes._bandit.inputs.values import is_collection
 from skbayes._utils.extremes import check_magnitude
 from skbayes._utils.tables.encoder import ColumnEncoder, fit_encoder
 from skbayes._utils.tables.frames import column_names, is_table, row_index, table_columns, take_rows
-from skbayes._utils.tables.labels import as_known
+from skbayes._utils.tables.labels import keyed_by_known
 from skbayes._utils.typing import Array
 
 
@@ -86,7 +86,7 @@ class ArmEncoder:
     def fit(cls, arm_features: Any, arms: list[Any]) -> tuple[ArmEncoder, Array]:
         """Return the encoder, and the features of ``arms``."""
         catalogue = read_catalogue(arm_features)
-        places = {arm: place for place, arm in enumerate(as_known(catalogue.arms, arms))}
+        places = keyed_by_known({arm: place for place, arm in enumerate(catalogue.arms)}, arms)
         if missing := [arm for arm in arms if arm not in places]:
             raise ValueError(
                 f"arm_features has no row for the arm {missing[0]!r}, only for {catalogue.arms[:10]!r}. "

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skbayes._bandit.inputs.values import check_numbers
-from skbayes._utils.tables.labels import as_known
+from skbayes._utils.tables.labels import keyed_by_known
 from skbayes._utils.typing import Array
 
 UNIFORM_PRIOR = (1.0, 1.0)  # Beta(1, 1) finds every rate equally likely.
@@ -59,7 +59,7 @@ def check_priors(prior: Any, arms: list[Any], kind: RewardKind) -> Array:
         return pairs
     given, values = list(range(len(arms))), prior
     if isinstance(prior, Mapping):
-        prior = dict(zip(as_known(list(prior), arms), prior.values(), strict=True))
+        prior = keyed_by_known(prior, arms)
         places = {arm: place for place, arm in enumerate(arms)}
         if unknown := [arm for arm in prior if arm not in places]:
             raise ValueError(f"prior names the unknown arm {unknown[0]!r}; the arms are {arms[:10]!r}.")

@@ -1,6 +1,7 @@
 """Class labels as users hold them: text, numbers, booleans or categories."""
 
 from collections import Counter
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -61,6 +62,14 @@ def as_known(labels: list[Any], classes: list[Any]) -> list[Any]:
     found = find_labels(list(map(label_of, strays)), list(map(label_of, texts)))
     meant = {label: texts[code] for label, code in zip(strays, found, strict=True) if code is not None}
     return [meant.get(label, label) for label in labels]
+
+
+def keyed_by_known(mapping: Mapping[Any, Any], classes: list[Any]) -> dict[Any, Any]:
+    """Return a mapping whose keys are the classes that they respell, unless such a class is a key already."""
+    meant = as_known(list(mapping), classes)
+    return {
+        key if known in mapping else known: mapping[key] for key, known in zip(mapping, meant, strict=True)
+    }
 
 
 def read_labels(y: Any) -> tuple[Array, Array]:
