@@ -157,3 +157,34 @@ def test_the_bandit_stops_reading_an_identifier_that_comes_row_by_row(ids):
         bandit.partial_fit({"user_id": ids[row], "x": X_VALUES[row]}, "a", reward=X_VALUES[row] + NOISE[row])
     rewards = bandit.predict_reward({"user_id": [ids[3], ids[-1]], "x": [0.5, 0.5]})
     assert rewards[0] == rewards[1] == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("options", [{}, {"half_life": 200}])
+def test_the_bandit_reads_its_first_batch_again(options):
+    X, y = table("distinct")
+    arms, weights = np.where(COIN, "a", "b"), (STEP % 11 > 0) * 1.0
+
+    def learned(X):
+        bandit = ThompsonBandit(["a", "b"], likelihood="gaussian", **options)
+        for rows in np.split(STEP, 4):
+            bandit.partial_fit(X.iloc[rows], arms[rows], y[rows], weights[rows]).forget(1, half_life=9)
+        return bandit.predict_reward(X)
+
+    # As 0/1 columns, the tills are in use from the first row on.
+    assert_allclose(learned(X), learned(pd.get_dummies(X, dtype=float)), atol=1e-6)
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%Y"])
+def test_the_bandit_corrects_the_order_of_day_and_month(form):
+    days, y = pd.Timestamp("2024-04-03") + pd.to_timedelta(STEP // 6, "D"), STEP // 6 + NOISE
+    bandit = ThompsonBandit(["a"], likelihood="gaussian")
+    for rows in np.split(STEP, 20):
+        bandit.partial_fit({"day": days[rows].strftime(form)}, ["a"] * 6, reward=y[rows])
+    assert_allclose(bandit.predict_reward({"day": days})[:, 0], STEP // 6, atol=0.1)
+
+
+def test_the_bandit_learns_a_late_column_after_its_arms_have_changed():
+    X, y = table("distinct")
+    bandit = ThompsonBandit(["b"], likelihood="gaussian").fit(X[:FIRST], ["b"] * FIRST, reward=y[:FIRST])
+    bandit.add_arm("a").partial_fit(X[FIRST:], ["a"] * (N - FIRST), reward=y[FIRST:])
+    assert (bandit.predict_reward(X)[:, 0] - y).std() < 0.1 * y.std()

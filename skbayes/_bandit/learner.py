@@ -132,6 +132,7 @@ class Learner(BanditState):
         """
         model, decay = self._started_model(), age_by_time(elapsed, half_life)
         self._model, self._timeline = model.discounted(decay), self._timeline.discounted(decay)
+        self._backlog = self._backlog and self._backlog.after_time(decay)
         return self
 
     @staticmethod
@@ -188,6 +189,7 @@ class Learner(BanditState):
             feedback = feedback._replace(weights=weights)
         if rewards is not None:
             self._watch(feedback, n_plays, decay, is_first)
+        self._backlog = self._backlog and self._backlog.after_feedback(self._model, feedback, counts, decay)
         self._model = self._model.updated(feedback, decay)
 
     def _check_same_form(self, reward: Any, period: Any) -> None:

@@ -95,4 +95,5 @@ class Roster(BanditState):
             self._model.rearranged(sources, spec),
             self._timeline.rearranged(sources),
         )
+        self._backlog = None  # Its updates name the arms by their former places.
         self._classes, self._spec, self._pulls = arms[kept], spec, reorder_arms(self._pulls, sources)

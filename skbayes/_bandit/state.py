@@ -122,7 +122,14 @@ class BanditState(Stored, ContextReader):
         self._model, self._timeline = prior_model(self._spec), Timeline.empty(len(arms))
         self._has_context, self._saw_rewards, self._takes_raw_contexts = None, False, False
         self._rng = as_generator(self.random_state)
-        for name in "n_features_in_", "feature_names_in_", "_has_selected", "_encoder", "_origins":
+        for name in (
+            "n_features_in_",
+            "feature_names_in_",
+            "_has_selected",
+            "_encoder",
+            "_origins",
+            "_backlog",
+        ):
             self.__dict__.pop(name, None)
 
     def _started_model(self) -> RewardModel:

@@ -244,7 +244,10 @@ class ColumnEncoder:
             if not np.isnan(values.min()):
                 return self, values
         raw = self._split(X, estimator)
-        columns = [extend(*pair, max_levels, may_restate) for pair in zip(self.columns, raw, strict=True)]
+        columns = [
+            extend(*pair, max_levels, self.one_hot, may_restate)
+            for pair in zip(self.columns, raw, strict=True)
+        ]
         values = _side_by_side(list(map(read_values, columns, raw)))
         slots = tuple(dict.fromkeys(self.slots + _lay_out(columns, values, self.one_hot)))
         is_same = (tuple(columns), slots) == (self.columns, self.slots)

@@ -11,11 +11,12 @@ from skbayes._utils.tables.text import is_placeholder
 from skbayes._utils.typing import Array
 
 
-def extend(known: Column, new: Numbers | Labels, max_levels: int, may_restate: bool) -> Column:
+def extend(known: Column, new: Numbers | Labels, max_levels: int, one_hot: bool, may_restate: bool) -> Column:
     """Return the column after more rows.
 
     Any caller sees it change between ignored, a category and numbers. Only one that ``may_restate`` its
-    earlier rows sees numbers turn into other numbers, as when day and month change places.
+    earlier rows sees numbers turn into other numbers, as when day and month change places. A column that
+    turns into a category keeps all its levels, unless with ``one_hot`` each costs a column.
     """
     column = _reconsidered(known, new)
     if not may_restate and not column.reads_like(known) and "category" not in (known.kind, column.kind):
@@ -23,9 +24,10 @@ def extend(known: Column, new: Numbers | Labels, max_levels: int, may_restate: b
     if not column.reads_like(known) or column.is_ignored:
         if None in known.levels and column.kind == "category" and not column.is_ignored:
             column = column._replace(levels=tuple(dict.fromkeys((*column.levels, None))))
-        if may_restate or column.kind != "category":
+        if column.kind != "category":
             return column
-        return column._replace(levels=column.levels[:max_levels], fill=known.fill)
+        levels = column.levels[:max_levels] if one_hot else column.levels
+        return column._replace(levels=levels, fill=0.0 if may_restate else known.fill)
     if column.kind != "category":
         return column._replace(notation=column.parse(new)[1]) if isinstance(new, Labels) else column
     if not known.cells or _holds_times(new):
