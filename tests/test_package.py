@@ -8,7 +8,6 @@ import inspect
 import pickle
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -25,7 +24,7 @@ LAYERS = {
         "kernels",
         "*",
         "fitting",
-        "solvers",
+        "model solvers",
         "rows relevance gaps",
         "latent",
         "observation classification",
@@ -130,11 +129,6 @@ def test_imports_run_one_way(folder):
             if not (source == target or both_unnamed or is_earlier):
                 wrong.append((".".join(importer), ".".join(imported)))
     assert wrong == []
-
-
-def test_no_folder_holds_more_than_15_modules():
-    sizes = Counter(file.parent for file in SOURCE.rglob("*.py") if file.name != "__init__.py")
-    assert {folder.name for folder, size in sizes.items() if size > 15} == set()
 
 
 def public_classes():

@@ -17,11 +17,11 @@ from skbayes._gp.calculus.methods import CalculusMixin
 from skbayes._gp.components import ComponentsMixin
 from skbayes._gp.estimator import BaseFeatureGP
 from skbayes._gp.feature_map import fit_features, unseen_rows
-from skbayes._gp.fitting.model import prior_before_data
 from skbayes._gp.kernels.structural import scales_itself
-from skbayes._gp.latent import fit_latent
+from skbayes._gp.model.model import prior_before_data
 from skbayes._gp.observation.fit import fit_outputs
 from skbayes._gp.observation.named import LIKELIHOODS, check_targets
+from skbayes._gp.observation.outputs import fit_latent
 from skbayes._gp.observation.series import warn_of_runaway_mean
 from skbayes._gp.relevance import relevance
 from skbayes._gp.solvers.base import Posterior, check_joint_size, draw_jointly

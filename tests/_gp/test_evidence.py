@@ -16,9 +16,10 @@ from skbayes._gp.exact import block_evidence, exact_evidence
 from skbayes._gp.fitting.composite import local_blocks
 from skbayes._gp.fitting.learn import refine
 from skbayes._gp.fitting.maximize import maximize, penalized
-from skbayes._gp.fitting.model import build_model
 from skbayes._gp.kernels.translate import translate
+from skbayes._gp.model.model import Model
 from skbayes._gp.prior import Prior
+from skbayes._gp.settings import Settings
 from skbayes._gp.solvers.fourier import sample_spectrum
 from skbayes._gp.solvers.inducing import titsias_bound
 from skbayes._gp.solvers.pivots import pivoted_cholesky
@@ -33,7 +34,8 @@ DATA = merge_rows(X, Y, np.ones(60), SCALES)[0][0]
 KERNEL = 1.5 * sk.Matern([0.8, 2.0], nu=1.5) + 0.1 * sk.DotProduct()
 PRIOR = Prior(translate(KERNEL, X)[0], 0.1, 2.5)
 LINEAR = Prior(translate(0.7 * sk.DotProduct(0.0, "fixed"), X)[0], 0.1, 2.5)
-SPACE = build_model(DATA, None, None, None, optimize=True, is_linear=False).space
+SETTINGS = Settings(None, True, False, None, "auto", None, 1, np.random.default_rng(0), print)
+SPACE = Model.build(SETTINGS, DATA, None, None).space
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.gaussian_process import kernels as sk
 
-from skbayes._gp.fitting.white import noise_range, split_noise
 from skbayes._gp.kernels.elementary import Foreign
 from skbayes._gp.kernels.translate import translate, write_back
+from skbayes._gp.model.white import noise_range, split_noise
 from skbayes.kernels import IntegratedWiener
 
 

@@ -15,15 +15,15 @@ from skbayes._gp.classification.learn import learn
 from skbayes._gp.classification.shared import CachedKernel, exact_conditioner
 from skbayes._gp.classification.sites import Condition, Sites, as_data, take
 from skbayes._gp.data import Data, merge_rows
-from skbayes._gp.fitting.model import Model, build_model
-from skbayes._gp.fitting.white import split_noise
 from skbayes._gp.kernels.base import Kernel
-from skbayes._gp.kernels.elementary import is_weight_space
+from skbayes._gp.model.model import Model
+from skbayes._gp.model.white import split_noise
 from skbayes._gp.prior import Prior
+from skbayes._gp.settings import Settings
 from skbayes._gp.solvers.base import Posterior, Solver
 from skbayes._gp.solvers.cholesky import CholeskySolver
-from skbayes._gp.solvers.choose import MAX_EXACT_ELEMENTS, MIN_KALMAN_ROWS, SOLVERS, check_solver
-from skbayes._gp.solvers.inducing import DEFAULT_SIZE, InducingSolver
+from skbayes._gp.solvers.choose import choose_solver
+from skbayes._gp.solvers.inducing import InducingSolver
 from skbayes._gp.solvers.kalman.solver import KalmanSolver
 from skbayes._gp.solvers.weight_space import WeightSpaceSolver
 from skbayes._utils.memory import check_memory
@@ -31,8 +31,7 @@ from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.typing import Array
 
 TYPICAL_VARIANCE = 4.0  # of a latent function, around which the search starts and the hyperprior lies
-MIN_FLEXIBLE_ROWS = 100  # From so many rows on, plain numbers too get the default kernel of a raw table.
-MAX_EXACT_ROWS = 5000  # "auto" is exact while all latent functions together cost no more than these rows
+N_SWEEPS = 8  # about how often the sites of each latent function are conditioned on
 ROUGH_ROWS, ROUGH_SIZE = 2500, 200  # Beyond so many rows, the first sweeps use so few inducing points.
 TOLERANCE = 2e-4  # Sweeps end when the probabilities move by less than this share of their entropy.
 
@@ -50,7 +49,7 @@ class ClassFit(NamedTuple):
     temperature: float  # by which the latent functions are to be divided
 
 
-def _build_model(X: Array, counts: Array, kernel: Any, **options: Any) -> Model:
+def _build_model(X: Array, counts: Array, settings: Settings) -> Model:
     """Return the model of a regression on targets with a typical spread of log odds."""
     # The targets follow the labels, so that they can suggest a period or rank the columns of a wide table.
     labels, ones = counts @ np.arange(counts.shape[1]) / counts.sum(axis=1), np.ones(len(X))
@@ -58,23 +57,8 @@ def _build_model(X: Array, counts: Array, kernel: Any, **options: Any) -> Model:
     # Where all rows have the same mix of labels, the scatter stands in for the variance.
     stand_in = replace(as_data(X, targets, ones), scatter=max(TYPICAL_VARIANCE - targets.var(), 0) * ones)
     # White noise on the log odds has much the effect of a lower amplitude, so it is left out.
-    signal = None if kernel is None else split_noise(kernel)[0]
-    return build_model(stand_in, signal, 1.0, None, **options)
-
-
-def _choose_solver(name: str, kernel: Kernel, X: Array, n_functions: int) -> type[Solver]:
-    if name in ("auto", "cholesky") and is_weight_space(kernel, X):
-        return WeightSpaceSolver
-    if name != "auto":
-        return SOLVERS[name]
-    if len(X) > MIN_KALMAN_ROWS and KalmanSolver.supports(kernel, X.shape[1]):
-        return KalmanSolver
-    # Labels are too noisy for a few neighbours to predict well, so the approximation is the global one.
-    is_quick = len(X) <= ROUGH_ROWS or n_functions * len(X) ** 3 <= MAX_EXACT_ROWS**3
-    if is_quick and (len(X) <= DEFAULT_SIZE or n_functions * len(X) ** 2 <= MAX_EXACT_ELEMENTS):
-        return CholeskySolver
-    check_memory(2 * n_functions * DEFAULT_SIZE**2, "Merge rare classes, or pass solver and solver_size.")
-    return InducingSolver
+    signal = None if settings.kernel is None else split_noise(settings.kernel)[0]
+    return Model.build(replace(settings, kernel=signal), stand_in, 1.0, None)
 
 
 def _conditioner(
@@ -152,13 +136,10 @@ def fit_classes(
     sites = Sites(rows.X, counts)
     n_functions = sites.values.shape[1]
 
-    # The Kalman solver, for a single column, and the Fourier solver need the plain Matérn kernel.
-    flexible = len(rows) >= MIN_FLEXIBLE_ROWS and X.shape[1] > 1 and solver != "fourier"
-    space, to_sklearn = _build_model(
-        rows.X, counts, kernel, optimize=optimize, is_linear=is_linear, encoder=encoder, flexible=flexible
-    )
-    check_solver(solver, space.typical.kernel, rows, n_functions, solver_size)
-    kind = _choose_solver(solver, space.typical.kernel, rows.X, n_functions)
+    settings = Settings(kernel, optimize, is_linear, encoder, solver, solver_size, n_functions, rng, progress)
+    model = _build_model(rows.X, counts, settings)
+    space, to_sklearn = model.space, model.to_sklearn
+    kind = choose_solver(settings, space.typical.kernel, rows, N_SWEEPS * n_functions, is_noisy=True)
     priors = learn(space, sites, progress)
 
     fitted, seed, tolerance = priors[0].kernel, int(rng.integers(2**32)), TOLERANCE

@@ -67,6 +67,12 @@ class HyperparameterSpace:
         units[MEAN] = self.spread
         return units
 
+    def with_noise(self, noise: float) -> HyperparameterSpace:
+        """Return the space in which the noise is fixed at this value."""
+        lower, upper = self.lower.copy(), self.upper.copy()
+        lower[NOISE] = upper[NOISE] = np.log(noise)
+        return replace(self, lower=lower, upper=upper, noise_range=None)
+
     def limits(self, vector: Array) -> tuple[Array, Array]:
         """Return the lower and the upper bounds that hold at this point."""
         if self.noise_range is None:

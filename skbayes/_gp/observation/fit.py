@@ -15,7 +15,6 @@ from skbayes._gaussian.likelihoods.poisson import Poisson
 from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gp.data import merge_rows
 from skbayes._gp.fitting.optimism import optimism
-from skbayes._gp.latent import LatentFit
 from skbayes._gp.observation.choose import fit_auto, with_floor_if_near
 from skbayes._gp.observation.examples import distinct_examples
 from skbayes._gp.observation.gaps import gap_noise
@@ -23,6 +22,7 @@ from skbayes._gp.observation.mistakes import SURE_MISTAKE
 from skbayes._gp.observation.named import NAMED
 from skbayes._gp.observation.noise import LEVEL, NoiseModel
 from skbayes._gp.observation.output import Output, rows_of_output
+from skbayes._gp.observation.outputs import LatentFit
 from skbayes._gp.observation.series import fit_series
 from skbayes._gp.observation.stage import Choice, Task
 from skbayes._gp.rows import TrainingRows

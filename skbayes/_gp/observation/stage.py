@@ -12,9 +12,9 @@ import numpy as np
 from skbayes._gaussian.likelihoods.base import Latent, Likelihood, PseudoObservations
 from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gp.kernels.embedding import has_skewed_column
-from skbayes._gp.latent import LatentFit
 from skbayes._gp.observation.examples import MAX_JUDGED_ROWS, Examples, affordable_rows, is_costly, left_out
 from skbayes._gp.observation.noise import NoiseModel
+from skbayes._gp.observation.outputs import LatentFit
 from skbayes._gp.observation.residuals import Residuals
 from skbayes._gp.solvers.base import Posterior
 from skbayes._gp.solvers.neighbors import NeighborPosterior

@@ -12,11 +12,12 @@ from skbayes._gp.fitting.composite import learn_from_blocks
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
 from skbayes._gp.kernels.base import Kernel
 from skbayes._gp.kernels.elementary import is_weight_space
+from skbayes._gp.settings import Settings
 from skbayes._gp.solvers.base import MAX_DENSE_ROWS, Posterior, Solver
 from skbayes._gp.solvers.cg.solver import CGSolver
 from skbayes._gp.solvers.cholesky import CholeskySolver
 from skbayes._gp.solvers.fourier import FourierSolver
-from skbayes._gp.solvers.inducing import LEARNING_SIZE, InducingSolver
+from skbayes._gp.solvers.inducing import DEFAULT_SIZE, LEARNING_SIZE, InducingSolver
 from skbayes._gp.solvers.kalman.solver import KalmanSolver
 from skbayes._gp.solvers.low_rank import CANDIDATES_PER_POINT
 from skbayes._gp.solvers.neighbors import NeighborSolver
@@ -30,18 +31,41 @@ SOLVERS: dict[str, type[Solver]] = {
 # The rules of "auto". Their numbers of rows count distinct rows.
 MIN_KALMAN_ROWS = 1000  # Up to here, the Cholesky solver is used even where the Kalman solver could be.
 MAX_EXACT_LEARNING_ROWS = 4000  # Beyond this, the Cholesky solver takes its hyperparameters from blocks.
-MAX_EXACT_ROWS = 10_000  # Beyond this, an approximation is used,
-MAX_EXACT_ELEMENTS = 4e8  # as it is if the Cholesky factors of all outputs hold more numbers than this.
+MAX_EXACT_ROWS = 10_000  # What costs more than one Cholesky factor of so many rows is approximated,
+MAX_EXACT_ELEMENTS = 4e8  # as it is if the factors of all outputs hold more numbers than this.
 SCREENING_ROWS = 30_000  # The inducing points first get a cheap trial on this many rows,
 SCREENING_MARGIN = 0.06  # and a full fit only if its validation loss is within this of the neighbours'.
 
 
-def check_solver(name: str, kernel: Kernel, data: Data, n_outputs: int, size: int | None = None) -> None:
+def choose_solver(
+    settings: Settings, kernel: Kernel, data: Data, n_conditionings: int = 1, is_noisy: bool = False
+) -> type[Solver]:
+    """Return the solver that the user names, if it suits the problem, or else the choice of "auto".
+
+    ``n_conditionings`` is about how often the fit will condition on all rows. ``is_noisy`` says that a row
+    tells as little as a label does, so that a few neighbours cannot predict well.
+    """
+    name, n_outputs, (n_rows, n_columns) = settings.solver, settings.n_outputs, data.X.shape
+    if name in ("auto", "cholesky") and is_weight_space(kernel, data.X):
+        return WeightSpaceSolver
+    if name != "auto":
+        _check_named(name, kernel, data, n_outputs, settings.solver_size)
+        return SOLVERS[name]
+    if n_rows <= MIN_KALMAN_ROWS:
+        check_memory(n_outputs * n_rows**2, "Fit fewer columns of y at a time, or merge rare classes.")
+        return CholeskySolver
+    if KalmanSolver.supports(kernel, n_columns):
+        return KalmanSolver
+    if n_conditionings * n_rows**3 <= MAX_EXACT_ROWS**3 and n_outputs * n_rows**2 <= MAX_EXACT_ELEMENTS:
+        return CholeskySolver
+    if not is_noisy and NeighborSolver.supports(kernel, n_columns):
+        return NeighborSolver
+    check_memory(2 * n_outputs * DEFAULT_SIZE**2, "Merge rare classes, or pass solver and solver_size.")
+    return InducingSolver
+
+
+def _check_named(name: str, kernel: Kernel, data: Data, n_outputs: int, size: int | None) -> None:
     """Refuse a solver that cannot handle the kernel or the size, and name those that can."""
-    if name == "auto":
-        if len(data) <= MIN_KALMAN_ROWS and not is_weight_space(kernel, data.X):
-            check_memory(n_outputs * len(data) ** 2, "Fit fewer columns of y at a time.")
-        return
     if size is not None and name in ("cg", "inducing", "fourier"):
         # The peak is the pivoted Cholesky factor, a few square arrays, and what each output keeps.
         rank = size if name == "fourier" else min(size, len(data))
@@ -52,7 +76,7 @@ def check_solver(name: str, kernel: Kernel, data: Data, n_outputs: int, size: in
     if name not in suitable:
         raise ValueError(f"solver={name!r} needs {SOLVERS[name].handles}. This kernel and X suit {suitable}.")
     elements = n_outputs * len(data) ** 2
-    if name == "cholesky" and elements > MAX_DENSE_ROWS**2 and not is_weight_space(kernel, data.X):
+    if name == "cholesky" and elements > MAX_DENSE_ROWS**2:
         raise ValueError(
             f"solver='cholesky' needs {8 * elements / 1e9:,.1f} GB for {len(data):,} distinct rows and "
             f"{n_outputs} output(s); its limit is {8 * MAX_DENSE_ROWS**2 / 1e9:.1f} GB. Use solver='auto' or "
@@ -65,37 +89,20 @@ def wants_kalman(name: str, data: Data) -> bool:
     return data.X.shape[1] == 1 and (name == "kalman" or (name == "auto" and len(data) > MIN_KALMAN_ROWS))
 
 
-def fit_output(
-    name: str,
-    space: HyperparameterSpace,
-    data: Data,
-    n_outputs: int,
-    rng: np.random.Generator,
-    size: int | None,
-    progress: Callable[[str], None],
+def fit_with(
+    kind: type[Solver], settings: Settings, space: HyperparameterSpace, data: Data
 ) -> tuple[Solver, Posterior]:
-    """Learn the hyperparameters of one output, and condition on its data."""
-    kernel, (n_rows, n_columns) = space.typical.kernel, data.X.shape
-    kind: type[Solver]
-    if name in ("auto", "cholesky") and is_weight_space(kernel, data.X):
-        kind = WeightSpaceSolver
-    elif name != "auto":
-        kind = SOLVERS[name]
-    elif n_rows > MIN_KALMAN_ROWS and KalmanSolver.supports(kernel, n_columns):
-        kind = KalmanSolver
-    elif n_rows <= MIN_KALMAN_ROWS or (
-        n_rows <= MAX_EXACT_ROWS and n_outputs * n_rows**2 <= MAX_EXACT_ELEMENTS
-    ):
-        kind = CholeskySolver
-    elif NeighborSolver.supports(kernel, n_columns):
-        return _best_approximation(space, data, rng, progress)
-    else:
-        kind = InducingSolver
+    """Learn the hyperparameters of one output, and condition on its data.
 
-    solver = kind(rng, size, progress)
+    Under "auto", the neighbours give way to inducing points if those predict better.
+    """
+    rng, progress, is_auto = settings.rng, settings.progress, settings.solver == "auto"
+    if is_auto and kind is NeighborSolver:
+        return _best_approximation(space, data, rng, progress)
+    solver = kind(rng, settings.solver_size, progress)
     if not space.free.any():
         prior = space.clip(space.typical)
-    elif name == "auto" and kind is CholeskySolver and n_rows > MAX_EXACT_LEARNING_ROWS:
+    elif is_auto and kind is CholeskySolver and len(data) > MAX_EXACT_LEARNING_ROWS:
         prior = learn_from_blocks(space, data.without_copies(), rng, progress)
     else:
         prior = solver.learn(space, data.without_copies())

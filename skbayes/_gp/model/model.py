@@ -5,16 +5,15 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from skbayes._gaussian.likelihoods.warp import Warp
 from skbayes._gp.data import Data, merge_rows
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace, NoiseRange
-from skbayes._gp.fitting.white import noise_range, split_noise
 from skbayes._gp.kernels.base import Kernel, Product
 from skbayes._gp.kernels.columns import Selected
 from skbayes._gp.kernels.defaults import (
@@ -27,10 +26,12 @@ from skbayes._gp.kernels.defaults import (
 from skbayes._gp.kernels.elementary import Linear, is_weight_space
 from skbayes._gp.kernels.parameters import AMPLITUDES, MAX_VARIANCE, UNSET_BOUNDS, Parameter, free_entries
 from skbayes._gp.kernels.stationary import SMOOTHNESS
-from skbayes._gp.kernels.structural import scales_itself
+from skbayes._gp.kernels.structural import scales_itself, with_seasons_of
 from skbayes._gp.kernels.translate import translate, write_back
+from skbayes._gp.model.white import noise_range, split_noise
 from skbayes._gp.prior import NOISE, Prior
 from skbayes._gp.series.adapt import adapt_kernel
+from skbayes._gp.settings import Settings
 from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.memory import check_memory
 from skbayes._utils.tables.encoder import ColumnEncoder
@@ -48,11 +49,35 @@ MAX_LINEAR_OFFSET = 100.0  # a linear kernel warns of a column that lies this ma
 SAMPLE_ROWS = 1000  # enough rows to average a kernel's diagonal
 
 
-class Model(NamedTuple):
+@dataclass(frozen=True)
+class Model:
     """The hyperparameters to search, and a function that turns a fitted kernel into scikit-learn's."""
 
+    settings: Settings
     space: HyperparameterSpace
     to_sklearn: Callable[[Kernel], Any]
+
+    @staticmethod
+    def build(
+        settings: Settings,
+        data: Data,
+        noise: float | None,
+        mean: float | None,
+        warp: Warp | None = None,
+        flexible: bool | None = None,
+    ) -> Model:
+        """Return the model of one output. A noise or a mean of None is learned. ``warp`` made the targets."""
+        if flexible is None:
+            flexible = len(data) >= 100 and data.X.shape[1] > 1 and settings.solver != "fourier"
+        return _build(settings, data.without_copies(), settings.kernel, noise, mean, flexible, None, warp)
+
+    def for_targets(
+        self, data: Data, noise: float | None, mean: float | None, warp: Warp | None = None
+    ) -> Model:
+        """Return the same structure, with priors and bounds that suit other targets or other rows."""
+        like = self.space.typical.kernel
+        kernel = with_seasons_of(self.settings.kernel, self.to_sklearn(like))
+        return _build(self.settings, data.without_copies(), kernel, noise, mean, False, like, warp)
 
 
 def _scale_to_data(
@@ -149,26 +174,17 @@ def _scale_direction(kernel: Kernel, roles: Array, X: Array) -> Array:
     )
 
 
-def build_model(
+def _build(
+    settings: Settings,
     data: Data,
     kernel: Any,
     noise: float | None,
     mean: float | None,
-    *,
-    optimize: bool,
-    is_linear: bool,
-    encoder: ColumnEncoder | None = None,
-    flexible: bool = False,
-    like: Kernel | None = None,
-    warp: Warp | None = None,
+    flexible: bool,
+    like: Kernel | None,
+    warp: Warp | None,
 ) -> Model:
-    """Return the model for one output. A noise or a mean of None is learned.
-
-    Without ``optimize`` the kernel is fixed. With ``is_linear``, ``kernel=None`` means a linear model.
-    The ``encoder`` says what the columns of X are; without one they are plain numbers. ``flexible`` gives
-    plain numbers the default kernel of a raw table too. ``like`` is the kernel of an earlier fit, whose
-    hyperparameters must be valid in the new space. ``warp`` is the transform that made the targets.
-    """
+    optimize, is_linear, encoder = settings.optimize, settings.is_linear, settings.encoder
     X, spreads = data.X, column_spreads(data.X)
     centre, variance = data.target_moments()
     is_default = kernel is None and not is_linear
@@ -242,7 +258,9 @@ def build_model(
         has_length_per_column=has_length_per_column,
         least_gain=0.0 if default is None else default.least_gain,
     )
-    return Model(space, default_to_sklearn if is_default else partial(write_back, source, parameters))
+    return Model(
+        settings, space, default_to_sklearn if is_default else partial(write_back, source, parameters)
+    )
 
 
 def prior_before_data(
