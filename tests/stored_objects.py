@@ -11,6 +11,7 @@ from sklearn.gaussian_process.kernels import (
     DotProduct,
     ExpSineSquared,
     Matern,
+    PairwiseKernel,
     RationalQuadratic,
     WhiteKernel,
 )
@@ -176,6 +177,29 @@ def blend():
     return BayesSearchCV(Ridge(), n_iter=6, ensemble=True, random_state=0).fit(X, y)
 
 
+def streamed(**settings):
+    """A GP that got its last rows from ``partial_fit``."""
+    model = FeatureGPRegressor(random_state=0, **settings)
+    return lambda: model.fit(X[:27], y[:27]).partial_fit(X[27:], y[27:]), on_rows(model, X, y, NEW)[1]
+
+
+def on_numbers(labels, n_columns=2, **settings):
+    """A classifier of plain numbers."""
+    model, new = FeatureGPClassifier(random_state=0, **settings), NEW[:, :n_columns]
+
+    def question(fitted):
+        return [fitted.predict_proba(new), fitted.predict_proba_interval(new)]
+
+    return lambda: model.fit(X[:, :n_columns], labels), question
+
+
+LONG = np.arange(1, 121)
+WAVE = (LONG * 0.618 % 1)[:, None]
+# The noise grows from left to right, and one target is a mistake.
+FANNED = np.sin(6 * WAVE[:, 0]) + (0.02 + 0.5 * WAVE[:, 0] ** 2) * np.cos(LONG**2) + 8 * (LONG == 5)
+LONG_DAYS = np.datetime64("2024-01-01") + LONG[:, None]
+WEEKLY = 0.02 * LONG + LONG % 7 + 0.2 * np.cos(LONG**2)
+
 RECIPES = {
     "linear-wide": wide("ridge"),
     "linear-wide-ard": wide("ard"),
@@ -251,6 +275,28 @@ RECIPES = {
     "bandit-revenue": ab_test(COUNTS * y, likelihood="revenue"),
     "bandit-poisson": ab_test(COUNTS, likelihood="poisson"),
     "bandit-arm-features": ab_test(y > 1, arm_features={"a": [1.0], "b": [2.0], "c": [4.0]}),
+    "bandit-table-amounts": ab_test(y, TABLE, likelihood="gaussian"),
+    "gp-streamed": streamed(likelihood="gaussian"),
+    "gp-streamed-inducing": streamed(likelihood="gaussian", solver="inducing", solver_size=20),
+    "gp-varying-noise": on_rows(FeatureGPRegressor(random_state=0), WAVE, FANNED, NEW[:, :1]),
+    "gp-gaps": on_rows(FeatureGPRegressor(likelihood="gaussian", random_state=0), TABLE, y, NEW_TABLE),
+    "gp-blocks": on_rows(
+        FeatureGPRegressor(Trend() + Seasonal("week"), solver="kalman"), LONG_DAYS, WEEKLY, DAYS + 110
+    ),
+    "gp-blocks-gaussian": on_rows(
+        FeatureGPRegressor(Trend() + Seasonal("week"), solver="kalman", likelihood="gaussian"),
+        LONG_DAYS,
+        WEEKLY,
+        DAYS + 110,
+    ),
+    "gp-own-kernel": process(kernel=1.0 * PairwiseKernel(metric="laplacian"), likelihood="gaussian"),
+    "kernel-table": (
+        lambda: FeatureGPRegressor(likelihood="gaussian", random_state=0).fit(TABLE, y).kernel_,
+        lambda kernel: [kernel(np.column_stack([STEPS % 3, X, STEPS % 2])[:4])],
+    ),
+    "classifier-features": on_numbers(y > 1, features=ReLUFeatures(4)),
+    "classifier-inducing": on_numbers(np.digitize(y, [0.9, 1.4]), solver="inducing", solver_size=10),
+    "classifier-kalman": on_numbers(y > 1, 1, kernel=1.0 * Matern(), solver="kalman"),
 }
 
 if __name__ == "__main__":
