@@ -8,12 +8,17 @@ it turns the Gaussian belief about f into a distribution of the target. All arra
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy import optimize
 
+from skbayes._gaussian.likelihoods.quadrature import tilted_moments
 from skbayes._gaussian.likelihoods.warp import Warp
 from skbayes._utils.typing import Array
+
+MAX_VARIANCE_RATIO = 1e6  # A target that tells nothing gets this many times the usual variance.
 
 
 class Latent(NamedTuple):
@@ -22,6 +27,10 @@ class Latent(NamedTuple):
     mean: Array
     variance: Array
     noise: Any = 0.0  # an array, or one number for all rows
+
+    def take(self, rows: Array | slice) -> Latent:
+        """Return the belief at some rows."""
+        return Latent(*(values[rows] if np.ndim(values) else values for values in self))
 
 
 class PseudoObservations(NamedTuple):
@@ -60,42 +69,87 @@ class Predictive(ABC):
 
 
 class Likelihood(ABC):
-    """How a target is distributed, given the latent function. Subclasses are frozen dataclasses."""
+    """How a target is distributed, given the latent function. Subclasses are frozen dataclasses.
+
+    ``log_prob`` is all that the loop of sites needs. The methods that integrate it over a belief do so by
+    quadrature, and a subclass may override them with closed forms.
+    """
 
     warp: Warp = Warp()  # takes a target, or its mean, to the scale of f
-
-    @property
-    def scatters_as_stated(self) -> bool:
-        """Whether pseudo-observations scatter as their variances say, so that evidence can scale those."""
-        return False
+    parameters: tuple[float, ...] = ()  # its own, such as a dispersion; any real numbers are valid
+    step: ClassVar[float] = 0.8  # Sites go this share of their way, since all moving at once can overshoot.
 
     @abstractmethod
-    def pseudo_observations(self, y: Array, latent: Latent) -> PseudoObservations:
-        """Return a Gaussian stand-in for each target.
+    def log_prob(self, y: Array, f: Array, noise: Any = 0.0) -> Array:
+        """Return ``log p(y | f)``, for y of shape (n, 1) and f of shape (n, m).
 
-        ``latent`` is the current belief, best without the row itself. Where the result depends on it, the
-        caller conditions on the result and asks again, a few times.
+        ``noise`` is the variance that the solver has learned, for a likelihood that leaves its scale to that.
         """
 
-    @abstractmethod
+    def log_prior(self) -> float:
+        """Return the log density of ``parameters``, up to a constant."""
+        return -float(np.square(self.parameters).sum()) / 2
+
+    def _tilted(self, y: Array, belief: Latent) -> tuple[Array, Array, Array, Array]:
+        """Return the belief's standard deviation, and ``tilted_moments`` in units of that."""
+        std = np.sqrt(np.maximum(belief.variance, self.warp.unit**2 / MAX_VARIANCE_RATIO))
+        mean, noise = belief.mean[:, None], np.reshape(belief.noise, (-1, 1))
+        return std, *tilted_moments(
+            lambda z: self.log_prob(y[:, None], mean + std[:, None] * z, noise), len(y)
+        )
+
+    def log_predictive(self, y: Array, belief: Latent) -> Array:
+        """Return the log density of each target, with f integrated over the belief."""
+        return self._tilted(y, belief)[1]
+
+    def pseudo_observations(self, y: Array, latent: Latent) -> PseudoObservations:
+        """Return the Gaussian observations that move the mean and the variance of f as the targets do.
+
+        ``latent`` is the belief without the target itself.
+        """
+        std, _, shift, shrinkage = self._tilted(y, latent)
+        least = std**2 / (std**2 + self.warp.unit**2) / MAX_VARIANCE_RATIO
+        information = np.maximum(1 - shrinkage, least)
+        return PseudoObservations(latent.mean + std * shift / information, std**2 * shrinkage / information)
+
+    def tuned(self, y: Array, cavity: Latent, weights: Array) -> Self:
+        """Return the likelihood with the ``parameters`` under which the left-out targets are likeliest."""
+        if not self.parameters:
+            return self
+
+        def with_parameters(parameters: Array) -> Any:
+            return replace(self, parameters=tuple(parameters.tolist()))  # type: ignore[type-var]
+
+        def loss(parameters: Array) -> float:
+            other = with_parameters(parameters)
+            return -float(weights @ other.log_predictive(y, cavity) + other.log_prior()) / weights.sum()
+
+        bounds = [(value - 3, value + 3) for value in self.parameters]
+        options = {"gtol": 1e-3, "ftol": 1e-6, "eps": 1e-4}
+        return with_parameters(optimize.minimize(loss, self.parameters, bounds=bounds, options=options).x)
+
     def predictive(self, latent: Latent, include_noise: bool = True) -> Predictive:
         """Return the distribution of a new target or, without noise, that of its mean given f."""
+        raise NotImplementedError(f"The targets of {type(self).__name__} are no numbers.")
 
-    @abstractmethod
     def describe(self) -> str:
         """Say in a few words what this likelihood is."""
+        return type(self).__name__
 
     def admits(self, y: Array) -> bool:
         """Return whether all of these targets are possible."""
         return True
 
+    @property
+    def scatters_as_stated(self) -> bool:
+        return False
+
     def censored(self, y: Array) -> Array:
-        """Return which targets are only upper bounds."""
         return np.zeros(y.shape, bool)
 
     def mistakes(self, y: Array, latent: Latent) -> Array:
         """Return which targets are taken for gross mistakes, and so have no say in the fit."""
-        return np.zeros(y.shape, bool)
+        return np.zeros(len(y), bool)
 
 
 def add_noise_scores(scores: Array, latent: Latent, rng: np.random.Generator) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,9 @@ class StudentPredictive(Predictive):
 @dataclass(frozen=True)
 class Normal(Likelihood):
     """``y = f + e``, with Gaussian noise e."""
+
+    def log_prob(self, y: Array, f: Array, noise: Any = 0.0) -> Array:
+        return student_log_density(y - f, noise, np.inf)
 
     def pseudo_observations(self, y: Array, latent: Latent) -> PseudoObservations:
         return PseudoObservations(y, np.broadcast_to(latent.noise, y.shape))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -58,6 +59,9 @@ class Poisson(Likelihood):
         """Return which counts are far more likely gross mistakes than not."""
         ordinary, mistaken = self.log_densities(y, latent)
         return mistaken > ordinary + MISTAKE_MARGIN
+
+    def log_prob(self, y: Array, f: Array, noise: Any = 0.0) -> Array:
+        return CountPredictive(self._of_log_rate(Latent(f, 0 * f, noise))).log_density(y)
 
     def pseudo_observations(self, y: Array, latent: Latent) -> PseudoObservations:
         """Return the working response of a generalised linear model, at the rate expected after seeing y."""

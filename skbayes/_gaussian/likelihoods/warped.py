@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy.special import erfcx, log_ndtr, ndtri
@@ -71,6 +72,9 @@ class Warped(Likelihood):
         errors = (self.warp(y) - latent.mean) / np.sqrt(latent.variance + latent.noise)
         is_mistake = mistaken_log_density(errors) > ordinary_log_density(errors, self.dof)
         return is_mistake & ~(self.censored(y) & (errors > 0)) & self.expects_mistakes
+
+    def log_prob(self, y: Array, f: Array, noise: Any = 0.0) -> Array:
+        return self.predictive(Latent(f, 0 * f, noise)).log_density(y)
 
     def pseudo_observations(self, y: Array, latent: Latent) -> PseudoObservations:
         values, noise = self.warp(y), np.broadcast_to(latent.noise, y.shape)
