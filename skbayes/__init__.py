@@ -1,6 +1,6 @@
 """Bayesian estimators that follow scikit-learn's contract."""
 
-from skbayes import _legacy as _legacy
+from skbayes import _compat as _compat
 from skbayes import features as features
 from skbayes import kernels as kernels
 from skbayes._bandit.estimator import ThompsonBandit
@@ -15,7 +15,7 @@ from skbayes._search.estimator import BayesSearchCV
 from skbayes._search.running.minimize import minimize
 from skbayes._search.spaces.default import default_space
 from skbayes._search.ties import simplest_tied
-from skbayes._utils.stored import publish
+from skbayes._utils.stored import StoredPart, publish, tag_private_classes
 from skbayes._utils.tables.transformer import TableEncoder
 
 __version__ = "0.2.0"
@@ -30,6 +30,7 @@ __all__ = [
     "Gaussian",
     "Integer",
     "Real",
+    "StoredPart",
     "TableEncoder",
     "ThompsonBandit",
     "default_space",
@@ -39,3 +40,4 @@ __all__ = [
 ]
 
 publish(__name__)
+tag_private_classes()

@@ -19,7 +19,16 @@ SOURCE = Path(skbayes.__file__).parent
 PINNED = Path(__file__).parent / "fixtures" / "public_api.txt"
 # In each folder, a part may import only from parts in earlier layers. "*" stands for the parts not named.
 LAYERS = {
-    "": ["_utils", "_gaussian", "_gp _linear", "_optimize _features", "_bandit _search", "*", "__init__"],
+    "": [
+        "_utils",
+        "_gaussian",
+        "_gp _linear",
+        "_optimize _features",
+        "_bandit _search",
+        "*",
+        "_compat",
+        "__init__",
+    ],
     "_gp": [
         "kernels",
         "*",
@@ -34,7 +43,17 @@ LAYERS = {
     ],
     "_linear": ["*", "priors", "magnitudes", "regressor"],
     "_optimize": ["space", "*"],
-    "_search": ["*", "planning storing", "running", "results", "run", "reporting winner", "estimator"],
+    "_search": [
+        "*",
+        "planning",
+        "definition",
+        "storing",
+        "running",
+        "results",
+        "run",
+        "reporting winner",
+        "estimator",
+    ],
     "_bandit": [
         "marginals inputs",
         "rewards",
@@ -140,7 +159,7 @@ def public_classes():
 def test_public_classes_pickle_under_their_public_paths_and_with_a_format():
     for module, cls in public_classes():
         assert f"c{module.__name__}\n{cls.__name__}\n".encode() in pickle.dumps(cls, protocol=0)
-        assert issubclass(cls, Stored)
+        assert issubclass(cls, Stored) or cls is skbayes.StoredPart
 
 
 def test_the_examples_of_public_methods_run():

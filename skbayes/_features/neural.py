@@ -106,8 +106,6 @@ class NeuralFeatures(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
     True
     """
 
-    _stages: tuple[Convolution, ...] = ()
-
     def __init__(
         self,
         hidden_layer_sizes: int | Sequence[int] = (64, 64, 64),

@@ -44,7 +44,7 @@ class ProbabilisticRegressor(Stored, MultiOutputMixin, RegressorMixin, BaseEstim
     """
 
     _y_ndim: int  # the number of dimensions of the y that ``fit`` saw
-    _output_names: Sequence[Any] = ()  # its columns, if it was a frame
+    _output_names: Sequence[Any]  # its columns, if it was a frame
 
     @abstractmethod
     def _check_rows(self, X: Any) -> Any:

@@ -36,9 +36,7 @@ from skbayes._utils.validation import check_coverage
 
 MAX_BATCH = 10_000  # the most settings that one call of ask gives
 MAX_OVERSHOOT = 3.0  # A run that lies more than this many ranges beyond a bound is too far away to inform.
-# These are rebuilt on demand, so pickles leave them out. The first ones change with each result.
-FITTED_CACHES = "_models", "_surface", "_recommendation"
-CACHES = *FITTED_CACHES, "_space", "_proposer", "_outcomes", "_rows"
+FITTED_CACHES = "_models", "_surface", "_recommendation"  # These change with each result.
 
 
 class BayesianOptimizer(Stored):
@@ -91,10 +89,6 @@ class BayesianOptimizer(Stored):
     4
     """
 
-    # These defaults also serve pickles from before the two existed. They are replaced, never changed.
-    _errors: Mapping[int, Array] = {}  # the known errors, by the number of the result
-    _outside: frozenset[int] = frozenset()  # the results whose settings lie outside the space
-
     def __init__(
         self,
         space: Any,
@@ -130,9 +124,11 @@ class BayesianOptimizer(Stored):
         self._values: list[Result] = []
         self._pending: list[Array] = []
         self._hyperparameters: Array | None = None
+        self._errors: Mapping[int, Array] = {}  # the known errors, by the number of the result
+        self._outside: frozenset[int] = frozenset()  # the results whose settings lie outside the space
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in super().__getstate__().items() if name not in CACHES}
+        state = super().__getstate__()
         if self.allowed is not None:  # It is usually a lambda, which pickle refuses.
             state["allowed"] = wrap_non_picklable_objects(self.allowed, keep_wrapper=False)
         return state

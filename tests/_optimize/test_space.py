@@ -9,7 +9,7 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.svm import SVC
 
 from skbayes import BayesianOptimizer, BayesSearchCV, Categorical, Integer, Real
-from skbayes._optimize.space.format_1 import points_from_format_1
+from skbayes._compat.points import points_from_format_1
 from skbayes._optimize.space.space import Space
 
 MIXED = [

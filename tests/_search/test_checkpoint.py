@@ -24,11 +24,11 @@ from sklearn.svm import SVC
 from sklearn.tree import ExtraTreeClassifier
 
 from skbayes import BayesianLinearRegressor, BayesSearchCV, Real
+from skbayes._compat.fingerprint import digest
 from skbayes._optimize.space.space import Space
 from skbayes._search.ledger import Job, Ledger
 from skbayes._search.storing import resume
 from skbayes._search.storing.checkpoint import open_checkpoint, peek
-from skbayes._search.storing.fingerprint_1 import digest
 
 TESTS = Path(__file__).parents[1]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -61,15 +62,32 @@ class CholeskyPosterior(_ExactPosterior):
     prior: Prior
     log_evidence: float
     X: Array
-    factor: Array  # the lower Cholesky factor of C
     weights: Array  # C^-1 (y - mean)
+    precision: Array  # of each row, as in ``Data``
+    _factor: Array | None = None  # A pickle leaves it out.
 
     @classmethod
     def given(cls, prior: Prior, data: Data) -> CholeskyPosterior:
         """Condition the prior on the data."""
         with blas_threads_for(len(data)):
             factor, weights, log_evidence = factorize(prior, data)
-        return cls(prior, log_evidence, data.X, factor, weights)
+        return cls(prior, log_evidence, data.X, weights, data.precision.copy(), factor)
+
+    @property
+    def factor(self) -> Array:
+        """The lower Cholesky factor of C. If rounding on another machine defeats it, the noise is raised."""
+        share = 1.0
+        while self._factor is None:
+            rows = Data(self.X, self.weights, share * self.precision, *np.zeros((3, len(self.X))))
+            try:
+                self._factor = self.given(self.prior, rows)._factor
+            except np.linalg.LinAlgError:
+                if (share := share / 10) < 1e-6:
+                    raise
+        return self._factor
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_factor": None}
 
     def _expansion(self) -> tuple[Array, Array]:
         return self.X, self.weights
@@ -83,10 +101,11 @@ class CholeskyPosterior(_ExactPosterior):
         return data.y - self.weights * variance, np.maximum(variance - self.prior.noise / data.precision, 0)
 
     def extend(self, new: Data, everything: Data) -> Posterior:
+        return self._extensible().extend(new, everything)
+
+    def _extensible(self) -> ExtendedPosterior:
         no_rows = np.empty((0, len(self.X))), np.empty((0, 0)), np.empty(0)
-        return ExtendedPosterior(self.prior, self.log_evidence, self, self.X, *no_rows).extend(
-            new, everything
-        )
+        return ExtendedPosterior(self.prior, self.log_evidence, self, self.X, self.precision, *no_rows)
 
 
 @dataclass(eq=False)
@@ -101,6 +120,7 @@ class ExtendedPosterior(_ExactPosterior):
     log_evidence: float
     base: CholeskyPosterior
     X: Array  # (n + k, d)
+    precision: Array  # (n + k,)
     border: Array  # (k, n)
     corner: Array  # (k, k)
     innovations: Array  # (k,) the last entries of L^-1 (y - mean)
@@ -108,11 +128,17 @@ class ExtendedPosterior(_ExactPosterior):
     @cached_property
     def weights(self) -> Array:
         """``C^-1 (y - mean)``, which is solved for when it is first needed."""
+        if not len(self.corner):
+            return self.base.weights
         added = solve_triangular(self.corner, self.innovations, lower=True, trans="T", check_finite=False)
         shift = solve_triangular(
             self.base.factor, added @ self.border, lower=True, trans="T", check_finite=False
         )
         return np.append(self.base.weights - shift, added)
+
+    def __getstate__(self) -> dict[str, Any]:
+        base = CholeskyPosterior(self.prior, self.log_evidence, self.X, self.weights, self.precision)
+        return vars(base._extensible())
 
     def _expansion(self) -> tuple[Array, Array]:
         return self.X, self.weights
@@ -143,6 +169,7 @@ class ExtendedPosterior(_ExactPosterior):
             self.log_evidence + float(gain),
             self.base,
             np.vstack([self.X, new.X]),
+            np.append(self.precision, new.precision),
             np.vstack([self.border, whitened[:, :n]]),
             np.block([[self.corner, np.zeros((len(self.corner), len(new)))], [whitened[:, n:], factor]]),
             np.append(self.innovations, innovations),

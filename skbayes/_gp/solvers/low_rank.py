@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from skbayes._utils.typing import Array
 
 CANDIDATES_PER_POINT = 16  # The inducing points are picked from a sample this many times their number.
 COVERAGE_ROWS = 1000  # New rows are compared with a sample of this many, to see if the basis covers them.
+MAX_REFITTED_ROWS = 20_000  # With up to so many rows, the weights are fitted again rather than pickled.
 PANEL = 192  # A product with a triangular matrix is done in panels of this many columns.
 
 
@@ -30,15 +32,19 @@ def choose_points(kernel: Kernel, data: Data, size: int, rng: np.random.Generato
     return X[rows] if len(rows) else X[:1]
 
 
+@dataclass(eq=False)
 class Basis:
     """The features ``L^-1 k(Z, x)`` of the points Z, with ``L L' = k(Z, Z)``. Their weights are N(0, I)."""
 
-    def __init__(self, kernel: Kernel, points: Array) -> None:
-        covariance = kernel.matrix(points, points)
-        covariance.flat[:: len(points) + 1] *= 1 + JITTER
-        self.kernel, self.points = kernel, points
-        # Products with the inverse are faster than triangular solves, and release the interpreter lock.
-        self.whitener = whiten(cholesky(covariance, overwrite=True), np.eye(len(points)))
+    kernel: Kernel
+    points: Array
+
+    @cached_property
+    def whitener(self) -> Array:
+        """``L^-1``. Products with it are faster than triangular solves, and release the interpreter lock."""
+        covariance = self.kernel.matrix(self.points, self.points)
+        covariance.flat[:: len(self.points) + 1] *= 1 + JITTER
+        return whiten(cholesky(covariance, overwrite=True), np.eye(len(self.points)))
 
     def __call__(self, X: Array) -> Array:
         features = self.kernel.matrix(X, self.points)
@@ -106,8 +112,22 @@ class LowRankPosterior(KernelExpansion):
     prior: Prior
     log_evidence: float
     basis: Basis
-    weights: GaussianWeights
+    _weights: GaussianWeights | None
     misfit: float = 0.0  # a lower bound on the variance of the part outside the basis
+    data: Data | None = None  # the rows, if the weights are their regression on the basis
+
+    @property
+    def weights(self) -> GaussianWeights:
+        """The posterior of the weights, which a pickle leaves out if ``data`` is there and small."""
+        if self._weights is None:
+            assert self.data is not None
+            fit = fit_weights(self.basis, len(self.basis.points), self.prior, self.data, lambda status: None)
+            self._weights = fit.weights
+        return self._weights
+
+    def __getstate__(self) -> dict[str, Any]:
+        is_quick = self.data is not None and len(self.data) <= MAX_REFITTED_ROWS
+        return vars(self) | {"_weights" if is_quick else "data": None}
 
     def _expansion(self) -> tuple[Array, Array]:
         return self.basis.points, self.weights.mean @ self.basis.whitener
@@ -118,13 +138,14 @@ class LowRankPosterior(KernelExpansion):
 
     def _moments(self, X: Array) -> Array:
         """Return the mean, and the variances inside and outside the basis."""
+        weights = self.weights  # If they must be fitted again, that is done before the threads start.
 
         def moments(rows: slice) -> Array:
             features = self.basis(X[rows])
             outside = self.prior.kernel.diagonal(X[rows]) - np.square(features).sum(axis=1)
             outside = np.maximum(outside, self.misfit)
-            mean = self.prior.mean + self.weights.predict(features)
-            return np.array([mean, self.weights.variance(features), outside])
+            mean = self.prior.mean + weights.predict(features)
+            return np.array([mean, weights.variance(features), outside])
 
         return np.hstack(list(map_blocks(moments, row_blocks(len(X), len(self.basis.points), BLAS_SIZED))))
 
@@ -154,4 +175,5 @@ class LowRankPosterior(KernelExpansion):
         if self._moments(new.X)[2].max() > self.prior.noise + np.quantile(usual, 0.99):
             return None
         weights, gain = update_weights(self.weights, self.basis, self.prior, new)
-        return replace(self, weights=weights, log_evidence=self.log_evidence + gain)
+        data = None if self.data is None else everything
+        return replace(self, _weights=weights, log_evidence=self.log_evidence + gain, data=data)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -48,9 +47,6 @@ class NeighborPosterior(Posterior):
     @cached_property
     def _index(self) -> NeighborIndex:
         return NeighborIndex(self.prior.kernel, self.data.X)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_index"}
 
     def _moments(self, X: Array, leave_out: Array | None = None) -> Array:
         """Return the mean, the variance, the calibration's factor on that variance, and the noise, (4, n).

@@ -60,7 +60,7 @@ class GaussianProcess:
         prior, ones = Prior(self.kernel, 1.0, self.prior_mean), np.ones(len(self.values))
         data = Data(self.inputs, self.values, 1 / self.noise, ones, 0 * ones, 0 * ones)
         factor, weights, log_evidence = factorize(prior, data)
-        return CholeskyPosterior(prior, log_evidence, self.inputs, factor, weights)
+        return CholeskyPosterior(prior, log_evidence, self.inputs, weights, data.precision, factor)
 
     def loss(self) -> Loss:
         """Return minus the log marginal likelihood, up to a constant, with its derivatives.

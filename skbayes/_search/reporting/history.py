@@ -92,19 +92,17 @@ class History:
         self.has_failed = record["has_failed"] | ~np.isfinite(self.means)
         self.scores = np.where(self.has_failed[:, None], np.nan, split_scores(cv_results, self.metric))
         self.n_folds = self.scores.shape[1]
-        self.n_splits = record.get("n_splits", self.n_folds)  # This counts the unscored folds too.
+        self.n_splits = record["n_splits"]  # This counts the unscored folds too.
         self.n_fits: Array = cv_results.get("n_splits_evaluated", np.full(len(self.means), self.n_splits))
         self.is_stopped = (self.n_fits < self.n_splits) & ~self.has_failed
         # A callable refit may choose another row than the one with the top score.
         self.top_index = int(cv_results[f"rank_test_{self.metric}"].argmin())
         self.best_index = self.top_index if best_index is None else best_index
-        self.is_exhaustive = record.get("is_exhaustive", len(self.points) >= self.space.size)
-        self.own_index = record.get(
-            "own_index"
-        )  # the row of the estimator's own settings, if they were asked for
+        self.is_exhaustive = record["is_exhaustive"]
+        self.own_index = record["own_index"]  # the row of the estimator's own settings, if they were tried
         # Where those settings lie outside the space, their row has the nearest point inside.
-        self.is_outside = record.get("is_outside", np.zeros(len(self.points), dtype=bool))
-        goals = Goals(record.get("objectives"), record.get("constraints"), self.metric)
+        self.is_outside = record["is_outside"]
+        goals = Goals(record["objectives"], record["constraints"], self.metric)
         self.outcomes, self.goals = goals.outcomes, goals
         self.meets_constraints = cv_results.get("meets_constraints", np.ones(len(self.points), dtype=bool))
         is_unknown = self.has_failed | (self.is_stopped & (np.arange(len(self.means)) != best_index))

@@ -196,9 +196,9 @@ def _report_parts(summary: SearchSummary, history: History) -> list[str | Table]
         f"{len(history.points)} candidates took {summary.n_fits} fits. {history.is_stopped.sum()} were "
         f"stopped early and {history.has_failed.sum()} failed, which saved {summary.n_fits_saved} fits."
     )
-    if n_screened_out := history.record.get("n_screened_out"):
+    if n_screened_out := history.record["n_screened_out"]:
         parts.append(f"{n_screened_out} more were dropped after one fit on a share of the rows.")
-    if unscored := history.record.get("unscored_folds"):
+    if unscored := history.record["unscored_folds"]:
         parts.append(f"Folds that no candidate could score, and that do not count: {str(unscored)[1:-1]}.")
     if summary.ended_by:
         parts.append(f"The search ended because {ENDINGS[summary.ended_by]}.")
@@ -236,7 +236,7 @@ def summarize(history: History, metric: str, edges: dict[str, str]) -> SearchSum
         share_in_play=history.share_in_play(),
         plausible_gain=gain,
         more_search_may_pay=bool(gain > worthwhile),
-        ended_by=history.record.get("ended_by"),
+        ended_by=history.record["ended_by"],
         meets_constraints=meets_constraints,
         metric=metric,
     )

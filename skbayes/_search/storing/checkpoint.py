@@ -25,7 +25,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -34,6 +34,10 @@ from skbayes._search.ledger import FoldResult, Job, Ledger
 
 FORMAT = 2  # The format of new files.
 APPLICATION_ID = 0x736B6279  # "skby" in ASCII. It marks an SQLite file as a checkpoint.
+
+Entries: TypeAlias = list[tuple[str, Any]]  # each with its kind
+# Each of these completes the entries of an earlier release, in place. ``_compat`` adds them.
+upgrades: list[Callable[[Entries], None]] = []
 
 
 def _as_list(array: Any) -> Any:
@@ -80,14 +84,15 @@ class Checkpoint:
                 self._connection.execute("CREATE TABLE entries (kind TEXT, content TEXT, crc INTEGER)")
                 self._write("search", {"digests": digests(FORMAT), "seed": ledger.seed, **extras})
             self._connection.execute("COMMIT")
+        for upgrade in upgrades:
+            upgrade(entries)
         seen: list[Job] = []
         for kind, entry in entries:
             if kind == "search":
                 self._check_digests(entry["digests"], digests(_pragma(self._connection, "user_version")))
                 ledger.seed = entry["seed"]
             elif kind == "step":
-                # Release 0.1.0 always saw results in the planned order, and wrote no "seen".
-                seen += [Job(*job) for job in entry.get("seen", ledger.jobs[len(seen) : entry["n_seen"]])]
+                seen += [Job(*job) for job in entry["seen"]]
                 ledger.points += [self._decode_point(*candidate) for candidate in entry["candidates"]]
                 ledger.jobs += [Job(*job) for job in entry["jobs"]]
                 ledger.stopped += entry["stopped"]
@@ -139,7 +144,7 @@ class Checkpoint:
             crc = zlib.crc32(f"{kind}{content}".encode())
             self._connection.execute("INSERT INTO entries VALUES (?, ?, ?)", (kind, content, crc))
 
-    def _read(self) -> list[tuple[str, Any]]:
+    def _read(self) -> Entries:
         if self.path.stat().st_size == 0:
             return []
         if _pragma(self._connection, "application_id") != APPLICATION_ID:

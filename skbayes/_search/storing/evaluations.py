@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -13,10 +12,8 @@ from typing import Any
 import numpy as np
 
 from skbayes._optimize.optimizer import BayesianOptimizer
-from skbayes._optimize.space.axes import is_pair
-from skbayes._optimize.space.nesting import flatten
 from skbayes._search.ledger import Ledger
-from skbayes._search.storing.checkpoint import Checkpoint, open_checkpoint, peek
+from skbayes._search.storing.checkpoint import Checkpoint, open_checkpoint
 from skbayes._search.storing.fingerprint import digest, digest_of_classes
 from skbayes._search.storing.repeats import is_reproduced
 from skbayes._utils.typing import Array
@@ -25,6 +22,9 @@ ADVICE = (
     "Give another path, or delete the file to start afresh. "
     "If the stored values still hold, set verify_checkpoint=False to go on with them."
 )
+# Given a file and a space, each of these returns the space as an earlier release read it and its digest, if
+# that release wrote the file. ``_compat`` adds them.
+former_readings: list[Callable[[Path, Any], tuple[Any, str] | None]] = []
 
 
 class StoredRun:
@@ -34,18 +34,10 @@ class StoredRun:
         self.path, self.space = Path(location).expanduser(), space
         if self.path.is_dir() or os.fspath(location).endswith(("/", os.sep)):
             raise ValueError(f"checkpoint={str(location)!r} is a folder. Give the path of a file.")
-        # A file that knows its space by the pairs, and not by their intervals, has them as choices.
-        self._grid_of_pairs = None
-        grid, header = flatten(space), peek(self.path)
-        names = [name for branch in grid for name, values in branch.items() if is_pair(values)]
-        if names and header and header[1].get("space") == digest(grid):
-            self._grid_of_pairs = grid
-            self.space = [{name: list(v) if is_pair(v) else v for name, v in b.items()} for b in grid]
-            warnings.warn(
-                f"checkpoint={str(location)!r} has the tuple of {names[0]!r} as two choices, and goes on so. "
-                "To search the interval between them, give another path.",
-                stacklevel=3,
-            )
+        self._space_digest: str | None = None
+        for read in former_readings:
+            if reading := read(self.path, space):
+                self.space, self._space_digest = reading
 
     def resume(
         self, func: Any, optimizer: BayesianOptimizer, ledger: Ledger, stack: ExitStack, verify: bool
@@ -53,7 +45,7 @@ class StoredRun:
         """Open the checkpoint for as long as ``stack`` lasts, and fill the ledger from it."""
         goals = optimizer._outcomes
         digests = {
-            "space": digest(self._grid_of_pairs or optimizer._grid),
+            "space": self._space_digest or digest(optimizer._grid),
             "direction or constraints": digest([goals.names, goals.signs, goals.lows, goals.highs]),
         }
         checkpoint = stack.enter_context(open_checkpoint(self.path, optimizer._space))

@@ -32,6 +32,7 @@ from skbayes._search.storing.fingerprint_common import (
     library_of,
     sparse_parts,
 )
+from skbayes._utils.stored import without_caches
 
 MAX_DEPTH = 80  # Parts that are nested deeper than this are left out.
 # Open files, locks, loggers and the like change all the time and cannot affect a score, so they are ignored.
@@ -211,7 +212,8 @@ def _parts(thing: Any) -> Any:
     if callable(thing) and hasattr(thing, "__name__") and (library in (*LIBRARIES, "functools", "numba")):
         return "named", thing.__name__, getattr(thing, "pyfunc", getattr(thing, "__wrapped__", None))
     if library == "skbayes" and hasattr(thing, "__dict__"):  # A later release may add a field that is None.
-        return "object", type(thing), {k: v for k, v in vars(thing).items() if k[0] != "_" and v is not None}
+        state = without_caches(thing, vars(thing))
+        return "object", type(thing), {k: v for k, v in state.items() if k[0] != "_" and v is not None}
     if callable(thing) and getattr(thing, "__dict__", None):
         return "callable", *_callable_parts(thing, "__call__")
     # Any other object is described by what pickle would store of it.

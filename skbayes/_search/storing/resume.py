@@ -4,45 +4,57 @@ from __future__ import annotations
 
 import copy
 import functools
+import hashlib
 import os
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
+from skbayes._search.definition import SearchDefinition
 from skbayes._search.folds import Split, run_fold
 from skbayes._search.ledger import FoldResult, has_failed, seconds_of
-from skbayes._search.rounds.staged_fit import N_LOSSES
 from skbayes._search.sklearn_private import is_inside_cross_validation, named_scorers
-from skbayes._search.storing import fingerprint, fingerprint_1
+from skbayes._search.storing import fingerprint
 from skbayes._search.storing.checkpoint import FORMAT, Checkpoint, differences, open_checkpoint, peek
 from skbayes._search.storing.repeats import MAX_CHECK_SECONDS, is_reproduced
 
-if TYPE_CHECKING:
-    from skbayes._search.run import Run
+
+class Format(NamedTuple):
+    """What differs between the formats of a search's checkpoint."""
+
+    digests: Callable[[SearchDefinition], dict[str, str]]
+    has_free_rounds: bool = True  # Without them, each candidate has rounds of its own.
 
 
-def resume(run: Run, stack: ExitStack) -> Checkpoint:
+def _digests(run: SearchDefinition) -> dict[str, str]:
+    return {name: fingerprint.digest(part) for name, part in digested_parts(run).items()}
+
+
+formats = {FORMAT: Format(_digests)}  # ``_compat`` adds the earlier ones.
+
+
+def resume(run: SearchDefinition, stack: ExitStack) -> Checkpoint:
     """Open the checkpoint for as long as ``stack`` lasts, and fill the ledger from it."""
     _keep_kind_of_rounds(run)
-    digests = functools.cache(functools.partial(_digests, run))
+    digests = functools.cache(lambda version: formats[version].digests(run))
     path = _find_file(run.search.checkpoint, digests)
-    if run.candidates.rounds and (header := peek(path)) and header[0] == 1:
-        run.set_candidates(has_free_rounds=False)  # In format 1, each candidate has rounds of its own.
+    header = peek(path) if run.candidates.rounds else None
+    if header and header[0] in formats and not formats[header[0]].has_free_rounds:
+        run.set_candidates(has_free_rounds=False)
     checkpoint = stack.enter_context(open_checkpoint(path, run.candidates.stored))
     try:
         # An unseeded splitter gives other folds in each run, so the file keeps those of the first.
         stored = checkpoint.load(
-            digests, run.ledger, folds=_fold_rows(run) if _is_unseeded(run.splitter) else None
+            digests, run.ledger, folds=fold_rows(run) if is_unseeded(run.splitter) else None
         )
         if stored.get("folds"):
             run.splits = [Split(*map(np.array, fold)) for fold in stored["folds"]]
         _order_metrics(run)
-        _fill_losses(run)
         if run.search.verify_checkpoint:
             _verify(run, checkpoint.label)
     except BaseException:
@@ -51,7 +63,7 @@ def resume(run: Run, stack: ExitStack) -> Checkpoint:
     return checkpoint
 
 
-def _order_metrics(run: Run) -> None:
+def _order_metrics(run: SearchDefinition) -> None:
     """Put the stored metrics in today's order, since the first one may steer the search."""
     names = named_scorers(run.workload.arguments["scorer"])
     if not isinstance(names, dict):
@@ -62,13 +74,7 @@ def _order_metrics(run: Run) -> None:
                 scores.update({name: scores.pop(name) for name in names})
 
 
-def _fill_losses(run: Run) -> None:
-    """Let the first loss of a stored curve stand in for those that the file lacks."""
-    for curve in (result["curve"] for result in run.ledger.results.values() if "curve" in result):
-        curve["losses"] = [losses[:1] * (N_LOSSES - len(losses)) + losses for losses in curve["losses"]]
-
-
-def _keep_kind_of_rounds(run: Run) -> None:
+def _keep_kind_of_rounds(run: SearchDefinition) -> None:
     """Go on as the search began, if that had its rounds the other way, as under another ``n_iter``."""
     are_free = bool(run.candidates.rounds)
     has_range = any(isinstance(values, range) for values in run.space.written)
@@ -76,42 +82,45 @@ def _keep_kind_of_rounds(run: Run) -> None:
         return
     location = Path(run.search.checkpoint).expanduser()
     headers = list(map(peek, location.glob("*.sqlite") if location.is_dir() else [location]))
-    if any(headers) and (FORMAT, _digests(run, FORMAT)) not in headers:
+    if any(headers) and (FORMAT, _digests(run)) not in headers:
         with suppress(ValueError):  # initial_params may leave out the rounds only where they are free.
             run.set_candidates(not are_free)
-            if (FORMAT, _digests(run, FORMAT)) in headers:
+            if (FORMAT, _digests(run)) in headers:
                 return
         run.set_candidates(are_free)
 
 
-def _fold_rows(run: Run) -> list[tuple[np.ndarray, np.ndarray]]:
+def fold_rows(run: SearchDefinition) -> list[tuple[np.ndarray, np.ndarray]]:
     return [(np.asarray(split.given[0]), np.asarray(split.given[1])) for split in run.splits]
 
 
-def _is_unseeded(splitter: Any) -> bool:
+def is_unseeded(splitter: Any) -> bool:
     """Tell whether a splitter gives other folds each time."""
     seed = getattr(splitter, "random_state", 0)
     return bool(getattr(splitter, "shuffle", True)) and not isinstance(seed, int | np.integer)
 
 
-def _digests(run: Run, version: int) -> dict[str, str]:
-    """Return the digests that a file of this format keeps of the search."""
+def branches(run: SearchDefinition) -> list[dict[str, Any]]:
+    """Return the branches of the space as they are written."""
+    return [{name: run.space.written[j] for name, j in branch.items()} for branch in run.space.branches]
+
+
+def digested_parts(run: SearchDefinition) -> dict[str, Any]:
+    """Return the things by whose digests a file knows its search."""
     search, workload, arguments = run.search, run.workload, run.workload.arguments
     scorer = named_scorers(arguments["scorer"]) if callable(search.scoring) else search.scoring
-    space = [{name: run.space.written[j] for name, j in branch.items()} for branch in run.space.branches]
-    folds: Any = _fold_rows(run)
-    estimator = search.estimator
-    if version == 1 and _is_unseeded(run.splitter):
-        folds = type(run.splitter), [len(train) + len(test) for train, test in folds]
-    elif _is_unseeded(run.splitter):
+    folds: Any = fold_rows(run)
+    if is_unseeded(run.splitter):
         folds = type(run.splitter), len(folds), vars(run.splitter) | {"random_state": None}
-    if version > 1:
-        # Each fit gets clones of the estimator and of the choices, so the digest is taken of clones.
-        estimator = workload.estimator, workload.config["transform_output"]
-        space = [{k: clone(v, safe=False) if isinstance(v, list) else v for k, v in b.items()} for b in space]
+    # Each fit gets clones of the estimator and of the choices, so the digest is taken of clones.
+    estimator = workload.estimator, workload.config["transform_output"]
+    space = [
+        {name: clone(v, safe=False) if isinstance(v, list) else v for name, v in branch.items()}
+        for branch in branches(run)
+    ]
     scoring = sorted(scorer) if isinstance(scorer, list | tuple) else scorer
     # Free rounds, the metrics of constraints and an ensemble each add to what a stored result must hold.
-    if version > 1 and run.candidates.rounds:
+    if run.candidates.rounds:
         space.append({"free rounds": list(run.candidates.rounds.items())})
     if arguments["scorer"] is not run.scorer or (run.goals.metrics and search.scoring is None):
         scoring = scoring, run.goals.metrics
@@ -119,7 +128,7 @@ def _digests(run: Run, version: int) -> dict[str, str]:
         scoring = scoring, "objectives"
     if search.ensemble:
         scoring = scoring, "predictions"
-    parts = {
+    return {
         "data": (workload.X, workload.y, workload.split_params),
         "fit parameters": (dict(arguments["fit_params"]), dict(arguments["score_params"])),
         "folds": folds,
@@ -129,8 +138,13 @@ def _digests(run: Run, version: int) -> dict[str, str]:
         "error_score": "nan" if search.error_score == "raise" else str(float(search.error_score)),
         "return_train_score": bool(search.return_train_score),
     }
-    digest = fingerprint_1.digest if version == 1 else fingerprint.digest
-    return {name: digest(part) for name, part in parts.items()}
+
+
+def _file_name(digests: dict[str, str]) -> str:
+    """Return the name of a search's file in a folder. It must not change, or the file is no longer found."""
+    pairs = "".join(f"({name!a},{digest!a},)" for name, digest in sorted(digests.items()))
+    text = f"('dict',[{pairs}))"
+    return f"{hashlib.sha256(text.encode()).hexdigest()[:16]}.sqlite"
 
 
 def _find_file(location: str | os.PathLike[str], digests: Callable[[int], dict[str, str]]) -> Path:
@@ -140,16 +154,13 @@ def _find_file(location: str | os.PathLike[str], digests: Callable[[int], dict[s
         folder.mkdir(parents=True, exist_ok=True)
     if not folder.is_dir():
         return folder
-
-    def own_file(version: int) -> Path:
-        return folder / f"{fingerprint_1.digest(digests(version))[:16]}.sqlite"
-
-    path = own_file(FORMAT)
+    path = folder / _file_name(digests(FORMAT))
     if path.exists() or not (others := sorted(folder.glob("*.sqlite"))):
         return path
-    if own_file(1).exists():
-        return own_file(1)
-    headers = {other.name: header for other in others if (header := peek(other)) and header[0] <= FORMAT}
+    for version in formats:
+        if (former := folder / _file_name(digests(version))).exists():
+            return former
+    headers = {other.name: header for other in others if (header := peek(other)) and header[0] in formats}
     found = {name: differences(stored, digests(version)) for name, (version, stored) in headers.items()}
     # In nested cross-validation each outer fold has other data, so that difference deserves no warning.
     if is_inside_cross_validation():
@@ -171,7 +182,7 @@ def _all_scores(result: FoldResult) -> np.ndarray:
     )
 
 
-def _verify(run: Run, name: str) -> None:
+def _verify(run: SearchDefinition, name: str) -> None:
     """Run the cheapest stored fit again, and refuse the file unless chance explains the difference."""
     seconds = {
         job: seconds_of(result)

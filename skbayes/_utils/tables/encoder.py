@@ -123,9 +123,6 @@ class ColumnEncoder:
         """Return the encoder without what it remembers for the sake of a stream."""
         return replace(self, columns=tuple(column._replace(cells=()) for column in self.columns))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"columns": self.columns, "slots": self.slots, "one_hot": self.one_hot}  # without the caches
-
     @property
     def names(self) -> list[str]:
         """A name for each column of the array, such as "age", "city=Paris" or "age is missing"."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -36,12 +37,19 @@ class CGPosterior(KernelExpansion):
 
     prior: Prior
     log_evidence: float
-    system: KernelSystem
-    subspace: DeflationSpace
     weights: Array
+    data: Data
+    size: int | None
+    seed: int  # of the probes
+
+    @cached_property
+    def _operators(self) -> tuple[KernelSystem, DeflationSpace]:
+        """They are far larger than the rows, so after a pickle the first variance repeats the solve."""
+        solver = CGSolver(np.random.default_rng(self.seed), self.size)
+        return solver.solve(self.prior, self.data, self.seed)._operators
 
     def _expansion(self) -> tuple[Array, Array]:
-        return self.system.X, self.weights
+        return self.data.X, self.weights
 
     def marginals(self, X: Array) -> tuple[Array, Array]:
         variances = [self._remaining_variance(*self._prior_moments(X[rows])) for rows in self._blocks(len(X))]
@@ -57,7 +65,7 @@ class CGPosterior(KernelExpansion):
         for rows in self._blocks(len(X)):
             x[:, rows], residual[:, rows] = self._solve_for(*self._prior_moments(X[rows]))[:2]
         covariance = self.prior.kernel.matrix(X, X)
-        covariance -= self.prior.kernel.matrix(X, self.system.X) @ x + x.T @ residual
+        covariance -= self.prior.kernel.matrix(X, self.data.X) @ x + x.T @ residual
         covariance = (covariance + covariance.T) / 2
         np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0))
         return covariance
@@ -70,33 +78,28 @@ class CGPosterior(KernelExpansion):
                 f"{MAX_LEAVE_ONE_OUT_ROWS:,} distinct rows; got {n:,}. Hold out a test set, or use another "
                 "solver."
             )
-        variance, share = np.empty(n), LEAVE_ONE_OUT_ERROR / self.system.slack
+        system, subspace = self._operators
+        variance, share = np.empty(n), LEAVE_ONE_OUT_ERROR / system.slack
         for rows in self._blocks(n):
             units = np.eye(n, rows.stop - rows.start, -rows.start)
-            found = conjugate_gradients(
-                self.system, self.subspace, units, lambda quadratic_form: share * quadratic_form
-            )
+            found = conjugate_gradients(system, subspace, units, lambda form: share * form)
             variance[rows] = 1 / found.quadratic_form
-        return data.y - self.weights * variance, np.maximum(variance - self.system.noise, 0)
+        return data.y - self.weights * variance, np.maximum(variance - system.noise, 0)
 
     def _blocks(self, n_columns: int) -> list[slice]:
         return row_blocks(n_columns, len(self.weights), SOLVE_ELEMENTS)
 
     def _prior_moments(self, X: Array) -> tuple[Array, Array]:
         """Return the covariances of the rows with the training rows, and their variances."""
-        return self.prior.kernel.matrix(self.system.X, X).T, self.prior.kernel.diagonal(X)
+        return self.prior.kernel.matrix(self.data.X, X).T, self.prior.kernel.diagonal(X)
 
     def _solve_for(self, cross: Array, prior_variance: Array) -> Solution:
         """Solve ``C x = k`` for each row k of ``cross``."""
+        system, subspace = self._operators
+        share, floor = VARIANCE_ERROR / system.slack, 1e-14 * prior_variance
+        rhs = np.ascontiguousarray(cross.T)
         return conjugate_gradients(
-            self.system,
-            self.subspace,
-            np.ascontiguousarray(cross.T),
-            lambda quadratic_form: (
-                VARIANCE_ERROR
-                / self.system.slack
-                * np.maximum(prior_variance - quadratic_form, 1e-14 * prior_variance)
-            ),
+            system, subspace, rhs, lambda form: share * np.maximum(prior_variance - form, floor)
         )
 
 
@@ -127,7 +130,11 @@ class CGSolver(Solver):
         ).prior
 
     def condition(self, prior: Prior, data: Data) -> Posterior:
-        estimator = self._estimator(prior, data)
+        return self.solve(prior, data, int(self.rng.integers(2**63)))
+
+    def solve(self, prior: Prior, data: Data, seed: int) -> CGPosterior:
+        """Return the posterior, with probes that depend on the seed alone."""
+        estimator = replace(self, rng=np.random.default_rng(seed))._estimator(prior, data)
         system, rhs = estimator.system(prior)
         # An error e of the weights moves the mean by at most (e' C e)^1/2 prior standard deviations, and no
         # variance shrinks by more than the condition number.
@@ -135,7 +142,9 @@ class CGSolver(Solver):
             MEAN_ERROR**2 / system.condition / system.slack, np.full(N_PROBES, QUADRATURE_ERROR * len(data))
         )
         found, value = estimator.solve_from_zero(system, rhs, tolerance)
-        return CGPosterior(prior, value, system, estimator.subspace, found.x[:, 0].copy())
+        posterior = CGPosterior(prior, value, found.x[:, 0].copy(), data, self.size, seed)
+        posterior._operators = system, estimator.subspace
+        return posterior
 
     def _estimator(self, prior: Prior, data: Data) -> StochasticEvidence:
         # At a rank of a few sqrt(n), to build the preconditioner costs about as much as an iteration.

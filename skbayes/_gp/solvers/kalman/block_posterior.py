@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -62,9 +62,6 @@ class BlockPosterior(KernelExpansion):
             ]
         shifts, precisions, weights, diagonals = map(list, zip(*steps[::-1], strict=True))
         return _Backward(shifts, precisions, np.concatenate(weights), np.concatenate(diagonals))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("forward", "_backward")}
 
     def extend(self, new: Data, everything: Data) -> Posterior | None:
         if len(everything) < len(self.X) + len(new):  # Rows have merged, and the old ones have changed.

@@ -29,6 +29,7 @@ from skbayes._gp.solvers.kalman.algebra import (
     update_information,
 )
 from skbayes._gp.solvers.kalman.block_posterior import BlockPosterior
+from skbayes._gp.solvers.kalman.filter import KalmanFilter
 from skbayes._gp.solvers.kalman.states import StateSpace, state_space
 from skbayes._utils.blocks import for_each_block, row_blocks
 from skbayes._utils.typing import Array
@@ -58,8 +59,20 @@ class KalmanPosterior(Posterior):
     times: Array
     targets: Array  # y minus the prior's mean
     row_noise: Array
-    before: StateMoments  # each row's state, given the earlier rows
-    after: StateInformation  # the later rows' likelihood of each row's state
+
+    @classmethod
+    def given(cls, prior: Prior, unit: float, data: Data) -> KalmanPosterior:
+        """Condition the prior on sorted rows."""
+        rows = data.X[:, 0] / unit, data.y - prior.mean, prior.noise / data.precision
+        posterior = cls(prior, np.nan, unit, *rows)
+        posterior.log_evidence = posterior._passes[2]
+        return posterior
+
+    @cached_property
+    def _passes(self) -> tuple[StateMoments, StateInformation, float]:
+        """Each row's state given the earlier rows, the later rows' likelihood of it, and the evidence."""
+        forward = KalmanFilter(self._model, self.times, self.targets, self.row_noise)
+        return forward.before_each_row(), forward.after_each_row(), forward.log_evidence
 
     def mean(self, X: Array) -> Array:
         return self.marginals(X)[0]  # the variance is a by-product
@@ -69,9 +82,8 @@ class KalmanPosterior(Posterior):
         return self._function_moments(lambda rows: self._states(times[rows]), len(X))
 
     def leave_one_out(self, data: Data) -> tuple[Array, Array]:
-        return self._function_moments(
-            lambda rows: smooth(take(self.before, rows), take(self.after, rows)), len(data)
-        )
+        before, after, _ = self._passes
+        return self._function_moments(lambda rows: smooth(take(before, rows), take(after, rows)), len(data))
 
     def covariance(self, X: Array) -> Array:
         times, rank = np.unique(X[:, 0] / self.unit, return_inverse=True)
@@ -118,7 +130,7 @@ class KalmanPosterior(Posterior):
             states = states_at(rows)
             mean[rows], variance[rows] = states.mean[0, 0], states.cov[0, 0]
 
-        for_each_block(fill, row_blocks(n, len(self.before.cov) ** 2))
+        for_each_block(fill, row_blocks(n, len(self._passes[0].cov) ** 2))
         return self.prior.mean + mean, variance.clip(0)
 
     def _states(self, times: Array) -> StateMoments:
@@ -128,7 +140,7 @@ class KalmanPosterior(Posterior):
         """Return the state at each time, given the rows that are strictly earlier."""
         rows = np.searchsorted(self.times, times) - 1
         outside, rows = rows < 0, rows.clip(0)
-        state = update(take(self.before, rows), self.targets[rows], self.row_noise[rows])[0]
+        state = update(take(self._passes[0], rows), self.targets[rows], self.row_noise[rows])[0]
         state = predict(state, *self._model.transition(np.minimum(self.times[rows], times), times))
         state.mean[..., outside], state.cov[..., outside] = 0, self._model.prior(times[outside])
         return state
@@ -138,7 +150,7 @@ class KalmanPosterior(Posterior):
         rows = np.searchsorted(self.times, times)
         outside, rows = rows == len(self.times), rows.clip(max=len(self.times) - 1)
         noise = np.where(outside, np.inf, self.row_noise[rows])
-        likelihood = update_information(take(self.after, rows), self.targets[rows], noise)
+        likelihood = update_information(take(self._passes[1], rows), self.targets[rows], noise)
         return predict_backward(
             likelihood, *self._model.transition(times, np.maximum(self.times[rows], times))
         )

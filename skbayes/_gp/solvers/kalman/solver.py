@@ -195,17 +195,7 @@ class KalmanSolver(Solver):
         _check_size(prior.kernel, data)
         if not _goes_row_by_row(prior.kernel, data.X.shape[1]):
             return _in_blocks(prior, data)
-        forward, unit = _filter(prior, data), _time_unit(data)
-        return KalmanPosterior(
-            prior,
-            forward.log_evidence,
-            unit,
-            data.X[:, 0] / unit,
-            data.y - prior.mean,
-            prior.noise / data.precision,
-            forward.before_each_row(),
-            forward.after_each_row(),
-        )
+        return KalmanPosterior.given(prior, _time_unit(data), data)
 
     def _pilot(self, space: HyperparameterSpace, data: Data) -> Prior:
         """Return the best optimum from several starts, on a small subset of the rows."""

@@ -1,0 +1,130 @@
+"""The migrations of all public classes but the GPs. Each brings a loaded object up by one format.
+
+An object of format 1 that 0.2.0 stored again has format 2, yet lacks what that release supplied by defaults.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from skbayes._bandit.diagnostics.timeline import Timeline
+from skbayes._bandit.estimator import ThompsonBandit
+from skbayes._bandit.rewards.base import ModelSpec
+from skbayes._compat.classes import gone, moved
+from skbayes._compat.points import points_from_format_1
+from skbayes._features.neural import NeuralFeatures
+from skbayes._gaussian.regressor import ProbabilisticRegressor
+from skbayes._gaussian.weights import GaussianWeights
+from skbayes._linear.posterior import CoefficientPosterior, DualWeights
+from skbayes._linear.regressor import BayesianLinearRegressor
+from skbayes._linear.terms import plain_encoder
+from skbayes._optimize.optimizer import BayesianOptimizer
+from skbayes._optimize.space.space import Space
+from skbayes._search.estimator import BayesSearchCV
+from skbayes._search.ties import split_scores
+from skbayes._utils.stored import migration
+from skbayes._utils.tables.encoder import ColumnEncoder
+
+ArmWeights: Any = gone("_bandit._weights:ArmWeights")
+FactoredSpread: Any = gone("_linear._posterior:FactoredSpread")
+gone("_linear._posterior:Posterior")
+gone("_linear._posterior:WideSpread")
+moved("_utils.tables.encoder:Column", "_utils.tables.schema:Column")
+
+
+@migration(BayesianLinearRegressor, from_format=1)
+def _join_coefficients_and_covariance(model: Any) -> None:
+    if not hasattr(model, "_posterior"):
+        return
+    old, spread = model._posterior, model._posterior.spread
+    weights: GaussianWeights | DualWeights
+    if isinstance(spread, FactoredSpread):
+        weights = GaussianWeights(old.coef.T, spread.basis, spread.variances)
+    else:
+        weights = DualWeights(
+            old.coef.T, spread.design, spread.vectors, spread.strengths, spread.penalty, spread.prior
+        )
+    model._posterior = CoefficientPosterior(
+        weights, old.noise, old.dof, old.prior_variance, old.log_evidence, old.blind
+    )
+    model._level_dispersion = vars(model).pop("_mean_spread")
+
+
+@migration(BayesianOptimizer, from_format=1)
+def _widen_points_of_optimizer(optimizer: Any) -> None:
+    for name in ("_initial", "_told", "_pending"):
+        setattr(optimizer, name, list(points_from_format_1(optimizer._space, getattr(optimizer, name))))
+
+
+@migration(BayesSearchCV, from_format=1)
+def _widen_points_of_search(search: Any) -> None:
+    if record := vars(search).get("_history"):
+        record["points"] = points_from_format_1(Space(record["grid"]), record["points"])
+
+
+@migration(ThompsonBandit, from_format=1)
+def _gather_model_spec(bandit: Any) -> None:
+    """The likelihood and the priors were loose attributes, and the arms' weights had a class of their own."""
+    if not hasattr(bandit, "_model"):
+        return
+    likelihood, priors, model = vars(bandit).pop("_likelihood"), vars(bandit).pop("_priors"), bandit._model
+    # Only rates took a prior; other bandits held a placeholder.
+    bandit._spec = ModelSpec(likelihood, priors if likelihood == "bernoulli" else priors * float("nan"))
+    bandit._timeline, bandit._arm_encoder = Timeline.empty(len(priors)), None
+    if hasattr(bandit, "n_features_in_"):
+        bandit._encoder = ColumnEncoder.for_numbers(
+            bandit.n_features_in_, vars(bandit).get("feature_names_in_")
+        )
+    if hasattr(model, "inner"):
+        del vars(model)["likelihood"], vars(model)["priors"]
+        vars(model)["spec"], model = bandit._spec, model.inner
+    if isinstance(weights := getattr(model, "weights", None), ArmWeights):
+        vars(model)["weights"] = GaussianWeights(weights.means, weights.roots)
+
+
+@migration(ProbabilisticRegressor, from_format=2)
+@migration(ThompsonBandit, from_format=2)
+def _allow_times_for_numbers(model: Any) -> None:
+    """Format 1 took dates as plain seconds. Its models, also if saved again, have no encoder or no means."""
+    is_linear = isinstance(model, BayesianLinearRegressor) and hasattr(model, "n_features_in_")
+    lacks_encoder = is_linear and "_encoder" not in vars(model)
+    if encoder := plain_encoder(model) if lacks_encoder else vars(model).get("_encoder"):
+        columns = (
+            column._replace(may_hold_times=column.kind == "number" and (lacks_encoder or not column.fill))
+            for column in encoder.columns
+        )
+        model._encoder = replace(encoder, columns=tuple(columns))
+
+
+@migration(ProbabilisticRegressor, from_format=2)
+def _add_output_names(model: Any) -> None:
+    if hasattr(model, "_y_ndim"):
+        vars(model).setdefault("_output_names", ())
+
+
+@migration(NeuralFeatures, from_format=2)
+def _add_stages(features: Any) -> None:
+    if hasattr(features, "_center"):
+        vars(features).setdefault("_stages", ())
+
+
+@migration(BayesianOptimizer, from_format=2)
+def _add_errors(optimizer: Any) -> None:
+    vars(optimizer).setdefault("_errors", {})
+    vars(optimizer).setdefault("_outside", frozenset())
+
+
+@migration(BayesSearchCV, from_format=2)
+def _complete_history(search: Any) -> None:
+    if record := vars(search).get("_history"):
+        n_points = len(record["points"])
+        missing = dict.fromkeys(["ended_by", "own_index", "objectives", "constraints"])
+        missing |= {"n_screened_out": 0, "unscored_folds": [], "is_outside": np.zeros(n_points, dtype=bool)}
+        if "n_splits" not in record:
+            missing["n_splits"] = split_scores(search.cv_results_, record["metric"]).shape[1]
+        if "is_exhaustive" not in record:
+            missing["is_exhaustive"] = n_points >= Space(record["grid"]).size
+        search._history = missing | record

@@ -1,0 +1,91 @@
+"""What one call of ``fit`` searches, and its ledger. A checkpoint is matched with this, and fills it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from skbayes._optimize.space.dimensions import Integer
+from skbayes._optimize.space.distributions import is_distribution
+from skbayes._optimize.space.space import Space
+from skbayes._search.candidates import Candidates
+from skbayes._search.folds import Split, Workload, screening_split
+from skbayes._search.goals import Goals
+from skbayes._search.ledger import MAX_N_ITER, Job, Ledger
+from skbayes._search.planning.start import Start
+from skbayes._search.rounds.choice import accepts_stages
+from skbayes._search.sklearn_private import named_scorers
+from skbayes._search.spaces.default import Part, find_parts, joint_portfolio, joint_space
+from skbayes._search.ties import SimplestTied
+from skbayes._search.validation import check_names
+from skbayes._utils.random_state import as_generator
+
+
+class SearchDefinition:
+    """A search before its first fit. ``search`` is the ``BayesSearchCV``, which is read and never changed.
+
+    ``scorer`` is the user's. That of the workload also has the metrics that only the goals name.
+    """
+
+    def __init__(
+        self, search: Any, workload: Workload, splitter: Any, splits: list[Split], goals: Goals, scorer: Any
+    ) -> None:
+        if search.n_iter is None and (search.max_time, search.tol, search.callback) == (None, None, None):
+            raise ValueError("With n_iter=None nothing would end the search. Give max_time, in seconds.")
+        self.search, self.workload = search, workload
+        self.splitter, self.splits, self.goals, self.scorer = splitter, splits, goals, scorer
+        self.n_iter = search.n_iter or MAX_N_ITER
+        is_extended = workload.arguments["scorer"] is not scorer
+        self.has_added_metrics = is_extended and not isinstance(named_scorers(scorer), dict)
+        self.space, self.portfolio = self._read_space()
+        if isinstance(search.refit, SimplestTied):
+            search.refit.check(
+                self.space, named_scorers(workload.arguments["scorer"]) if is_extended else search.scoring
+            )
+        self.allows_free_rounds = not goals.has_trade_off and accepts_stages(
+            workload.y, workload.arguments["fit_params"]
+        )
+        self.set_candidates(self.allows_free_rounds and not self._is_as_grid_search())
+        # A whole grid needs no seed. Drawing none leaves NumPy's global random state as GridSearchCV would.
+        needs_seed = not self.is_whole_grid or search.random_state is not None
+        self.ledger = Ledger(int(as_generator(search.random_state).integers(2**62)) if needs_seed else 0)
+
+    def _read_space(self) -> tuple[Space, list[dict[str, Any]]]:
+        """Return the space as it is written, and the portfolio to start from."""
+        search = self.search
+        if isinstance(search.param_grid, str):
+            parts = self._find_parts()
+            return Space(joint_space(search.estimator, parts)), joint_portfolio(parts)
+        space = Space(search.param_grid)
+        check_names(search.estimator, space)
+        if search.max_time is None or not find_parts(search.estimator, None, None):
+            return space, []
+        # Where time is short, good settings matter more than an even start, if they say enough of the space.
+        portfolio = joint_portfolio(self._find_parts())
+        names = set(space.names[1:])
+        return space, [params for params in portfolio if 2 * len(names & params.keys()) > len(names)]
+
+    def _find_parts(self) -> list[Part]:
+        workload, n_fitted = self.workload, min(len(split.train) for split in self.splits)
+        fit_params = workload.arguments["fit_params"]
+        return find_parts(self.search.estimator, workload.X, workload.y, fit_params, n_fitted)
+
+    def _is_as_grid_search(self) -> bool:
+        has_interval = any(isinstance(v, Integer) or is_distribution(v) for v in self.space.written)
+        return self.space.size <= (self.search.n_iter or 0) and not has_interval
+
+    def set_candidates(self, has_free_rounds: bool) -> None:
+        """Settle what is searched. This is done again if a checkpoint has its rounds the other way."""
+        self.candidates = Candidates(
+            self.search.estimator, self.space, has_free_rounds, self.workload.arguments
+        )
+        self.start = Start(self.search, self.candidates, self.portfolio)
+        self.adds_own = self.start.has_own and bool(self.candidates.is_outside(self.candidates.own_point))
+        size = self.candidates.searched.size
+        self.is_whole_grid = size + self.adds_own <= self.n_iter and (
+            self.search.n_iter is not None or size == 1
+        )
+
+    def split_of(self, job: Job) -> Split:
+        split = self.splits[job.fold] if job.fold < len(self.splits) else screening_split(self.splits[0])
+        assert split is not None
+        return split
