@@ -9,7 +9,6 @@ from skbayes._gp.model.model import Model
 from skbayes._gp.settings import Settings
 from skbayes._gp.solvers.base import Posterior, Solver
 from skbayes._gp.solvers.choose import choose_solver, fit_with
-from skbayes._gp.solvers.warm import relearn
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class LatentFit:
         if noise is not None:
             space, prior = space.with_noise(noise), replace(prior, noise=noise)
         if evaluations and space.free.any():
-            prior = relearn(self.solver, space, space.clip(prior), data.without_copies(), evaluations)
+            prior = self.solver.relearn(space, space.clip(prior), data.without_copies(), evaluations)
         return replace(self, posterior=self.solver.condition_within(space, prior, data), data=data)
 
     def retarget(self, model: Model, data: Data, evaluations: int) -> LatentFit:
@@ -45,7 +44,7 @@ class LatentFit:
         space = model.space
         prior = space.clip(self.posterior.prior)
         if evaluations and space.free.any():
-            prior = relearn(self.solver, space, prior, data.without_copies(), evaluations)
+            prior = self.solver.relearn(space, prior, data.without_copies(), evaluations)
         return LatentFit(model, self.solver, self.solver.condition_within(space, prior, data), data)
 
 

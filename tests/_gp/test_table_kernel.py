@@ -1,16 +1,20 @@
 """The default kernel of raw tables, against dense one-hot columns and finite differences."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.gaussian_process import kernels as sk
 
+from skbayes._gp.data import merge_rows
 from skbayes._gp.kernels.base import swap_columns
-from skbayes._gp.kernels.defaults import column_spreads, default_kernel, default_to_sklearn
-from skbayes._gp.kernels.embedding import LOGARITHM, RAMPS, embed
+from skbayes._gp.kernels.embedding import LOGARITHM, RAMPS, column_spreads, embed
 from skbayes._gp.kernels.table import EmbeddedMatern
 from skbayes._gp.local import NeighborIndex
+from skbayes._gp.model.model import Model
+from skbayes._gp.settings import Settings
 
 IS_CODE = np.array([False, True, False, True, False])
 
@@ -100,10 +104,25 @@ def test_neighbours_are_the_most_correlated_rows():
     assert np.mean([np.isin(wanted, got) for wanted, got in zip(best, found, strict=True)]) > 0.95
 
 
+def default_model(X):
+    (data,), _ = merge_rows(X, X[:, :1], np.ones(len(X)), np.ones(len(X)))
+    settings = Settings(None, True, False, None, "auto", None, 1, np.random.default_rng(0), print)
+    return Model.build(settings, data, None, 0.0)
+
+
+def test_a_table_kernel_equals_its_copies_and_no_other():
+    models = [default_model(rows(seed=seed)) for seed in (0, 1)]
+    kernel, other = (model.to_sklearn(model.space.typical.kernel).k2 for model in models)
+    assert kernel == pickle.loads(pickle.dumps(kernel)) == clone(kernel)
+    assert kernel != kernel.clone_with_theta(kernel.theta + 1)
+    assert kernel != other.clone_with_theta(kernel.theta)
+
+
 def test_the_scikit_learn_form_is_the_same_kernel_with_one_length_per_column():
     X = rows()[:, [0, 2, 4]]
-    fast = default_kernel(X, X[:, 0], 3.0, flexible=True).kernel
-    public = clone(default_to_sklearn(fast))
+    model = default_model(X)
+    fast = model.space.typical.kernel
+    public = clone(model.to_sklearn(fast))
     assert public.k2.length_scale.shape == (3,)
     K, gradient = public(X, eval_gradient=True)
     assert_allclose(K, fast(X, X))

@@ -8,12 +8,9 @@ from skbayes._gp.data import Data
 from skbayes._gp.exact import exact_evidence
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
 from skbayes._gp.fitting.maximize import penalized
-from skbayes._gp.kernels.table import EmbeddedMatern
 from skbayes._gp.prior import Prior
 
 MAX_ROWS = 1000  # With more distinct rows the factor is near 1, and not worth an evaluation of the evidence.
-# The plain kernel's intervals hold without a factor up to the first size; from the second it counts in full.
-FADE_IN = (1.2, 1.3)
 
 
 def optimism(space: HyperparameterSpace, prior: Prior, data: Data) -> float:
@@ -23,17 +20,12 @@ def optimism(space: HyperparameterSpace, prior: Prior, data: Data) -> float:
     hyperparameters (MacKay 1992): each counts as far as the data, and not its prior, determine it.
     """
     n, free = float(data.counts.sum()), space.free
-    is_plain = not any(isinstance(term, EmbeddedMatern) for _, term in prior.kernel.terms())
-
-    def factor(p: float) -> float:
-        full = (n + p) / max(n - p, 1)
-        return 1 + max(full - 1, 0) * (float(np.interp(full, FADE_IN, (0, 1))) if is_plain else 1)
-
-    if not space.smoothness or len(data) > MAX_ROWS or factor(free.sum()) == 1:
+    if not space.smoothness or len(data) > MAX_ROWS:
         return 1.0
     evidence, block = penalized(exact_evidence, space, prior, data)[1], np.ix_(free, free)
     if evidence.value == -np.inf:
         return 1.0
     curvature = (evidence.information * np.outer(space.units, space.units))[block]
     by_prior = np.linalg.lstsq(curvature, space.hyperprior_precision[block], rcond=None)[0].trace()
-    return factor(free.sum() - by_prior)
+    p = max(free.sum() - by_prior, 0)
+    return (n + p) / max(n - p, 1)

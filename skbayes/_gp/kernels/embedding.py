@@ -18,6 +18,7 @@ import numpy as np
 from scipy import special, stats
 
 from skbayes._utils.blocks import evenly_spaced
+from skbayes._utils.scaling import center_and_spread
 from skbayes._utils.typing import Array
 
 PLAIN, LOGARITHM, RAMPS = range(3)  # the kinds of view
@@ -87,6 +88,19 @@ class Embedding:
         return columns[is_first.nonzero()[0]], codes[is_first]
 
 
+def column_spreads(X: Array) -> Array:
+    """Return each column's standard deviation, robust to outliers; 0 if it is constant up to rounding."""
+    low, high = X.min(axis=0), X.max(axis=0)
+    spreads = center_and_spread(X)[1]
+    # A few wild values, such as a code for "missing", must not set the scale of the others.
+    lower, upper = np.percentile(evenly_spaced(X, 20_000), [25, 75], axis=0)
+    spreads = np.where(upper - lower > 1e-6 * abs(upper), np.minimum(spreads, 3 * (upper - lower)), spreads)
+    # The standard deviation of a rare indicator is tiny, which would put its few rows far from all others.
+    is_indicator = ((low == X) | (high == X)).all(axis=0)
+    spreads = np.where(is_indicator, (high - low) / 2, spreads)
+    return np.where(high - low > 1e-14 * np.maximum(abs(low), abs(high)), spreads, 0)
+
+
 def embed(X: Array, spreads: Array, is_code: Array, has_views: Array, has_ramps: bool = True) -> Embedding:
     """Return the embedding of a table. A column outside ``has_views`` enters only as it is."""
     sample, n_columns = evenly_spaced(X, MAX_SAMPLE_ROWS), X.shape[1]
@@ -122,12 +136,6 @@ def embed(X: Array, spreads: Array, is_code: Array, has_views: Array, has_ramps:
     return Embedding(
         np.array(columns), np.array(kinds), n_levels, skewed_columns.astype(int), centres, scales, coordinates
     )
-
-
-def has_skewed_column(X: Array) -> bool:
-    """Return whether some column of numbers would get the view of a logarithm."""
-    graded = [values for values in evenly_spaced(X, MAX_SAMPLE_ROWS).T if len(np.unique(values)) > 2]
-    return len(graded) * MIN_RAMPS <= MAX_TOTAL_RAMPS and any(map(_logarithm_for, graded))
 
 
 def _logarithm_for(values: Array) -> tuple[float, float] | None:

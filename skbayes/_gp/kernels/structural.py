@@ -9,7 +9,6 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.gaussian_process import kernels as sk
 
 from skbayes._gp.kernels.base import Kernel, Scaled, Sum
@@ -307,30 +306,3 @@ def _parts(kernel: Any) -> list[Any]:
 def scales_itself(kernel: Any, kind: type = StructuralKernel) -> bool:
     """Return whether the kernel has a ``Trend`` or a ``Seasonal`` anywhere in it, or one of this ``kind``."""
     return any(isinstance(part, kind) for part in _parts(kernel))
-
-
-def _has_signal(kernel: Any) -> bool:
-    """Return False for white noise, which a fitted kernel leaves out."""
-    if type(kernel) in (sk.Sum, sk.Product):
-        return (any if type(kernel) is sk.Sum else all)(map(_has_signal, (kernel.k1, kernel.k2)))
-    return type(kernel) is not sk.WhiteKernel
-
-
-def with_seasons_of(kernel: Any, fitted: Any) -> Any:
-    """Return a copy of the user's kernel with the seasons and harmonics that an earlier fit gave it."""
-    if not scales_itself(kernel) or not _has_signal(kernel):
-        return kernel
-    if isinstance(kernel, Seasonal):
-        if type(fitted) is sk.Sum:  # It took several periods.
-            return with_seasons_of(kernel, fitted.k1) + with_seasons_of(kernel, fitted.k2)
-        amplitude = 0.0 if fitted.period is None else kernel.amplitude
-        return clone(kernel).set_params(
-            period=fitted.period, n_harmonics=fitted.n_harmonics, amplitude=amplitude
-        )
-    parts = {
-        name: part for name, part in kernel.get_params(deep=False).items() if isinstance(part, sk.Kernel)
-    }
-    is_whole = all(map(_has_signal, parts.values()))
-    for name, part in parts.items():
-        parts[name] = with_seasons_of(part, getattr(fitted, name) if is_whole else fitted)
-    return clone(kernel).set_params(**parts)

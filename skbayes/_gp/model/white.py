@@ -13,6 +13,7 @@ from skbayes._gp.kernels.parameters import UNSET_BOUNDS, Parameter, free_entries
 from skbayes._gp.kernels.translate import describe
 
 VARIANCE_PARAMETERS = {sk.WhiteKernel: "noise_level", sk.ConstantKernel: "constant_value"}
+White = tuple[float, NoiseRange]  # the result of ``noise_range``
 
 
 def _products(kernel: Any) -> list[list[Any]]:
@@ -61,7 +62,7 @@ def _levels(factor: Any, n_columns: int, optimize: bool) -> list[float]:
 
 def noise_range(
     terms: list[list[Any]], signal: Any, parameters: list[Parameter], n_columns: int, optimize: bool
-) -> tuple[float, NoiseRange]:
+) -> White:
     """Return the noise that the terms add up to as given, and its range; 0 and infinity mean no bound.
 
     A learned constant that multiplies the signal too, as in ``1.0 * (RBF() + WhiteKernel())``, moves the

@@ -18,7 +18,6 @@ from skbayes._gp.prior import NOISE
 from skbayes._gp.rows import TrainingRows
 from skbayes._gp.settings import Settings
 from skbayes._gp.solvers.base import Posterior, Solver
-from skbayes._gp.solvers.choose import wants_kalman
 from skbayes._utils.typing import Array
 
 
@@ -52,7 +51,6 @@ def fit_latent(
     noises: Sequence[float | None],
     means: Sequence[float | None],
     held_out: Array,
-    flexible: bool = False,
     n_outputs: int | None = None,
     start: LatentFit | None = None,
     evaluations: int = 0,
@@ -71,8 +69,7 @@ def fit_latent(
     settings, fits = Settings(n_outputs=n_outputs or len(merged), **options), []
     for output, (data, noise, mean) in enumerate(zip(merged, noises, means, strict=True)):
         if start is None:
-            has_views = flexible and not wants_kalman(settings.solver, data)
-            fit = latent.fit_latent(settings, Model.build(settings, data, noise, mean, warp, has_views), data)
+            fit = latent.fit_latent(settings, Model.build(settings, data, noise, mean, warp), data)
         else:
             fit = start.fits[output]
             fit = fit.retarget(fit.model.for_targets(data, noise, mean, warp), data, evaluations)

@@ -11,7 +11,6 @@ import numpy as np
 
 from skbayes._gaussian.likelihoods.base import Latent, Likelihood, PseudoObservations
 from skbayes._gaussian.likelihoods.warped import Warped
-from skbayes._gp.kernels.embedding import has_skewed_column
 from skbayes._gp.observation.examples import MAX_JUDGED_ROWS, Examples, affordable_rows, is_costly, left_out
 from skbayes._gp.observation.noise import NoiseModel
 from skbayes._gp.observation.outputs import LatentFit
@@ -19,8 +18,6 @@ from skbayes._gp.observation.residuals import Residuals
 from skbayes._gp.solvers.base import Posterior
 from skbayes._gp.solvers.neighbors import NeighborPosterior
 from skbayes._utils.typing import Array
-
-MIN_FLEXIBLE_ROWS = 100  # Fewer rows cannot teach the further length scales of the flexible kernel.
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +34,7 @@ class Task:
         """Search the hyperparameters for the transformed targets, or for those of other ``examples``."""
         examples = examples or self.examples
         values = likelihood.warp(examples.y)
-        # Numbers keep the plain default kernel while neither they nor the target are far from Gaussian.
-        is_skewed = not likelihood.warp.is_identity or likelihood.is_censored or self._has_skewed_column
-        flexible = is_skewed and len(examples) >= MIN_FLEXIBLE_ROWS
-        return self._fit(likelihood, values, examples.noise_scale, self.noise, flexible=flexible)
-
-    @cached_property
-    def _has_skewed_column(self) -> bool:
-        return has_skewed_column(self.examples.X)
+        return self._fit(likelihood, values, examples.noise_scale, self.noise)
 
     def retransformed(self, start: Fit, likelihood: Warped, evaluations: int) -> Fit:
         """Fit the targets under another transform, from the hyperparameters of ``start``."""

@@ -33,18 +33,28 @@ from skbayes._gp.series.leaves import Leaf, check_column, check_unit, columns_in
 from skbayes._gp.series.seasons import HARMONIC_COST, MAX_HARMONICS, assign_periods
 from skbayes._utils.tables.encoder import ColumnEncoder
 
-# The standard deviations of the priors on the logs of the variances, the memories and the smoothness. They
-# and the medians in ``_size_trend`` and ``_size_season`` were tuned mostly on M1, M3 and Tourism series.
-PRIOR_STDS = {
-    "level": 1.0,
-    "slope": 0.7,
-    "level_drift": 1.8,
-    "slope_drift": 2.0,
-    "deviation": 1.3,
-    "amplitude": 2.5,
-    "smoothness": 0.6,
-    "memory": 0.8,
+
+class LogNormal(NamedTuple):
+    """A prior. Its median is in a unit that ``_size_trend`` or ``_size_season`` takes from the series."""
+
+    median: float
+    log_std: float  # of the log of the variance, for a size
+
+
+# These were tuned mostly on the M1, M3 and Tourism series.
+PRIORS = {
+    "level": LogNormal(2.0, 1.0),
+    "slope": LogNormal(1.9, 0.7),
+    "level_drift": LogNormal(0.8, 1.8),
+    "slope_drift": LogNormal(0.085, 2.0),
+    "deviation": LogNormal(0.5, 1.3),
+    "memory": LogNormal(12.0, 0.8),
+    "amplitude": LogNormal(0.75, 2.5),
+    "smoothness": LogNormal(1.0, 0.6),
 }
+SEASON_MEMORY = 100.0  # in periods; it replaces the median of a trend's memory, which is in rows
+SLOPE_PER_GROWTH, SLOPE_DRIFT_PER_GROWTH = 0.3, 0.4  # what clear growth adds to those two medians
+NOISE_PER_STEP_VARIANCE = 2.5  # Under a Trend, the noise is scaled to this in place of the variance of y.
 CHANCE_SCORE = 3.0  # A random walk's mean growth seldom exceeds this many standard errors.
 STEP_SLACK = 0.03  # A step of 31 days is called a month, and one of 92 a quarter.
 MAX_LOG_CHANGE = 0.1  # Under a logarithm, a larger change in one step is taken for noise, and not for drift.
@@ -57,7 +67,7 @@ class Adapted(NamedTuple):
     source: Any  # in scikit-learn's classes
     fast: Kernel
     parameters: list[Parameter]
-    step_variance: float | None  # of the change in one step that seasons do not explain, if there is a trend
+    noise_unit: float | None  # the variance to which the noise is scaled, if there is a trend
 
 
 def log_unit(warp: Warp) -> float:
@@ -83,20 +93,23 @@ def _size_trend(leaf: Leaf, series: Series, change: float, growth: float, level:
     # Growth beyond what a random walk shows by chance must be a slope, and such a slope changes in time.
     growth = np.sqrt(max(growth**2 - (CHANCE_SCORE * change) ** 2 / n_rows, 0))
     lasting = min(change, limit)
+    median = {name: prior.median for name, prior in PRIORS.items()}
+    slope = np.hypot(median["slope"] * np.sqrt(change * lasting) * n_rows**-0.75, SLOPE_PER_GROWTH * growth)
+    drift = np.hypot(median["slope_drift"] * lasting * n_rows**-0.25, SLOPE_DRIFT_PER_GROWTH * growth)
     leaf.fill(
-        level=level,
-        slope=np.hypot(1.9 * np.sqrt(change * lasting) * n_rows**-0.75, 0.3 * growth) * rows_per_step,
-        level_drift=0.8 * lasting * n_rows**-0.25 * rows_per_step**0.5,
-        slope_drift=np.hypot(0.085 * lasting * n_rows**-0.75, 0.4 * growth * n_rows**-0.5)
-        * rows_per_step**1.5,
-        deviation=0.5 * change,
-        memory=12 / rows_per_step,
+        level=median["level"] * level,
+        slope=slope * rows_per_step,
+        level_drift=median["level_drift"] * lasting * n_rows**-0.25 * rows_per_step**0.5,
+        slope_drift=drift * n_rows**-0.5 * rows_per_step**1.5,
+        deviation=median["deviation"] * change,
+        memory=median["memory"] / rows_per_step,
     )
 
 
 def _size_season(leaf: Leaf, spread: float) -> None:
     """Fill in a ``Seasonal`` whose quick fit had this spread."""
-    leaf.fill(amplitude=0.75 * spread, smoothness=1.0, memory=100.0)
+    amplitude, smoothness = PRIORS["amplitude"].median * spread, PRIORS["smoothness"].median
+    leaf.fill(amplitude=amplitude, smoothness=smoothness, memory=SEASON_MEMORY)
 
 
 def _adapt_column(
@@ -104,10 +117,10 @@ def _adapt_column(
     periodic: list[tuple[float, Leaf]],
     series: Series,
     variance: float,
-    offset: float,
+    mean_square: float,
     limit: float,
 ) -> float | None:
-    """Size the kernels on one column. Return the variance of a step, if one of them is a trend."""
+    """Size the kernels on one column. Return the unit of the noise, if one of them is a trend."""
     rest, n_fitted, seasons, adjusted = series, 0, [], series.values
     # The shortest period goes first, so that it keeps the harmonics that it shares with longer ones.
     for period, leaf in periodic:
@@ -129,9 +142,9 @@ def _adapt_column(
         _size_season(leaf, np.sqrt((season_variance + 3 * step_variance / len(series)) / unit))
     mean_growth = (adjusted[-1] - adjusted[0]) * series.step / series.span
     for leaf in trends:
-        sizes = np.array([np.sqrt(step_variance), mean_growth, 2 * np.sqrt(variance + offset**2), limit])
+        sizes = np.array([np.sqrt(step_variance), mean_growth, np.sqrt(mean_square), limit])
         _size_trend(leaf, series, *sizes / np.sqrt(variance if leaf.is_relative else 1))
-    return step_variance if trends else None
+    return NOISE_PER_STEP_VARIANCE * step_variance if trends else None
 
 
 def _with_copies(kernel: Any, leaves: list[Leaf]) -> Any:
@@ -146,7 +159,7 @@ def _with_copies(kernel: Any, leaves: list[Leaf]) -> Any:
 def _with_suggestion(parameter: Parameter, value: float | None) -> Parameter:
     if value is None or parameter.bounds is not None:
         return replace(parameter, suggested=value)
-    prior_std = PRIOR_STDS[parameter.path.rpartition("__")[2]]
+    prior_std = PRIORS[parameter.path.rpartition("__")[2]].log_std
     return replace(parameter, bounds=np.array([UNSET_BOUNDS]), suggested=value, prior_std=prior_std)
 
 
@@ -154,16 +167,14 @@ def adapt_kernel(
     kernel: Any,
     data: Data,
     encoder: ColumnEncoder | None,
-    *,
-    variance: float,
-    offset: float,
     optimize: bool,
-    warp: Warp | None = None,
+    variance: float,
+    mean_square: float,
+    warp: Warp | None,
 ) -> Adapted:
     """Return a copy of the kernel with its periods, origins and sizes set from the data, and its fast form.
 
-    The targets have this ``variance``, and their mean lies at this ``offset`` from the model's. They are
-    the user's after the ``warp``, if there is one.
+    ``model.component.Targets`` explains the last three arguments.
     """
     kernel, n_columns = clone(kernel), data.X.shape[1]
     encoder = encoder or ColumnEncoder.for_numbers(n_columns)
@@ -183,7 +194,7 @@ def adapt_kernel(
             times = data.X[:, column]
             part.origin = float(times.min() - (np.ptp(times) or 1))
 
-    step_variances, seasons, limit = [], [], MAX_LOG_CHANGE * log_unit(warp or Warp())
+    noise_units, seasons, limit = [], [], MAX_LOG_CHANGE * log_unit(warp or Warp())
     for column, group in by_column.items():
         times, others = data.X[:, column], data.X[:, np.setdiff1d(columns_in_use(leaves), column)]
         series = Series.of(times, without_effects(times, data.y, others), data.precision)
@@ -192,7 +203,7 @@ def adapt_kernel(
         periods = assign_periods(
             [leaf for leaf in periodic if getattr(leaf.kernel, "amplitude", 1) != 0], series
         )
-        step_variances.append(_adapt_column(trends, periods, series, variance, offset, limit))
+        noise_units.append(_adapt_column(trends, periods, series, variance, mean_square, limit))
         seasons += [leaf for _, leaf in periods]
 
     kernel = _with_copies(kernel, seasons)
@@ -204,4 +215,4 @@ def adapt_kernel(
     }
     fast, parameters = translate(kernel, data.X, encoder)
     parameters = [_with_suggestion(parameter, suggested.get(parameter.path)) for parameter in parameters]
-    return Adapted(kernel, fast, parameters, min(filter(None, step_variances), default=None))
+    return Adapted(kernel, fast, parameters, min(filter(None, noise_units), default=None))

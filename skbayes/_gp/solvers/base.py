@@ -9,14 +9,17 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
 from skbayes._gaussian.factorize import square_root
 from skbayes._gp.data import Data
-from skbayes._gp.exact import kernel_mean, kernel_swap_effects
+from skbayes._gp.exact import block_evidence, exact_evidence, kernel_mean, kernel_swap_effects
+from skbayes._gp.fitting.composite import BLOCK_ROWS, local_blocks
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
+from skbayes._gp.fitting.maximize import Objective, maximize
 from skbayes._gp.kernels.base import Kernel, swap_columns
 from skbayes._gp.prior import NOISE, Prior
 from skbayes._gp.solvers.functional import Functional
@@ -25,6 +28,8 @@ from skbayes._utils.typing import Array
 
 MAX_DENSE_ROWS = 30_000  # No larger n x n array is built; this one takes 7.2 GB.
 STENCIL_ROWS = 512  # The covariance of the points of stencils is computed for about this many at a time.
+WARM_TOLERANCE = 1.0  # ``relearn`` stops when a step promises less log evidence than this.
+WARM_BLOCKS = 16  # So many blocks of neighbouring rows stand in for more rows there.
 
 
 def check_joint_size(n_rows: int) -> None:
@@ -162,6 +167,7 @@ class Solver(ABC):
 
     name: ClassVar[str]  # the value of the estimator's ``solver`` and ``solver_``
     handles: ClassVar[str] = "any kernel"  # completes the error message "solver=... needs"
+    max_whole_rows: ClassVar[int] = BLOCK_ROWS  # With more rows, ``quick_evidence`` is that of blocks.
 
     @classmethod
     def supports(cls, kernel: Kernel, n_columns: int) -> bool:
@@ -183,6 +189,22 @@ class Solver(ABC):
         It must work without a call of ``learn``, and may be called more than once. If the covariance is not
         positive definite in floating point, raise ``LinAlgError``: the caller may retry with more noise.
         """
+
+    def quick_evidence(self, start: Prior, data: Data) -> tuple[Objective, Data]:
+        """Return an evidence that is cheap to climb near ``start``, and the rows that it takes."""
+        if len(data) <= self.max_whole_rows:
+            return exact_evidence, data
+        blocks = local_blocks(start.kernel, data, BLOCK_ROWS, WARM_BLOCKS, self.rng)
+        blocks.append(data.sample(BLOCK_ROWS, self.rng))  # A random block sees across the others' borders.
+        return partial(block_evidence, blocks), Data.join(blocks)
+
+    def relearn(self, space: HyperparameterSpace, start: Prior, data: Data, evaluations: int) -> Prior:
+        """Climb from ``start`` for at most so many evaluations of the evidence, with no restarts."""
+        objective, data = self.quick_evidence(start, data)
+        climb = partial(
+            maximize, tolerance=WARM_TOLERANCE, max_evaluations=evaluations, progress=self.progress
+        )
+        return climb(objective, space, start, data).prior
 
     def condition_within(self, space: HyperparameterSpace, prior: Prior, data: Data) -> Posterior:
         """Call ``condition``. While it fails, raise the noise tenfold, as far as ``space`` allows."""

@@ -180,6 +180,7 @@ class CholeskySolver(Solver):
     """O(n³) time, and one n x n array."""
 
     name = "cholesky"
+    max_whole_rows = 4000
 
     def learn(self, space: HyperparameterSpace, data: Data) -> Prior:
         rng = np.random.default_rng(0)  # An exact fit gives one answer, whatever the random state.

@@ -30,7 +30,7 @@ SOLVERS: dict[str, type[Solver]] = {
 }
 # The rules of "auto". Their numbers of rows count distinct rows.
 MIN_KALMAN_ROWS = 1000  # Up to here, the Cholesky solver is used even where the Kalman solver could be.
-MAX_EXACT_LEARNING_ROWS = 4000  # Beyond this, the Cholesky solver takes its hyperparameters from blocks.
+MAX_EXACT_LEARNING_ROWS = CholeskySolver.max_whole_rows  # Beyond this, it learns from blocks.
 MAX_EXACT_ROWS = 10_000  # What costs more than one Cholesky factor of so many rows is approximated,
 MAX_EXACT_ELEMENTS = 4e8  # as it is if the factors of all outputs hold more numbers than this.
 SCREENING_ROWS = 30_000  # The inducing points first get a cheap trial on this many rows,
@@ -84,9 +84,10 @@ def _check_named(name: str, kernel: Kernel, data: Data, n_outputs: int, size: in
         )
 
 
-def wants_kalman(name: str, data: Data) -> bool:
-    """Return whether the plain default kernel would go to the Kalman solver."""
-    return data.X.shape[1] == 1 and (name == "kalman" or (name == "auto" and len(data) > MIN_KALMAN_ROWS))
+def takes_views(settings: Settings, data: Data) -> bool:
+    """Return whether the default kernel may have views, or the solver needs the plain Matérn kernel."""
+    is_long_series = settings.solver == "auto" and data.X.shape[1] == 1 and len(data) > MIN_KALMAN_ROWS
+    return settings.solver not in ("kalman", "fourier") and not is_long_series
 
 
 def fit_with(

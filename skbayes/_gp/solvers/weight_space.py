@@ -126,6 +126,9 @@ class WeightSpaceSolver(Solver):
         ]
         return profiled(max(optima, key=lambda optimum: optimum.value).prior)
 
+    def relearn(self, space: HyperparameterSpace, start: Prior, data: Data, evaluations: int) -> Prior:
+        return self.learn(space, data)  # The whole search costs no more than one decomposition.
+
     def condition(self, prior: Prior, data: Data) -> Posterior:
         signal, _, residuals = (values[:-2] for values in self._diagonalized(prior, data))
         # A spectrum describes standard normal weights, so their prior scale moves into its directions.

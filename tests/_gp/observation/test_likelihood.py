@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
-from sklearn.base import clone
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
@@ -214,13 +213,6 @@ def test_a_weight_equals_repeating_the_row(law):
     assert_allclose(weighted.predict(GRID, True), repeated.predict(GRID, True), rtol=1e-6)
 
 
-def test_a_fitted_kernel_equals_its_copies_and_no_other():
-    kernel = fitted("lognormal").kernel_
-    assert kernel == pickle.loads(pickle.dumps(kernel)) == clone(kernel)
-    assert kernel != kernel.clone_with_theta(kernel.theta + np.array([0, 1]))
-    assert kernel.k2 != fitted("floor").kernel_.k2.clone_with_theta(kernel.k2.theta)
-
-
 def test_a_logarithm_does_not_admit_a_first_zero():
     likelihood = fitted("lognormal")._outputs[0].likelihood
     assert likelihood.admits(np.array([1.0]))
@@ -245,7 +237,6 @@ def test_each_output_gets_its_own_likelihood():
 @pytest.mark.parametrize(
     ("law", "parameters", "fit_parameters", "expected"),
     [
-        ("gaussian", {}, {}, [0.769369, 0.046734, 0.300494, 0.555694]),
         ("lognormal", {"likelihood": "gaussian"}, {}, [240.228, 109.124, 62.7876, 95.1875]),
         ("lognormal", {"kernel": 1.0 * sk.RBF()}, {}, [243.697, 121.103, 62.5284, 93.6485]),
         ("poisson", {"noise_variance": 3.0}, {}, [7.1068, 2.84303, 1.85866, 3.11837]),

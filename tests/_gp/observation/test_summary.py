@@ -71,7 +71,7 @@ def test_a_far_row_on_the_line_of_the_others_is_no_mistake(noise):
 
 def test_the_summary_gives_the_columns_and_the_accuracy_of_predict_loo():
     X, y = table("gaussian", 150, seed=2)
-    model = FeatureGPRegressor().fit(X, y)
+    model = FeatureGPRegressor(likelihood="gaussian").fit(X, y)
     mean, std = model.predict_loo(X, y, return_std=True)
     summary = model.summary(coverage=0.6827)
     assert summary.to_frame().reset_index()["column"].tolist() == ["size", "idle"]

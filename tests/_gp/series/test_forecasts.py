@@ -12,7 +12,9 @@ from numpy.testing import assert_allclose
 from sklearn.gaussian_process.kernels import RBF, ExpSineSquared, WhiteKernel
 
 from skbayes import FeatureGPRegressor
-from skbayes._gp.kernels.structural import with_seasons_of
+from skbayes._gp.data import merge_rows
+from skbayes._gp.model.model import Model
+from skbayes._gp.settings import Settings
 from skbayes.kernels import OnColumns, Seasonal, Trend
 
 T = np.arange(96.0)[:, None]
@@ -151,13 +153,21 @@ def test_each_output_gets_the_seasons_that_it_has_as_if_they_were_named():
         assert_allclose(parts[name][:, 1], expected, atol=1e-3)
 
 
-def test_a_refit_keeps_the_added_seasons_wherever_they_stand():
-    found = Seasonal(7, amplitude=1.0, n_harmonics=3) + Seasonal(49, amplitude=1.0, n_harmonics=9)
-    kernel = WhiteKernel() + OnColumns(Trend() * Seasonal(), 0) + OnColumns(Seasonal(), 1)
-    fitted = OnColumns(Trend(slope=1.0) * found, 0) + OnColumns(Seasonal(5, amplitude=2.0, n_harmonics=2), 1)
-    seasons = Seasonal(7, n_harmonics=3) + Seasonal(49, n_harmonics=9)
-    expected = WhiteKernel() + OnColumns(Trend() * seasons, 0) + OnColumns(Seasonal(5, n_harmonics=2), 1)
-    assert with_seasons_of(kernel, fitted) == expected
+def test_other_targets_keep_the_seasons_and_rescale_their_sizes():
+    t, ones = np.arange(600.0), np.ones(600)
+    noise = np.random.default_rng(0).normal(size=600)
+    y = 5 * np.sin(2 * np.pi * t / 7) + 5 * np.sin(2 * np.pi * t / 49 * 2) + noise
+    (data, scaled, flat), _ = merge_rows(t[:, None], np.column_stack([y, 10 * y, noise]), ones, ones)
+    kernel = WhiteKernel() + OnColumns(Trend() + Seasonal(7) + Seasonal(), 0)
+    settings = Settings(kernel, True, False, None, "auto", None, 1, np.random.default_rng(0), print)
+    model = Model.build(settings, data, None, None)
+
+    def seasons(model):
+        parts = model.to_sklearn(model.space.typical.kernel).get_params().values()
+        return np.array([(p.period, p.n_harmonics, p.amplitude) for p in parts if isinstance(p, Seasonal)])
+
+    assert_allclose(seasons(model.for_targets(scaled, None, None)), seasons(model) * [1, 1, 10], rtol=0.05)
+    assert_allclose(seasons(model.for_targets(flat, None, None))[:, :2], seasons(model)[:, :2])
 
 
 def test_given_values_stay_and_the_fitted_kernel_gives_the_same_model():

@@ -11,7 +11,7 @@ import numpy as np
 from skbayes._gp.data import Data
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
 from skbayes._gp.fitting.learn import CLEAR_MARGIN, refine
-from skbayes._gp.fitting.maximize import Optimum, maximize
+from skbayes._gp.fitting.maximize import Objective, Optimum, maximize
 from skbayes._gp.fitting.restart import short_length_start
 from skbayes._gp.kernels.base import Kernel
 from skbayes._gp.prior import MEAN, Evidence, Prior
@@ -179,6 +179,9 @@ class KalmanSolver(Solver):
         cache.uses[len(data)] += 1
         information = cache.information * (len(data) / cache.n_rows)
         return Evidence(value, np.append(by_theta, [found.log_noise, found.mean]), information)
+
+    def quick_evidence(self, start: Prior, data: Data) -> tuple[Objective, Data]:
+        return self.evidence, data
 
     def learn(self, space: HyperparameterSpace, data: Data) -> Prior:
         _check_size(space.typical.kernel, data)
