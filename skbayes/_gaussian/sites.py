@@ -49,13 +49,17 @@ class Sites:
         precisions = self._by_row(self.counts * self.precisions)
         return self._by_row(self.counts * self.precisions * self.values) / precisions, precisions
 
-    def cavity(self, without_row: Latent) -> Latent:
-        """Return the belief at each target without it, from that at each row without any of its targets."""
-        (values, precisions), own = (each[self.rows] for each in self.merged()), self.own * self.precisions
-        belief, others = without_row.take(self.rows), np.maximum(precisions - own, 0)
+    def cavity(self, without_row: Latent, parts: Sites | None = None) -> Latent:
+        """Return the belief at each target without it, from that at each row without any of its targets.
+
+        ``parts`` of these sites may be left out in place of the targets.
+        """
+        parts = parts or self
+        (values, precisions), own = (each[parts.rows] for each in self.merged()), parts.own * parts.precisions
+        belief, others = without_row.take(parts.rows), np.maximum(precisions - own, 0)
         is_shared = others > 1e-12 * precisions  # Rounding must not bring a row's only site back in.
         return _updated(
-            belief, is_shared * (others * values + own * (values - self.values)), is_shared * others
+            belief, is_shared * (others * values + own * (values - parts.values)), is_shared * others
         )
 
     def toward(self, pseudo: PseudoObservations, noise: Any = 1.0, step: float = 1.0) -> Sites:
@@ -75,6 +79,11 @@ class Sites:
         )
         terms = ratios - 1 - np.log(ratios) + (new.mean - old.mean) ** 2 / np.maximum(new.variance, 1e-300)
         return float((self.counts * terms).sum() / self.own.sum() / 2)
+
+    def leverage(self, cavity: Latent) -> float:
+        """Return the mean share that a site has in the precision of its marginal."""
+        added = self.precisions * cavity.variance
+        return float((self.counts * added / (cavity.noise + added)).mean() / self.counts.mean())
 
     def log_densities(self, cavity: Latent) -> Array:
         """Return the log density of each site's value under its cavity, summed over the latent functions."""
@@ -99,12 +108,16 @@ def propagate(
     tolerance: float,
     max_sweeps: int,
     tune: Callable[[Any, Latent], tuple[Any, Latent]] | None = None,
+    jointly: bool = False,
 ) -> Sweep:
     """Sweep until the sites move by less than ``tolerance``; the last call of ``condition`` is the result.
 
     ``condition`` fits the model to the sites, hyperparameters too if it likes, and returns the belief at each
     row without that row's sites, with the model's noise. ``tune`` returns the likelihood, and the cavities,
     to refit the sites with. By default it learns the likelihood's own parameters.
+
+    The move is that of a marginal by its own site. Where many rows inform each marginal, that is tiny even if
+    all sites are off alike; ``jointly`` allows for them all moving the same way.
     """
     for n_sweeps in count(1):
         belief = cavity = sites.cavity(condition(sites))
@@ -113,7 +126,8 @@ def propagate(
         else:
             likelihood, belief = tune(likelihood, cavity)
         moved = sites.toward(likelihood.pseudo_observations(sites.y, belief), cavity.noise, likelihood.step)
-        if n_sweeps == max_sweeps or sites.divergence(moved, cavity) < tolerance:
+        limit = tolerance * sites.leverage(cavity) ** 2 if jointly else tolerance
+        if n_sweeps == max_sweeps or sites.divergence(moved, cavity) <= limit:
             break
         sites = moved
     return Sweep(sites, likelihood, cavity)

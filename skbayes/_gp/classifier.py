@@ -11,15 +11,15 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
-from skbayes._gaussian.likelihoods import softmax
 from skbayes._gaussian.likelihoods.base import Latent
-from skbayes._gp.classification.fit import fit_classes, sharpened, tempered
-from skbayes._gp.classification.sites import beliefs
+from skbayes._gp.classification.fit import fit_classes
+from skbayes._gp.classification.labels import stacked
 from skbayes._gp.classification.summary import accuracy_notes, class_table, doubtful_labels
 from skbayes._gp.estimator import BaseFeatureGP
 from skbayes._gp.feature_map import unseen_rows
 from skbayes._gp.gaps import over_gaps
 from skbayes._gp.relevance import SAMPLE_ROWS, relevance
+from skbayes._gp.settings import Settings
 from skbayes._gp.summary import relevance_table, row_labels
 from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.random_state import as_generator
@@ -28,7 +28,14 @@ from skbayes._utils.rollback import unchanged_on_error
 from skbayes._utils.scaling import center_and_spread
 from skbayes._utils.stored import Stored
 from skbayes._utils.tables.frames import objects
-from skbayes._utils.tables.labels import as_known, holds_labels, keyed_by_known, label_vector, read_labels
+from skbayes._utils.tables.labels import (
+    as_known,
+    declared_ranks,
+    holds_labels,
+    keyed_by_known,
+    label_vector,
+    read_labels,
+)
 from skbayes._utils.typing import Array, Seed
 from skbayes._utils.validation import check_coverage, check_row_weights, check_total_weight
 
@@ -40,7 +47,8 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
 
     Each class has a latent score with a kernel, a set of features, or a kernel on features. The probabilities
     are the softmax of the scores; two classes need one score, their log odds. The classes share one kernel,
-    which is learned from the evidence. See :doc:`/classifier`.
+    which is learned from the evidence. Ordered classes, which a categorical y declares, share one score with
+    cut points between them. See :doc:`/classifier`.
 
     Parameters
     ----------
@@ -73,6 +81,9 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
         The sorted labels of the rows that have some weight.
     kernel_ : scikit-learn kernel
         The fitted kernel. The linear one acts on the centred features and a constant.
+    likelihood_ : str
+        How the scores give the probabilities, in words: "logistic", "softmax" or "ordinal". It says so if a
+        declared order was set aside.
     solver_ : str
         The solver that was used.
     log_marginal_likelihood_value_ : float
@@ -127,7 +138,8 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
         X : array-like of shape (n_samples, n_features)
             The inputs, in any units: numbers, text, categories, booleans and dates, with or without gaps.
         y : array-like of shape (n_samples,)
-            The labels: text, whole numbers, booleans or categories.
+            The labels: text, whole numbers, booleans or categories. Three or more ordered categories get the
+            ordinal likelihood, unless left-out rows are predicted better without the order.
         sample_weight : array-like of shape (n_samples,), default=None
             How many times each row counts: 3 equals the row three times, and 0 drops it.
 
@@ -147,6 +159,7 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
             weights, _ = check_row_weights(sample_weight, None, len(labels))
             check_total_weight(weights)
             labels = self._set_classes(classes, labels, weights)
+            ranks = declared_ranks(y, labels, weights)
             # As text, the labels cannot be mistaken for amounts by a transformer that takes both.
             X = self._fit_features(X, np.char.zfill(labels.astype(str), 4), weights, rng)
             self._intercept = None
@@ -156,23 +169,22 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
             X = self._with_intercept(X)
 
             with self._progress_bar() as progress:
-                self._fit = fit_classes(
-                    X,
-                    labels,
-                    weights,
+                settings = Settings(
                     kernel=self.kernel,
                     optimize=self.optimizer is not None,
                     is_linear=self.features is not None,
                     encoder=self._encoder,
                     solver=self.solver,
                     solver_size=self.solver_size,
-                    held_out=unseen_rows(self.features_),
+                    n_outputs=1,
                     rng=rng,
                     progress=progress,
                 )
+                self._fit = fit_classes(settings, X, labels, weights, ranks, unseen_rows(self.features_))
             self._labels, self._weights = labels, weights.copy()
             self.kernel_, self.solver_ = self._fit.kernel, self._fit.solver
             self.log_marginal_likelihood_value_ = self._fit.log_evidence
+            self.likelihood_ = self._fit.description
         return self
 
     def _set_classes(self, classes: Array, labels: Array, weights: Array) -> Array:
@@ -192,7 +204,7 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
             factors = 1 / totals[is_kept]
         else:
             factors = _named_class_weights(self.class_weight, classes.tolist())[is_kept]
-        self._class_offsets = softmax.as_latent(np.log(factors.clip(np.finfo(float).tiny)))
+        self._log_class_weights = np.log(factors.clip(np.finfo(float).tiny))
         return np.where(is_kept, np.cumsum(is_kept) - 1, 0)[labels]
 
     def _with_intercept(self, X: Array) -> Array:
@@ -206,16 +218,7 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
         """Return the belief about the scores at the user's rows."""
         check_is_fitted(self, "_fit")
         X = self._with_intercept(self._check_rows(X))
-        posteriors = (over_gaps(posterior, self._fit.X) for posterior in self._fit.posteriors)
-        return beliefs(posteriors, X)
-
-    def _log_chances(self, latent: Latent) -> Array:
-        return softmax.log_probabilities(self._adjusted(sharpened(latent, self._fit.prior_variance)))
-
-    def _adjusted(self, latent: Latent) -> Latent:
-        """Apply the temperature and the class weights."""
-        latent = tempered(latent, self._fit.temperature)
-        return latent._replace(mean=latent.mean + self._class_offsets)
+        return stacked(over_gaps(posterior, self._fit.X).marginals(X) for posterior in self._fit.posteriors)
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithm of :meth:`predict_proba`, which stays finite where that rounds to 0.
@@ -230,7 +233,8 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
         ndarray of shape (n_samples, n_classes)
             The log probabilities, in the order of ``classes_``.
         """
-        return self._log_chances(self._latent(X))
+        latent = self._latent(X)
+        return self._fit.likelihood.log_probabilities(latent, self._log_class_weights)
 
     def predict_proba(self, X: Any) -> Array:
         """Return the probability of each class, averaged over what the model does not know.
@@ -312,9 +316,9 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
             The lower and the upper ends, in the order of ``classes_``.
         """
         upper_level, latent = check_coverage(coverage), self._latent(X)
-        # The belief is not sharpened here: its extra width stands in for the uncertainty of the kernel.
-        ends = softmax.probability_quantiles(self._adjusted(latent), np.array([1 - upper_level, upper_level]))
-        chances = np.exp(self._log_chances(latent))
+        likelihood, levels = self._fit.likelihood, np.array([1 - upper_level, upper_level])
+        ends = likelihood.probability_quantiles(latent, levels, self._log_class_weights)
+        chances = np.exp(likelihood.log_probabilities(latent, self._log_class_weights))
         return np.dstack([np.minimum(ends[..., 0], chances), np.maximum(ends[..., 1], chances)])
 
     @property
@@ -345,17 +349,18 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
         """
         columns, rows = relevance_table(self._encoder, self.relevance_), np.flatnonzero(self._weights)
         labels, weights = self._labels[rows], self._weights[rows]
-        weighted = softmax.log_probabilities(self._adjusted(self._fit.left_out))
+        weighted = self._fit.likelihood.log_probabilities(self._fit.left_out, self._log_class_weights)
         # Class weights change the decisions, but not how surprising a label is.
-        plain = softmax.log_probabilities(tempered(self._fit.left_out, self._fit.temperature))
+        plain = self._fit.likelihood.log_probabilities(self._fit.left_out)
         parts: list[str | Table] = [
-            f"{weights.sum():,.10g} rows, {len(self.classes_)} classes, solver {self.solver_}."
+            f"{weights.sum():,.10g} rows, {len(self.classes_)} classes, solver {self.solver_}.",
+            f"Likelihood: {self.likelihood_}.",
         ]
         parts += accuracy_notes(weighted, labels, weights)
         if len(unseen_rows(self.features_)):
             parts.append("The features were trained on most of these rows, so these figures are optimistic.")
         parts += [columns, class_table(weighted.argmax(axis=1), self.classes_, labels, weights)]
-        parts += doubtful_labels(np.exp(plain), self.classes_, labels, rows, self._row_labels)
+        parts += doubtful_labels(np.exp(plain), self.classes_, labels, weights, rows, self._row_labels)
         return Report(type(self).__name__, [*parts, *(self._encoder.readings() if self._encoder else [])])
 
 

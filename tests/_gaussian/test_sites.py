@@ -64,3 +64,18 @@ def test_the_loop_over_weights_finds_the_posterior_of_a_logistic_regression():
     assert len(fits) < 50
     assert_allclose(fits[-1].mean, np.average(grid, axis=0, weights=density), atol=0.01)
     assert_allclose(fits[-1].covariance(np.eye(2)), np.cov(grid.T, aweights=density, ddof=0), atol=0.005)
+
+
+def test_many_rows_settle_jointly_though_no_single_site_moves_the_marginal():
+    y, means = (np.arange(20_000) % 10 == 0) * 1.0, []
+
+    def condition(sites):
+        total = sites.precisions.sum()
+        means.append(sites.precisions @ sites.values / total)
+        rest = total - sites.precisions
+        return Latent((total * means[-1] - sites.precisions * sites.values) / rest, 1 / rest, 1.0)
+
+    ones = np.ones(len(y))
+    start = Sites(y, np.arange(len(y)), ones, ones, 4 * y - 2, ones / 4)
+    propagate(start, Logistic(), condition, tolerance=0.01, max_sweeps=50, jointly=True)
+    assert means[-1] == pytest.approx(np.log(1 / 9), abs=0.01)  # The standard error is 0.024.

@@ -14,10 +14,9 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_estimator
 
 from skbayes import FeatureGPClassifier
-from skbayes._gaussian.likelihoods.base import Latent
-from skbayes._gp.classification import fit, learn
-from skbayes._gp.classification.shared import CachedKernel
-from skbayes._gp.classification.sites import Sites
+from skbayes._gp.classification import learn
+from skbayes._gp.classification.evidence import SharedKernel
+from skbayes._gp.classification.labels import as_data
 from skbayes._gp.exact import exact_evidence
 from skbayes._gp.kernels import stationary
 from skbayes._gp.kernels.base import Scaled
@@ -49,7 +48,7 @@ def test_posterior_and_evidence_match_importance_sampling(n_classes, tolerance):
     means = [posterior.prior.mean for posterior in model._fit.posteriors]
     root = np.linalg.cholesky(model.kernel(everywhere) + 1e-9 * np.eye(11))
     scores = means + root @ np.random.default_rng(0).normal(size=(40_000, 11, len(means)))
-    chances = softmax(scores if n_classes > 2 else scores * [0, 1], axis=2)
+    chances = softmax((scores if n_classes > 2 else scores * [0, 1]) + np.log(np.bincount(y)), axis=2)
     logs = np.log(chances[:, np.arange(8), y]).sum(axis=1)
     assert_allclose(model.predict_proba(everywhere), np.average(chances, 0, softmax(logs)), atol=tolerance)
     assert_allclose(model.log_marginal_likelihood_value_, logsumexp(logs) - np.log(len(logs)), atol=0.5)
@@ -67,12 +66,12 @@ def test_classes_and_sweeps_share_the_kernel_matrix(monkeypatch):
     X, y, _ = waves(40, n_classes=5)
     prior = fixed().fit(X, y)._fit.posteriors[0].prior
     assert isinstance(prior.kernel, Scaled)  # The cache is not kept.
-    sites = Sites(X, np.eye(5)[y])
-    expected = exact_evidence(prior, sites.data()[0])
-    prior = replace(prior, kernel=CachedKernel(prior.kernel))
-    exact_evidence(prior, sites.data()[1])
+    first, second = (as_data(X, 1.0 * (y == label), np.ones(40)) for label in (0, 1))
+    expected = exact_evidence(replace(prior, kernel=SharedKernel(prior.kernel)), first)
+    prior = replace(prior, kernel=SharedKernel(prior.kernel))
+    exact_evidence(prior, second)
     monkeypatch.setattr(stationary, "_squared_distances", None)
-    assert_allclose(exact_evidence(prior, sites.data()[0]).gradient, expected.gradient)
+    assert_allclose(exact_evidence(prior, first).gradient, expected.gradient)
 
 
 def test_the_learned_kernel_is_a_maximum_of_the_evidence():
@@ -243,17 +242,20 @@ def test_labels_that_are_pure_noise_are_not_read_as_fine_structure():
     assert np.diff(model.predict_proba_interval(X + 0.5)).mean() < 0.5
 
 
-def test_held_out_rows_without_an_error_do_not_promise_certainty():
-    scores = Latent(np.full((18, 1), 30.0), np.zeros((18, 1)))
-    temperature = fit._temperature(scores, np.ones(18, int), np.ones(18))
-    assert_allclose(expit(30 / temperature), 19 / 20, rtol=1e-4)  # Laplace's rule of succession
+def test_chance_events_are_not_listed_as_errors_but_flipped_labels_are():
+    rng = np.random.default_rng(0)
+    X, model = rng.normal(size=(1500, 2)), FeatureGPClassifier(features=FunctionTransformer())
+    assert len(model.fit(X, rng.random(1500) < expit(X[:, 0] - 4)).summary()["row"]) == 0
+    y, flipped = X[:, 0] > 0, np.flatnonzero(abs(X[:, 0]) > 1.5)[:4]
+    y[flipped] ^= True
+    assert sorted(model.fit(X, y).summary()["row"]) == flipped.tolist()
 
 
 def test_probabilities_stay_honest_where_a_network_has_memorised_its_rows():
     X, y, _ = waves(1300, n_columns=30)
     network = NeuralFeatures(32, n_iter_no_change=5)
     model = FeatureGPClassifier(features=network, random_state=0).fit(X[:300], y[:300])
-    assert model._fit.temperature > 1.2
+    assert model._fit.likelihood.temperature > 1.2
     assert log_loss(y[300:], model.predict_proba(X[300:])) < 0.55
 
 

@@ -9,7 +9,7 @@ from sklearn.metrics import precision_recall_fscore_support
 from skbayes._utils.reports import Table
 from skbayes._utils.typing import Array
 
-DOUBTFUL = 0.02  # A label with a lower probability looks like an error.
+SURPRISING = 0.05  # A label surprises if its probability is less than this part of its class's share.
 
 
 def accuracy_notes(log_chances: Array, labels: Array, weights: Array) -> list[str]:
@@ -37,11 +37,19 @@ def class_table(predicted: Array, classes: Array, labels: Array, weights: Array)
 
 
 def doubtful_labels(
-    chances: Array, classes: Array, labels: Array, rows: Array, index: Array | None
+    chances: Array, classes: Array, labels: Array, weights: Array, rows: Array, index: Array | None
 ) -> list[str | Table]:
-    """Return the ``rows`` whose labels are least likely, and how many such rows chance would give."""
+    """Return the least likely ``rows`` of each class, as many of them as chance leaves unexplained."""
     own = chances[np.arange(len(labels)), labels]
-    doubtful = np.argsort(own, kind="stable")[: np.count_nonzero(own < DOUBTFUL)]
+    limits = SURPRISING * np.bincount(labels, weights) / weights.sum()
+    surprising = np.argsort(own, kind="stable")
+    surprising, found = surprising[own[surprising] < limits[labels[surprising]]], []
+    for label, column in enumerate(chances.T):
+        suspects, ascending = surprising[labels[surprising] == label], np.sort(column)
+        # For each suspect, how many labels of this class chance would make at least as unlikely.
+        expected = np.cumsum(ascending)[np.searchsorted(ascending, own[suspects], "right") - 1]
+        found.append(suspects[: round(np.max(np.arange(1, len(suspects) + 1) - expected, initial=0))])
+    doubtful = surprising[np.isin(surprising, np.concatenate(found))]
     columns = {
         "row": rows[doubtful],
         "label": classes[labels[doubtful]].tolist(),
@@ -51,7 +59,7 @@ def doubtful_labels(
     if index is not None:
         columns["index"] = index[rows[doubtful]]
     note = (
-        f"Labels with a probability under {DOUBTFUL:.0%}: {len(doubtful):,}, where chance alone would give "
-        f"{chances[chances < DOUBTFUL].sum():.1f}."
+        f"Labels with under {SURPRISING:.0%} of their class's usual probability: {len(surprising):,}, where "
+        f"chance alone would give {chances[chances < limits].sum():.1f}."
     )
     return [Table("Rows that look like errors", columns), note]

@@ -171,6 +171,20 @@ def declared_levels(column: Any) -> tuple[Any, ...] | None:
     return dtype.categories if isinstance(dtype, nw.Enum) else () if dtype == nw.Categorical else None
 
 
+def ordered_codes(column: Any) -> Array | None:
+    """Return each row's place among the levels, if a column without gaps is of an ordered category."""
+    if dependencies.is_into_dataframe(column) and len(columns := table_columns(column)) == 1:
+        column = columns[0]
+    if hasattr(column, "codes"):  # narwhals does not take a bare Categorical, as pandas.cut returns it
+        return np.asarray(column.codes) if getattr(column, "ordered", False) else None
+    if not isinstance(column := as_series(column), nw.Series) or not nw.is_ordered_categorical(column):
+        return None
+    if column.implementation.is_pyarrow():  # Each chunk has a dictionary of its own.
+        return np.asarray(column.to_native().unify_dictionaries().combine_chunks().indices)
+    native = column.to_native()
+    return np.asarray(native.to_physical() if column.implementation.is_polars() else native.cat.codes)
+
+
 def take_rows(X: Any, rows: Array) -> Any:
     """Return some rows of a table, an array or a narwhals series."""
     if isinstance(X, Records):

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from skbayes._utils.tables.frames import as_array, declared_levels
+from skbayes._utils.tables.frames import as_array, declared_levels, ordered_codes
 from skbayes._utils.tables.levels import find_labels, label_of, respellings
 from skbayes._utils.typing import Array
 
@@ -88,3 +88,12 @@ def read_labels(y: Any) -> tuple[Array, Array]:
             "holds measurements, pass them as numbers to a regressor."
         )
     return classes, codes
+
+
+def declared_ranks(y: Any, labels: Array, weights: Array) -> Array | None:
+    """Return each class's place in the order that y declares, if any. ``labels`` are the rows' classes."""
+    if (codes := ordered_codes(y)) is None:
+        return None
+    # Several levels may spell one class, which then stands at the mean place of its rows.
+    places = np.bincount(labels, weights * codes) / np.bincount(labels, weights)
+    return np.argsort(np.argsort(places, kind="stable"))
