@@ -13,7 +13,7 @@ from skbayes._gp.data import Data
 from skbayes._gp.exact import exact_evidence, factorize
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace, smoothness_of, with_smoothness
 from skbayes._gp.fitting.maximize import TOLERANCE, Objective, Optimum, maximize
-from skbayes._gp.fitting.restart import short_length_start, start_beneath_trend, without_leading_column
+from skbayes._gp.fitting.restart import short_length_start, start_beneath_trend
 from skbayes._gp.prior import Prior
 from skbayes._utils.threads import one_blas_thread
 
@@ -38,10 +38,7 @@ def multi_start(space: HyperparameterSpace, data: Data) -> Prior:
         starts = [max(scaled, key=lambda prior: _exact_value(prior, data))]
         if space.given is not None:
             starts.append(space.given)
-        run_from = partial(maximize, exact_evidence, space, data=data, tolerance=0.3)
-        optima = [run_from(start) for start in starts]
-        if (other := without_leading_column(space, optima[0].prior)) is not None:
-            optima.append(run_from(other))
+        optima = [maximize(exact_evidence, space, start, data, tolerance=0.3) for start in starts]
     return max(optima, key=lambda optimum: optimum.value).prior
 
 

@@ -1,8 +1,7 @@
 """New starts that lead out of the common local optima of the evidence.
 
-A fit may take everything for noise, find a trend and take the detail for noise, or rely on the wrong column.
-The first two show in the differences between neighbouring targets, which bound the noise from above (the
-difference-based estimator of Rice 1984).
+A fit may take everything for noise, or find a trend and take the detail for noise. Both show in the
+differences between neighbouring targets, which bound the noise from above (Rice 1984).
 """
 
 from __future__ import annotations
@@ -109,17 +108,3 @@ def short_length_start(
         candidates.append(_along_one_column(space, data, 3.0))
     bound, start = min(candidates, key=lambda candidate: candidate[0])
     return start if bound < prior.noise * (1 - 2 / np.sqrt(min(len(data), MAX_PAIRS))) else None
-
-
-def without_leading_column(space: HyperparameterSpace, prior: Prior) -> Prior | None:
-    """Return a start in which the column with the shortest length is all but switched off.
-
-    Where columns are related, the first to explain y keeps out the others, even those that would do better.
-    """
-    lengths = np.flatnonzero(space.inverse_length_direction * space.free)
-    if not space.smoothness or len(lengths) < 2:
-        return None
-    vector = prior.vector
-    relative = (vector - space.typical.vector)[lengths]
-    vector[lengths[relative.argmin()]] += max(np.ptp(relative), 1)
-    return prior.with_vector(vector)

@@ -11,7 +11,7 @@ from sklearn.gaussian_process import kernels as sk
 
 from skbayes._gp.data import Data
 from skbayes._gp.kernels.base import Kernel, Scaled
-from skbayes._gp.kernels.embedding import PLAIN, RAMPS, Embedding, column_spreads, embed
+from skbayes._gp.kernels.embedding import PLAIN, Embedding, column_spreads, embed
 from skbayes._gp.kernels.screening import influential_columns
 from skbayes._gp.kernels.stationary import SMOOTHNESS, Matern
 from skbayes._gp.kernels.table import EmbeddedMatern, TableMatern
@@ -27,12 +27,11 @@ LOG_AMPLITUDE_PRIOR_STD = 2.0
 LOG_SHARED_LENGTH_PRIOR_STD = 1.0  # of a factor that all length scales share
 LOG_COLUMN_LENGTH_PRIOR_STD = 0.8  # of each column's own factor
 LOG_BULK_LENGTH_PRIOR_STD = 3.0  # of the length scale that most columns of a wide table share
-MINOR_VIEW_LENGTH = 2.0  # Ramps, and a skewed column as it is, are centred on this many usual lengths.
 START_SMOOTHNESS = 2.5  # the nu from which the search starts
 MAX_SIGNAL_TO_NOISE = 1e12  # Beyond this, the noise is lost in the rounding.
 # A typical draw from the posterior of p hyperparameters lies p / 2 below the peak, so with many of them the
 # last steps of the search only fit the noise. A step must promise so much log evidence for each.
-LEAST_GAIN_PER_LENGTH, MAX_LEAST_GAIN = 0.1, 6.0
+LEAST_GAIN_PER_LENGTH = 0.1
 MIN_TIES = 0.1  # A table gets ramps if, in some column, this share of the rows repeats a value.
 LONG_TAIL = 1.2  # Where views are dear, a column needs a standard deviation of so many spreads to get one.
 # A table is wide if it has fewer than so many rows for each column. Up to the first count of columns it never
@@ -89,7 +88,7 @@ class DefaultComponent(Component):
             max_signal_to_noise=MAX_SIGNAL_TO_NOISE,
             smoothness=SMOOTHNESS if settings.optimize else (),
             has_length_per_column=settings.optimize and n_columns > 1 and not has_shared,
-            least_gain=0.0 if is_plain else min(LEAST_GAIN_PER_LENGTH * is_learned.sum(), MAX_LEAST_GAIN),
+            least_gain=0.0 if is_plain else LEAST_GAIN_PER_LENGTH * is_learned.sum(),
         )
 
     def for_targets(self, data: Data, targets: Targets) -> Component:
@@ -130,10 +129,7 @@ def _long_tails(X: Array, spreads: Array) -> Array:
 
 def _embedded_matern(embedding: Embedding, lengths: Array, is_own: Array) -> EmbeddedMatern:
     """Return the kernel with a length scale for each view of an own column, then a factor on all the rest."""
-    is_skewed = np.isin(embedding.columns, embedding.skewed)
-    is_minor = (embedding.kinds == RAMPS) | (is_skewed & (embedding.kinds == PLAIN))
-    lengths = lengths[embedding.columns] * np.where(is_minor, MINOR_VIEW_LENGTH, 1.0)
-    is_own = is_own[embedding.columns]
+    lengths, is_own = lengths[embedding.columns], is_own[embedding.columns]
     groups = np.where(is_own, np.cumsum(is_own) - 1, is_own.sum())
     length_scale = np.append(lengths[is_own], [1.0] * (not is_own.all()))
     return EmbeddedMatern(length_scale, START_SMOOTHNESS, embedding, groups, np.where(is_own, 1, lengths))
