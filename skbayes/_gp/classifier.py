@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -30,9 +29,9 @@ from skbayes._utils.stored import Stored
 from skbayes._utils.tables.frames import objects
 from skbayes._utils.tables.labels import (
     as_known,
+    class_factors,
     declared_ranks,
     holds_labels,
-    keyed_by_known,
     label_vector,
     read_labels,
 )
@@ -169,22 +168,13 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
             X = self._with_intercept(X)
 
             with self._progress_bar() as progress:
-                settings = Settings(
-                    kernel=self.kernel,
-                    optimize=self.optimizer is not None,
-                    is_linear=self.features is not None,
-                    encoder=self._encoder,
-                    solver=self.solver,
-                    solver_size=self.solver_size,
-                    n_outputs=1,
-                    rng=rng,
-                    progress=progress,
-                )
+                model = self.kernel, self.optimizer is not None, self.features is not None, self._encoder
+                settings = Settings(*model, self.solver, self.solver_size, 1, rng, progress)
                 self._fit = fit_classes(settings, X, labels, weights, ranks, unseen_rows(self.features_))
             self._labels, self._weights = labels, weights.copy()
             self.kernel_, self.solver_ = self._fit.kernel, self._fit.solver
-            self.log_marginal_likelihood_value_ = self._fit.log_evidence
             self.likelihood_ = self._fit.description
+            self.log_marginal_likelihood_value_ = self._fit.log_evidence
         return self
 
     def _set_classes(self, classes: Array, labels: Array, weights: Array) -> Array:
@@ -198,12 +188,7 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
             )
         if len(self.classes_) > MAX_CLASSES:
             raise ValueError(f"y has {len(self.classes_):,} classes, and the limit is {MAX_CLASSES:,}.")
-        if self.class_weight is None:
-            factors = np.ones(len(self.classes_))
-        elif isinstance(self.class_weight, str) and self.class_weight == "balanced":
-            factors = 1 / totals[is_kept]
-        else:
-            factors = _named_class_weights(self.class_weight, classes.tolist())[is_kept]
+        factors = class_factors(self.class_weight, classes.tolist(), totals)[is_kept]
         self._log_class_weights = np.log(factors.clip(np.finfo(float).tiny))
         return np.where(is_kept, np.cumsum(is_kept) - 1, 0)[labels]
 
@@ -362,22 +347,3 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
         parts += [columns, class_table(weighted.argmax(axis=1), self.classes_, labels, weights)]
         parts += doubtful_labels(np.exp(plain), self.classes_, labels, weights, rows, self._row_labels)
         return Report(type(self).__name__, [*parts, *(self._encoder.readings() if self._encoder else [])])
-
-
-def _named_class_weights(class_weight: Any, classes: list[Any]) -> Array:
-    """Return the weight of each class from a dict."""
-    if not isinstance(class_weight, Mapping):
-        raise ValueError(
-            f"class_weight must be None, 'balanced' or a dict from label to weight; got {class_weight!r}."
-        )
-    class_weight = keyed_by_known(class_weight, classes)
-    unknown = [label for label in class_weight if label not in classes]
-    # A fold may lack a rare class, so an unknown label is an error only while some class has no weight.
-    if unknown and any(label not in class_weight for label in classes):
-        raise ValueError(f"class_weight names {unknown[:10]}, but the classes of y are {classes[:20]}.")
-    factors = [class_weight.get(label, 1) for label in classes]
-    if not all(isinstance(factor, Real) and 0 <= float(factor) < np.inf for factor in factors) or not any(
-        factors
-    ):
-        raise ValueError(f"class_weight must hold finite numbers >= 0, not all 0; got {class_weight!r}.")
-    return np.array(factors, dtype=float)

@@ -29,11 +29,6 @@ class ClassLikelihood(Likelihood):
         """The shape of f at one row."""
         return ()
 
-    @property
-    def scores(self) -> Array:
-        """A number for each class, such that the columns that predict it tend to matter."""
-        return np.arange(len(self.shares))
-
     @abstractmethod
     def log_probabilities(self, belief: Latent, log_weights: Any = 0.0) -> Array:
         """Return the log of each class's probability, averaged over the belief, (n, n_classes)."""

@@ -13,8 +13,7 @@ from skbayes._gaussian.likelihoods.classes import TYPICAL_VARIANCE, ClassLikelih
 from skbayes._utils.blocks import BLAS_SIZED, row_blocks
 from skbayes._utils.typing import Array
 
-# The standard deviations of the normal priors on the ``parameters``.
-LOG_NOISE_PRIOR_STD, LOG_STRAY_PRIOR_STD, LOG_GAP_PRIOR_STD = 1.0, 1.5, 0.5
+PRIOR_STDS = 1.0, 1.5, 0.5  # of the normal priors on the ``parameters``: noise, stray labels, and each gap
 TYPICAL_STRAY_ODDS = 0.003
 N_DRAWS = 32  # Quantiles are taken over so many draws of the parameters, each with so many values of f.
 
@@ -34,45 +33,35 @@ class Ordinal(ClassLikelihood):
     def __post_init__(self) -> None:
         object.__setattr__(self, "parameters", self.parameters or (0.0,) * len(self.ranks))
 
-    @property
-    def scores(self) -> Array:
-        return self.ranks
-
     def describe(self) -> str:
         return "ordinal"
 
-    def _prior_stds(self) -> Array:
-        return np.array(
-            [LOG_NOISE_PRIOR_STD, LOG_STRAY_PRIOR_STD, *[LOG_GAP_PRIOR_STD] * (len(self.ranks) - 2)]
-        )
+    def _stds(self) -> Array:
+        return np.repeat(PRIOR_STDS, [1, 1, len(self.ranks) - 2])
 
     def log_prior(self) -> float:
-        return -float(np.square(self.parameters / self._prior_stds()).sum()) / 2
+        return -float(np.square(self.parameters / self._stds()).sum()) / 2
 
-    def _ends(self, y: Array, mean: Array, variance: Any) -> tuple[Array, Array, Array]:
-        """Return the cut points around each label in standard units of f plus noise, and the unit."""
+    def _chance(self, y: Array, mean: Array, variance: Any) -> tuple[Array, Array, Array, float]:
+        """Return each label's chance, its standardised cut points, their unit, and the share not stray."""
         below = np.cumsum(self.shares[np.argsort(self.ranks)])[:-1]
         typical = np.sqrt(TYPICAL_VARIANCE + 1) * ndtri(below.clip(1e-12, 1 - 1e-12))
         cuts = np.append(0, np.cumsum(np.diff(typical) * np.exp(self.parameters[2:])))
         # The mean of f is learned, so the cut points need no shift of their own.
         cuts = np.concatenate([[-np.inf], cuts - cuts.mean() + typical.mean(), [np.inf]])
         std = np.sqrt(variance + np.exp(2 * self.parameters[0]))
-        return (cuts[self.ranks[y]] - mean) / std, (cuts[self.ranks[y] + 1] - mean) / std, std
-
-    def _chance(self, y: Array, low: Array, high: Array) -> tuple[Array, float]:
-        """Return the probability of each label, and that of not being stray."""
+        ends = np.array([cuts[self.ranks[y]] - mean, cuts[self.ranks[y] + 1] - mean]) / std
         regular = expit(-np.log(TYPICAL_STRAY_ODDS) - self.parameters[1])
-        return regular * (ndtr(high) - ndtr(low)) + (1 - regular) * self.shares[y], regular
+        return regular * (ndtr(ends[1]) - ndtr(ends[0])) + (1 - regular) * self.shares[y], ends, std, regular
 
     def log_prob(self, y: Array, f: Array, noise: Any = 0.0) -> Array:
-        return self.log_predictive(y, Latent(f, np.zeros(())))
+        return np.log(self._chance(y, f, 0.0)[0])
 
     def log_predictive(self, y: Array, belief: Latent) -> Array:
-        return np.log(self._chance(y, *self._ends(y, belief.mean, belief.variance)[:2])[0])
+        return np.log(self._chance(y, belief.mean, belief.variance)[0])
 
     def pseudo_observations(self, y: Array, latent: Latent) -> PseudoObservations:
-        low, high, std = self._ends(y, latent.mean, latent.variance)
-        ends, (chance, regular) = np.array([low, high]), self._chance(y, low, high)
+        chance, ends, std, regular = self._chance(y, latent.mean, latent.variance)
         densities = regular * np.exp(-(ends**2) / 2) / np.sqrt(2 * np.pi) / chance
         slope, moments = densities[0] - densities[1], np.where(np.isinf(ends), 0, ends) * densities
         return matching(latent, slope / std, (slope**2 + moments[1] - moments[0]).clip(0, 1) / std**2)
@@ -83,13 +72,10 @@ class Ordinal(ClassLikelihood):
 
     def for_predictions(self, y: Array, belief: Latent, weights: Array, prior_variance: float) -> Self:
         """Draw the parameters from Laplace's approximation, with the empirical Fisher information."""
-        nudged = (
-            replace(self, parameters=tuple(p)) for p in self.parameters + 1e-5 * np.eye(len(self.ranks))
-        )
-        slopes = ([each.log_predictive(y, belief) for each in nudged] - self.log_predictive(y, belief)) / 1e-5
-        root = np.linalg.cholesky(
-            np.linalg.inv(slopes * weights @ slopes.T + np.diag(self._prior_stds() ** -2))
-        )
+        points = self.parameters + 1e-5 * np.eye(len(self.ranks))
+        logs = [replace(self, parameters=tuple(point)).log_predictive(y, belief) for point in points]
+        slopes = (logs - self.log_predictive(y, belief)) / 1e-5
+        root = np.linalg.cholesky(np.linalg.inv(slopes * weights @ slopes.T + np.diag(self._stds() ** -2)))
         scores = np.tile(ndtri((np.arange(N_DRAWS) + 0.5) / N_DRAWS), (len(root), 1))
         draws = self.parameters + (root @ np.random.default_rng(0).permuted(scores, axis=1)).T
         return replace(self, draws=tuple(map(tuple, draws.tolist())))
@@ -100,9 +86,7 @@ class Ordinal(ClassLikelihood):
 
         def quantiles(part: Latent) -> Array:
             f = (part.mean[:, None] + np.sqrt(part.variance)[:, None] * scores)[..., None]
-            logs = np.hstack(
-                [model.log_prob(classes, f[:, i :: len(models)]) for i, model in enumerate(models)]
-            )
+            logs = np.hstack([one.log_prob(classes, f[:, i :: len(models)]) for i, one in enumerate(models)])
             return np.moveaxis(np.quantile(softmax(logs + log_weights, axis=2), levels, axis=1), 0, -1)
 
         blocks = row_blocks(len(belief.mean), len(classes) * len(scores), BLAS_SIZED // 8)

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -124,15 +123,9 @@ class Softmax(ClassLikelihood):
 
 def _over_draws(mean: Array, std: Array, summarize: Callable[[Array], Array]) -> Array:
     """Return a summary of quasi-random draws of the probabilities, which come as (n, n_classes, N_DRAWS)."""
-    normal = _normal_draws(mean.shape[1])
+    normal = ndtri(qmc.Sobol(mean.shape[1], scramble=False).random(N_DRAWS).T + 0.5 / N_DRAWS)
     # The draws are dealt to the classes by rank, so that the result does not depend on the classes' order.
     ranks = np.argsort(np.argsort(-mean, axis=1), axis=1)
     blocks = row_blocks(len(mean), normal.size)
     draws = (mean[rows, :, None] + std[rows, :, None] * normal[ranks[rows]] for rows in blocks)
     return np.concatenate([summarize(softmax(scores, axis=1)) for scores in draws])
-
-
-@lru_cache(maxsize=4)
-def _normal_draws(n_classes: int) -> Array:
-    """Return standard normal draws, (n_classes, N_DRAWS), from the centres of Sobol's cells."""
-    return ndtri(qmc.Sobol(n_classes, scramble=False).random(N_DRAWS).T + 0.5 / N_DRAWS)

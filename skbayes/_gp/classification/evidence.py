@@ -1,4 +1,4 @@
-"""The evidence of the labels as an objective for ``maximize``.
+"""Maximise the evidence of the labels over the kernel.
 
 Once the sites have converged, it has the same gradient as the Gaussian evidence of the sites (Seeger 2005).
 """
@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from skbayes._gp.classification.labels import LabelledRows
+from skbayes._gp.classification.labels import LabelledRows, as_data
 from skbayes._gp.data import Data
 from skbayes._gp.exact import exact_evidence
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
+from skbayes._gp.fitting.maximize import maximize
 from skbayes._gp.kernels.base import Kernel, Pullback
 from skbayes._gp.kernels.elementary import is_weight_space
 from skbayes._gp.prior import MEAN, Evidence, Prior
@@ -23,10 +24,10 @@ from skbayes._gp.solvers.cholesky import CholeskyPosterior
 from skbayes._gp.solvers.weight_space import WeightSpaceSolver
 from skbayes._utils.typing import Array
 
+Progress = Callable[[str], None]
+
 MEAN_VARIANCE = 9.0  # of the normal prior on the constant mean of a latent function
 TOLERANCE = 5e-5  # of the sweeps; see ``LabelledRows.converge``
-# The sites follow the kernel, so the evidence is flatter than it looks with them held still.
-FLATNESS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,36 +78,39 @@ def condition_exactly(
             evidences[function] = solver.evidence(best, data)
             return solver.condition(best, data)
 
-        posteriors, _, value = rows.converge(condition, tolerance)
+        posteriors, value = rows.converge(condition, tolerance)
         return value, [posterior.prior for posterior in posteriors], lambda: list(evidences.values())
     shared = replace(prior, kernel=SharedKernel(prior.kernel))
     # A block has few rows, and the search needs less than settled marginals.
-    _, belief, value = rows.converge(
-        lambda _, data: CholeskyPosterior.given(shared, data), tolerance, jointly=False
-    )
-    values, precisions = rows.sites.merged()
+    _, value = rows.converge(lambda _, data: CholeskyPosterior.given(shared, data), tolerance, jointly=False)
+    (values, precisions), belief, sites = rows.sites.merged(), rows.without_row, rows.sites
     means = MEAN_VARIANCE * ((values - belief.mean) / (belief.variance + 1 / precisions)).sum(axis=0)
-    rows.advance(belief)  # This costs nothing, and makes the gradient more accurate.
+    # One more move costs nothing, and makes the gradient more accurate.
+    pseudo = rows.likelihood.pseudo_observations(sites.y, sites.cavity(belief))
+    rows.sites = sites.toward(pseudo, step=rows.likelihood.step)
     priors = [replace(prior, mean=mean) for mean in means.ravel().tolist()]
     return value, priors, lambda: [exact_evidence(shared, data) for data in rows.data()]
 
 
-@dataclass(eq=False)
-class LabelEvidence:
-    """The evidence as if the blocks were independent. It keeps the sites and means of its best call."""
+def search(
+    space: HyperparameterSpace, start: Prior, blocks: list[LabelledRows], gain: float, progress: Progress
+) -> tuple[list[Prior], LabelledRows]:
+    """Climb the blocks' summed evidence while steps promise this ``gain``. Return the last one's state."""
+    best, best_priors = -np.inf, list[Prior]()
 
-    space: HyperparameterSpace
-    blocks: list[LabelledRows]
-    priors: list[Prior] = field(default_factory=list)  # with the means of the last block
-    best: float = -np.inf
-
-    def __call__(self, prior: Prior, _: Data) -> Evidence:
-        value, parts, blocks = 0.0, [], [replace(block) for block in self.blocks]
-        for block in blocks:
+    def objective(prior: Prior, _: Data) -> Evidence:
+        nonlocal best, best_priors, blocks
+        value, parts, trials = 0.0, list[Evidence](), [replace(block) for block in blocks]
+        for block in trials:
             log_evidence, priors, of_sites = condition_exactly(prior, block, TOLERANCE)
-            value += log_evidence + block.likelihood.log_prior()
-            parts += of_sites()
-        if (penalized := value + self.space.log_hyperprior(prior.vector)[0]) > self.best:
-            self.blocks, self.priors, self.best = blocks, priors, penalized
-        gradient = np.sum([part.gradient for part in parts], axis=0)
-        return Evidence(value, gradient, FLATNESS * np.sum([part.information for part in parts], axis=0))
+            value, parts = value + log_evidence + block.likelihood.log_prior(), parts + of_sites()
+        if (penalized := value + space.log_hyperprior(prior.vector)[0]) > best:
+            best, best_priors, blocks = penalized, priors, trials
+        gradients, informations = list(zip(*parts, strict=True))[1:3]
+        return Evidence(value, np.sum(gradients, axis=0), np.sum(informations, axis=0))
+
+    unused = as_data(blocks[0].X[:1], np.zeros(1), np.ones(1))
+    maximize(objective, replace(space, least_gain=0), start, unused, tolerance=gain, progress=progress)
+    if not best_priors:
+        raise np.linalg.LinAlgError("The kernel is not positive definite on X, or is far too large there.")
+    return best_priors, blocks[-1]

@@ -12,7 +12,7 @@ from skbayes._gaussian.likelihoods.base import Latent
 from skbayes._gaussian.likelihoods.classes import TYPICAL_VARIANCE, ClassLikelihood
 from skbayes._gaussian.likelihoods.ordinal import Ordinal
 from skbayes._gaussian.likelihoods.softmax import Softmax
-from skbayes._gp.classification.labels import Conditioned, LabelledRows, as_data
+from skbayes._gp.classification.labels import LabelledRows, as_data
 from skbayes._gp.classification.learn import learn
 from skbayes._gp.data import Data, merge_rows
 from skbayes._gp.kernels.elementary import is_weight_space
@@ -58,12 +58,11 @@ def _build_model(X: Array, counts: Array, scores: Array, settings: Settings) -> 
 
 
 def _fit_latent(
-    settings: Settings, rows: Data, counts: Array, likelihood: ClassLikelihood
-) -> tuple[Model, str, LabelledRows, Conditioned]:
-    """Return the model, the solver's name, the converged sites and the latent functions given those."""
-    settings = replace(settings, n_outputs=int(np.prod(likelihood.shape)))
-    model = _build_model(rows.X, counts, likelihood.scores, settings)
-    kind = choose_solver(settings, model.space.typical.kernel, rows, N_SWEEPS * settings.n_outputs, True)
+    settings: Settings, model: Model, rows: Data, counts: Array, likelihood: ClassLikelihood
+) -> tuple[LabelledRows, str, list[Posterior], float]:
+    """Return the converged sites, the solver's name, each latent function's posterior, and the evidence."""
+    settings = replace(settings, n_outputs=(n_functions := int(np.prod(likelihood.shape))))
+    kind = choose_solver(settings, model.space.typical.kernel, rows, N_SWEEPS * n_functions, is_noisy=True)
     priors, labelled = learn(model.space, rows.X, counts, likelihood, settings.progress)
     seed, tolerance = int(settings.rng.integers(2**32)), TOLERANCE * min(len(rows) / ROUGH_ROWS, 1)
 
@@ -74,8 +73,7 @@ def _fit_latent(
 
     if len(rows) > ROUGH_ROWS and not is_weight_space(priors[0].kernel, rows.X) and rows.X.shape[1] > 1:
         labelled.converge(partial(condition, InducingSolver, ROUGH_SIZE), tolerance)
-    result = labelled.converge(partial(condition, kind, settings.solver_size), tolerance)
-    return model, kind.name, labelled, result
+    return labelled, kind.name, *labelled.converge(partial(condition, kind, settings.solver_size), tolerance)
 
 
 def fit_classes(
@@ -97,23 +95,23 @@ def fit_classes(
     np.add.at(counts, (places, labels), weights)
     judged = held_out if len(held_out) else np.arange(len(labels))
 
-    def fit(likelihood: ClassLikelihood, is_scored: bool = True) -> tuple[FittedClasses, float]:
-        model, solver, labelled, result = _fit_latent(settings, rows, counts, likelihood)
-        kernel, score = result.posteriors[0].prior.kernel, 0.0
-        left_out = labelled.leave_out(result.without_row, places, labels, weights)
-        known = labels[judged], left_out.take(judged), weights[judged]
+    def fit(likelihood: ClassLikelihood, scores: Array) -> tuple[FittedClasses, float]:
+        model = _build_model(rows.X, counts, scores, settings)
+        labelled, solver, posteriors, log_evidence = _fit_latent(settings, model, rows, counts, likelihood)
+        kernel, left_out = posteriors[0].prior.kernel, labelled.leave_out(places, labels, weights)
+        known, score = (labels[judged], left_out.take(judged), weights[judged]), 0.0
         likelihood = labelled.likelihood.calibrated(*known) if len(held_out) else labelled.likelihood
         variance = float(kernel.diagonal(evenly_spaced(rows.X, 1000)).mean()) or 1.0
         likelihood = likelihood.for_predictions(*known, variance)
-        if is_scored:  # A row of weight 3 is judged as three copies would be, one at a time.
-            belief = labelled.leave_out(result.without_row, places, labels, weights.clip(max=1)).take(judged)
-            logs = likelihood.log_probabilities(belief)
-            score = float(weights[judged] @ logs[range(len(judged)), labels[judged]])
-        reported = model.to_sklearn(kernel), likelihood.describe(), solver, result.log_evidence
-        return FittedClasses(likelihood, result.posteriors, rows.X, left_out, *reported), score
+        if ranks is not None:  # A row of weight 3 is judged as three copies would be, one at a time.
+            logs = likelihood.log_probabilities(labelled.leave_out(places, labels, weights.clip(max=1)))
+            score = float(weights[judged] @ logs[judged, labels[judged]])
+        reported = model.to_sklearn(kernel), likelihood.describe(), solver, log_evidence
+        return FittedClasses(likelihood, posteriors, rows.X, left_out, *reported), score
 
-    if ranks is None or len(ranks) < 3:
-        return fit(Softmax(shares), is_scored=False)[0]
-    (ordered, score), (unordered, rival_score) = fit(Ordinal(shares, ranks)), fit(Softmax(shares))
+    unordered, to_beat = fit(Softmax(shares), np.arange(len(shares)))
+    if ranks is None:
+        return unordered
+    ordered, score = fit(Ordinal(shares, ranks), ranks)
     words = f"{unordered.description}, which predicts left-out rows better than the declared order does"
-    return ordered if score >= rival_score else replace(unordered, description=words)
+    return ordered if score >= to_beat else replace(unordered, description=words)

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from skbayes._gaussian.likelihoods.classes import ClassLikelihood
-from skbayes._gp.classification.evidence import LabelEvidence, condition_exactly
-from skbayes._gp.classification.labels import LabelledRows, as_data, stacked
+from skbayes._gp.classification.evidence import Progress, condition_exactly, search
+from skbayes._gp.classification.labels import LabelledRows, stacked
 from skbayes._gp.data import MIN_SHARE_OF_TRUE_REPLICATES
 from skbayes._gp.fitting.composite import local_partition
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
 from skbayes._gp.fitting.learn import CLEAR_MARGIN, START_LENGTHS
-from skbayes._gp.fitting.maximize import maximize
 from skbayes._gp.kernels.elementary import is_weight_space
 from skbayes._gp.prior import Prior
 from skbayes._gp.solvers.cholesky import CholeskyPosterior
@@ -25,7 +23,7 @@ MAX_WHOLE_ROWS = 2000  # Up to this many rows are learned from as one block, if 
 MAX_ROWS, BLOCK_ROWS = 8000, 1000  # Of more rows, a sample is cut into blocks.
 FEW_FUNCTIONS = 4  # With more latent functions the blocks are smaller, so that the time stays the same.
 # A search stops when a step promises less log evidence than this: on the pilot, and for each final block.
-PILOT_TOLERANCE, TOLERANCE = 0.1, 0.5
+PILOT_GAIN, GAIN = 0.1, 0.5
 START_TOLERANCE = 3e-3  # of the sweeps that compare the starts; see ``LabelledRows.converge``
 
 
@@ -79,37 +77,19 @@ def _better_start(space: HyperparameterSpace, prior: Prior, block: LabelledRows,
 
 
 def learn(
-    space: HyperparameterSpace,
-    X: Array,
-    counts: Array,
-    likelihood: ClassLikelihood,
-    progress: Callable[[str], None],
+    space: HyperparameterSpace, X: Array, counts: Array, likelihood: ClassLikelihood, progress: Progress
 ) -> tuple[list[Prior], LabelledRows]:
     """Return the prior of each latent function, and all rows with sites that are near their end."""
-
-    def search(
-        start: Prior, blocks: list[LabelledRows], tolerance: float
-    ) -> tuple[list[Prior], LabelledRows]:
-        objective, unused = LabelEvidence(space, blocks), as_data(X[:1], np.zeros(1), np.ones(1))
-        maximize(
-            objective, replace(space, least_gain=0), start, unused, tolerance=tolerance, progress=progress
-        )
-        if not objective.priors:
-            raise np.linalg.LinAlgError(
-                "The kernel is not positive definite on X, or is far too large there."
-            )
-        return objective.priors, objective.blocks[-1]
-
     if is_weight_space(space.typical.kernel, X):
-        return search(space.typical, [LabelledRows.start(X, counts, likelihood)], PILOT_TOLERANCE / 10)
+        return search(space, space.typical, [LabelledRows.start(X, counts, likelihood)], PILOT_GAIN, progress)
 
     rng = np.random.default_rng(0)  # An exact fit gives one answer, whatever the random state.
     scale = min(FEW_FUNCTIONS / np.prod(likelihood.shape), 1) ** 0.5
     sample_X, sample = _thin(X, _without_copies(counts), int(scale * MAX_ROWS), rng)
     pilot_X, few = _thin(sample_X, sample, PILOT_ROWS, rng)
     pilot = LabelledRows.start(pilot_X, few, _for_sample(likelihood, few))
-    # Where classes separate well, a step gains several times what it promises, and here steps are cheap.
-    priors, pilot = search(space.typical, [pilot], max(PILOT_TOLERANCE, space.least_gain / 3))
+    # The sites follow the kernel, so the evidence is flatter than it looks, and steps promise too little.
+    priors, pilot = search(space, space.typical, [pilot], max(PILOT_GAIN, space.least_gain / 10), progress)
     guides, last = list(map(CholeskyPosterior.given, priors, pilot.data())), pilot
 
     def guided(X: Array, counts: Array, whole: Array) -> LabelledRows:
@@ -121,13 +101,12 @@ def learn(
     start = _better_start(space, prior := replace(priors[0], mean=0.0), block, len(sample))
     if start is not prior or few is not sample:
         if len(sample) <= scale * MAX_WHOLE_ROWS:
-            blocks, tolerance = [guided(sample_X, sample, sample)], TOLERANCE
+            blocks, gain = [guided(sample_X, sample, sample)], GAIN
         else:  # A random block sees across the borders of the others, and gives the means.
             size = int(scale * BLOCK_ROWS)
             parts = local_partition(start.kernel, sample_X, size, len(sample), rng)
             parts.append(rng.permutation(len(sample))[:size])
             blocks = [guided(sample_X[rows], sample[rows], sample) for rows in parts]
-            tolerance = TOLERANCE * len(blocks) * len(guides)
-        priors, last = search(start, blocks, max(tolerance, space.least_gain))
-    is_everything = sample is counts and len(last.X) == len(X)
-    return priors, last if is_everything else guided(X, counts, counts)
+            gain = GAIN * len(blocks) * len(guides)
+        priors, last = search(space, start, blocks, max(gain, space.least_gain / 2), progress)
+    return priors, last if sample is counts and len(last.X) == len(X) else guided(X, counts, counts)

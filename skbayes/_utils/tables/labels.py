@@ -91,9 +91,32 @@ def read_labels(y: Any) -> tuple[Array, Array]:
 
 
 def declared_ranks(y: Any, labels: Array, weights: Array) -> Array | None:
-    """Return each class's place in the order that y declares, if any. ``labels`` are the rows' classes."""
-    if (codes := ordered_codes(y)) is None:
+    """Return each class's place, if y orders three or more. ``labels`` are the rows' classes."""
+    if (codes := ordered_codes(y)) is None or labels.max() < 2:
         return None
     # Several levels may spell one class, which then stands at the mean place of its rows.
     places = np.bincount(labels, weights * codes) / np.bincount(labels, weights)
     return np.argsort(np.argsort(places, kind="stable"))
+
+
+def class_factors(class_weight: Any, classes: list[Any], totals: Array) -> Array:
+    """Return the weight of each class that ``class_weight`` gives; ``totals`` count the classes' rows."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return 1 / np.where(totals > 0, totals, 1)
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(
+            f"class_weight must be None, 'balanced' or a dict from label to weight; got {class_weight!r}."
+        )
+    class_weight = keyed_by_known(class_weight, classes)
+    unknown = [label for label in class_weight if label not in classes]
+    # A fold may lack a rare class, so an unknown label is an error only while some class has no weight.
+    if unknown and any(label not in class_weight for label in classes):
+        raise ValueError(f"class_weight names {unknown[:10]}, but the classes of y are {classes[:20]}.")
+    factors = [class_weight.get(label, 1) for label in classes]
+    if not all(isinstance(factor, Real) and 0 <= float(factor) < np.inf for factor in factors) or not any(
+        factors
+    ):
+        raise ValueError(f"class_weight must hold finite numbers >= 0, not all 0; got {class_weight!r}.")
+    return np.array(factors, dtype=float)
