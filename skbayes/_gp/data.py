@@ -30,6 +30,19 @@ class Data:
     def __len__(self) -> int:
         return len(self.y)
 
+    @staticmethod
+    def merge(X: Array, starts: Array, y: Array, counts: Array, noise_scale: Array) -> Data:
+        """Return sorted rows merged. Those from each of the ``starts`` on share one of the inputs X."""
+
+        def total(values: Array) -> Array:
+            return values if len(starts) == len(y) else np.add.reduceat(values, starts)
+
+        precision, sizes = counts / noise_scale**2, np.diff(starts, append=len(y))
+        # Measured from a member of the group, equal targets give a scatter of exactly 0.
+        means = y[starts] + total(precision * (y - np.repeat(y[starts], sizes))) / total(precision)
+        scatter = total(precision * (y - np.repeat(means, sizes)) ** 2)
+        return Data(X, means, total(precision), total(counts), scatter, total(2 * counts * np.log(noise_scale)))
+
     def take(self, rows: Array | slice) -> Data:
         """Return some of the rows."""
         return Data(*(getattr(self, field.name)[rows] for field in fields(self)))
@@ -98,13 +111,10 @@ def group_rows(X: Array) -> tuple[Array, Array]:
     return order, np.flatnonzero(np.append(True, differs))
 
 
-def merge_rows(
-    X: Array, Y: Array, counts: Array, noise_scale: Array, distinct: Array | None = None
-) -> tuple[list[Data], Array]:
+def merge_rows(X: Array, Y: Array, counts: Array, noise_scale: Array) -> tuple[list[Data], Array]:
     """Return one ``Data`` per column of Y, and the merged row of each row of X; -1 where its count is 0.
 
     The result does not depend on the order of the rows, nor on whether a row is repeated or weighted.
-    ``distinct`` is ``Data.X`` of an earlier merge of the same inputs. It is shared, to save a second copy.
     """
     kept = np.flatnonzero(counts)
     order, starts = group_rows(X if len(kept) == len(X) else X[kept])
@@ -112,21 +122,5 @@ def merge_rows(
     sizes = np.diff(starts, append=len(rows))
     groups = np.full(len(X), -1)
     groups[rows] = np.repeat(np.arange(len(starts)), sizes)
-
-    def total(values: Array) -> Array:
-        return values if len(starts) == len(rows) else np.add.reduceat(values, starts)
-
-    if distinct is None:
-        distinct = np.ascontiguousarray(X[rows[starts]])
-    counts, noise_scale = counts[rows], noise_scale[rows]
-    precision = counts / noise_scale**2
-    merged_precision, merged_counts = total(precision), total(counts)
-    log_scales = total(2 * counts * np.log(noise_scale))
-    outputs = []
-    for y in Y.T:
-        y = y[rows]
-        # Measured from a member of the group, equal targets give a scatter of exactly 0.
-        means = y[starts] + total(precision * (y - np.repeat(y[starts], sizes))) / merged_precision
-        scatter = total(precision * (y - np.repeat(means, sizes)) ** 2)
-        outputs.append(Data(distinct, means, merged_precision, merged_counts, scatter, log_scales))
-    return outputs, groups
+    distinct = np.ascontiguousarray(X[rows[starts]])
+    return [Data.merge(distinct, starts, y[rows], counts[rows], noise_scale[rows]) for y in Y.T], groups

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import reprlib
-from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -19,23 +18,24 @@ from skbayes._gp.estimator import BaseFeatureGP
 from skbayes._gp.feature_map import fit_features, unseen_rows
 from skbayes._gp.kernels.structural import scales_itself
 from skbayes._gp.model.model import prior_before_data
-from skbayes._gp.observation.fit import fit_outputs
-from skbayes._gp.observation.named import LIKELIHOODS, check_targets
-from skbayes._gp.observation.outputs import fit_latent
+from skbayes._gp.observation.fit import fit_output
+from skbayes._gp.observation.named import NAMED, check_targets
 from skbayes._gp.observation.series import warn_of_runaway_mean
 from skbayes._gp.relevance import relevance
+from skbayes._gp.rows import TrainingRows
+from skbayes._gp.settings import Settings
 from skbayes._gp.solvers.base import Posterior, check_joint_size, draw_jointly
 from skbayes._gp.streaming import StreamingMixin
-from skbayes._gp.summary import regressor_summary, row_labels
+from skbayes._gp.summary import judge_outputs, relevance_table, row_labels, stack
 from skbayes._utils.extremes import check_magnitude
 from skbayes._utils.memory import check_memory
 from skbayes._utils.random_state import as_generator
-from skbayes._utils.reports import Report
+from skbayes._utils.reports import Report, format_cell
 from skbayes._utils.rollback import unchanged_on_error
 from skbayes._utils.tables.encoder import fit_encoder
 from skbayes._utils.tables.frames import column_names
 from skbayes._utils.typing import Array, Seed
-from skbayes._utils.validation import check_row_weights, check_total_weight, read_targets
+from skbayes._utils.validation import check_row_weights, check_total_weight, read_censored, read_targets
 
 
 class FeatureGPRegressor(
@@ -146,7 +146,7 @@ class FeatureGPRegressor(
         self.verbose = verbose
         self.likelihood = likelihood
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, noise_scale: Any = None) -> FeatureGPRegressor:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, noise_scale: Any = None, censored: Any = None) -> FeatureGPRegressor:
         """Learn the hyperparameters, and condition on the data.
 
         Parameters
@@ -160,6 +160,9 @@ class FeatureGPRegressor(
             How many times each row counts: 3 equals the row three times, and 0 drops it.
         noise_scale : array-like of shape (n_samples,), default=None
             Each row's noise has this many times the common standard deviation.
+        censored : array-like of bool, of shape (n_samples,) or that of y, default=None
+            True where the target is only known to exceed y, such as a duration that had not ended.
+            Predictions are of the true targets.
 
         Returns
         -------
@@ -176,9 +179,10 @@ class FeatureGPRegressor(
             Y, self._y_ndim = y.reshape(len(y), -1), y.ndim
             counts, scales = check_row_weights(sample_weight, noise_scale, len(y))
             check_total_weight(counts)
-            given_scales = None if noise_scale is None else scales
-            self._settings(Y, counts, given_scales)  # Refuse bad ones before the features are trained.
-            self._learn(self._fit_features(X, y, counts, rng), Y, counts, given_scales, rng)
+            censored, has_scales = read_censored(censored, Y), noise_scale is not None
+            self._settings(Y, counts, has_scales, censored)  # Refuse bad ones before features are trained.
+            X = self._fit_features(X, y, counts, rng)
+            self._learn(TrainingRows.of(X, Y, counts, scales, censored), has_scales, rng)
             self._n_first_rows = len(Y)
         return self
 
@@ -190,49 +194,41 @@ class FeatureGPRegressor(
         check_magnitude(y.reshape(len(y), -1), "y")
         return y
 
-    def _settings(
-        self, Y: Array, counts: Array, noise_scale: Array | None
-    ) -> tuple[str, list[Any], list[Any]]:
+    def _settings(self, Y: Array, counts: Array, has_noise_scale: bool, censored: Array | None) -> tuple[str, list[Any], list[Any]]:
         """Return the likelihood, the noises and the means to fit these targets with, after checking them."""
         noises = self._per_output("noise_variance", Y.shape[1], minimum=0)
         means = self._per_output("mean", Y.shape[1])
         check_magnitude(np.array([[mean or 0 for mean in means]]), "mean", smallest=0)
-        likelihood = self._likelihood_to_fit(has_noise_scale=noise_scale is not None)
-        check_targets(likelihood, Y[counts > 0], means)
-        return likelihood, noises, means
+        name = self._likelihood_to_fit(has_noise_scale)
+        check_targets(self.likelihood, Y[counts > 0], means)
+        if censored is not None and censored.any() and not NAMED[self.likelihood].has_noise:
+            raise ValueError(f"likelihood={name!r} takes no censored rows; use likelihood='auto'.")
+        if censored is not None and censored[counts > 0].all(axis=0).any():
+            raise ValueError("censored is True in every row. It must be False where the target was seen.")
+        return name, noises, means
 
-    def _learn(
-        self, X: Array, Y: Array, counts: Array, noise_scale: Array | None, rng: np.random.Generator
-    ) -> None:
+    def _learn(self, rows: TrainingRows, has_noise_scale: bool, rng: np.random.Generator) -> None:
         """Fit to encoded rows, and set the fitted attributes."""
-        likelihood, noises, means = self._settings(Y, counts, noise_scale)
+        name, noises, means = self._settings(rows.Y, rows.counts, has_noise_scale, rows.censored)
         with self._progress_bar() as progress:
-            fit_with_settings = partial(
-                fit_latent,
+            settings = Settings(
                 kernel=self.kernel,
                 optimize=self.optimizer is not None,
                 is_linear=self.features is not None,
+                encoder=self._encoder,
                 solver=self.solver,
                 solver_size=self.solver_size,
+                n_outputs=len(noises),
                 rng=rng,
                 progress=progress,
-                encoder=self._encoder,
             )
-            fits, self._rows = fit_outputs(
-                likelihood,
-                X,
-                Y,
-                counts,
-                np.ones(len(Y)) if noise_scale is None else noise_scale,
-                noises=noises,
-                means=means,
-                held_out=unseen_rows(self.features_),
-                encoder=self._encoder,
-                fit_latent=fit_with_settings,
-            )
-        self._outputs, self._learned_count = [fit.output for fit in fits], float(counts.sum())
+            fits = [
+                fit_output(name, settings, rows.of_output(k), *given, unseen_rows(self.features_))
+                for k, given in enumerate(zip(noises, means, strict=True))
+            ]
+        self._keep([fit.output for fit in fits], rows)
+        self._learned_count = float(rows.counts.sum())
         self.kernel_ = fits[0].kernel if self._y_ndim == 1 else [fit.kernel for fit in fits]
-        self.likelihood_ = fits[0].description if self._y_ndim == 1 else [fit.description for fit in fits]
         self.noise_variance_ = self._like_targets([fit.noise_variance for fit in fits])
         self.mean_ = self._like_targets([fit.mean for fit in fits])
         self.solver_ = ", ".join(dict.fromkeys(fit.solver for fit in fits))
@@ -240,15 +236,15 @@ class FeatureGPRegressor(
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        if not isinstance(self.likelihood, str) or self.likelihood not in LIKELIHOODS:
-            raise ValueError(f"likelihood must be one of {list(LIKELIHOODS)}; got {self.likelihood!r}.")
+        if not isinstance(self.likelihood, str) or self.likelihood not in NAMED:
+            raise ValueError(f"likelihood must be one of {list(NAMED)}; got {self.likelihood!r}.")
 
     def _likelihood_to_fit(self, has_noise_scale: bool) -> str:
-        """Return the name that ``fit_outputs`` takes. A given kernel or noise overrules "auto"."""
+        """Return the name that ``fit_output`` takes. A given kernel or noise overrules "auto"."""
         has_noise = has_noise_scale or self.noise_variance is not None
-        if self.likelihood == "poisson" and has_noise:
+        if has_noise and not NAMED[self.likelihood].has_noise:
             raise ValueError(
-                "likelihood='poisson' takes the noise from the counts themselves; leave out "
+                f"likelihood={self.likelihood!r} takes the noise from the targets themselves; leave out "
                 "noise_variance and noise_scale."
             )
         if self.likelihood != "auto" or (self.kernel is None and not has_noise):
@@ -307,7 +303,14 @@ class FeatureGPRegressor(
             ``summary["row"]`` the positions in the training data of the rows that look like errors.
         """
         check_is_fitted(self)
-        return regressor_summary(self, coverage)
+        names = list(self._output_names) or [f"y{k}" for k in range(len(self._outputs))]
+        likelihoods, noises = np.atleast_1d(self.likelihood_), np.atleast_1d(self.noise_variance_)
+        words = [f"{a}. Noise std {format_cell(b**0.5, 3)}" for a, b in zip(likelihoods, noises, strict=True)]
+        notes, errors = judge_outputs(self._outputs, self._rows, names, words, self._row_labels, coverage)
+        columns = [relevance_table(self._encoder, shares) for shares in np.atleast_2d(self.relevance_)]
+        readings = self._encoder.readings() if self._encoder else []
+        size = f"{self._rows.counts.sum():,.10g} rows, solver {self.solver_}."
+        return Report("FeatureGPRegressor", [size, *notes, stack(columns, names), errors, *readings])
 
     def sample_prior(self, X: Any, n_samples: int = 1, random_state: Seed = None) -> Array:
         """Draw functions from the prior: the fitted one or, before ``fit``, the one that was given.

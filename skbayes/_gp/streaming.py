@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_consistent_length
 
+from skbayes._gaussian.likelihoods.mistakes import are_mistakes
 from skbayes._gaussian.regressor import ProbabilisticRegressor
-from skbayes._gp.data import merge_rows
 from skbayes._gp.estimator import BaseFeatureGP
-from skbayes._gp.observation.output import Output, rows_of_output
+from skbayes._gp.observation.output import Output
 from skbayes._gp.rows import TrainingRows
 from skbayes._gp.solvers.base import Solver
 from skbayes._gp.solvers.choose import SOLVERS
@@ -21,7 +21,7 @@ from skbayes._utils.extremes import check_magnitude
 from skbayes._utils.random_state import as_generator
 from skbayes._utils.rollback import unchanged_on_error
 from skbayes._utils.typing import Array, Seed
-from skbayes._utils.validation import check_row_weights, refuse_shares_as_counts
+from skbayes._utils.validation import check_row_weights, read_censored, refuse_shares_as_counts
 
 # The model is learned again once the rows have grown by this factor. The cost of all those fits together is
 # then a small multiple of that of the last one.
@@ -29,26 +29,17 @@ RELEARNING_GROWTH = 1.25
 FAR_TARGET = 3.0  # A target is far if it lies this many times the range of the others from their middle.
 
 
-def _training_rows(X: Array, Y: Array, counts: Array, noise_scale: Array) -> TrainingRows:
-    merged, groups = merge_rows(X, Y, counts, noise_scale)
-    return TrainingRows(Y, counts, noise_scale, groups, merged)
-
-
-def _inputs(rows: TrainingRows) -> Array:
-    """Return the encoded input of each of the user's rows. Rows of count 0 get any input."""
-    return rows.merged[0].X.take(rows.groups, axis=0)
-
-
 def _append(
-    rows: TrainingRows, X: Array, Y: Array, counts: Array, noise_scale: Array, old_X: Array | None = None
-) -> tuple[Array, ...]:
-    """Return the inputs, targets, counts and noise scales of the earlier rows followed by the new ones."""
-    old_X = _inputs(rows) if old_X is None else old_X
+    rows: TrainingRows, X: Array, Y: Array, counts: Array, noise_scale: Array, censored: Array | None = None, old_X: Array | None = None
+) -> TrainingRows:
+    """Return the earlier rows, whose inputs may have been restated as ``old_X``, followed by the new ones."""
+    old_X = rows.X if old_X is None else old_X
     # Columns that the encoder has added since are 0 in the earlier rows.
     if n_added := X.shape[1] - old_X.shape[1]:
         old_X = np.pad(old_X, [(0, 0), (0, n_added)])
-    pairs = (old_X, X), (rows.Y, Y), (rows.counts, counts), (rows.noise_scale, noise_scale)
-    return tuple(map(np.concatenate, pairs))
+    flags = [np.zeros(y.shape, bool) if c is None else c for y, c in ((rows.Y, rows.censored), (Y, censored))]
+    pairs = (old_X, X), (rows.Y, Y), (rows.counts, counts), (rows.noise_scale, noise_scale), flags
+    return TrainingRows.of(*map(np.concatenate, pairs))
 
 
 def _extend_output(output: Output, solver: Solver, rows: TrainingRows, X: Array) -> tuple[Output, float]:
@@ -56,15 +47,18 @@ def _extend_output(output: Output, solver: Solver, rows: TrainingRows, X: Array)
 
     ``rows`` holds all of the user's rows with this output's targets. The last are new, with the inputs X.
     """
-    y, counts, noise_scale = (values[-len(X) :] for values in (rows.Y[:, 0], rows.counts, rows.noise_scale))
-    values, scales = output.pseudo_rows(X, y, noise_scale)
+    y, counts, noise_scale = (values[-len(X) :] for values in (rows.targets(0), rows.counts, rows.noise_scale))
+    values, scales, is_aside = output.new_sites(X, y, noise_scale)
+    if output.aside is not None:
+        found = len(output.rows.Y) + np.flatnonzero(is_aside & (counts > 0))
+        output = replace(output, aside=np.append(output.aside, found))
     if not output.is_gaussian:
-        rows = _training_rows(*_append(output.rows, X, values[:, None], counts, scales))
+        rows = _append(output.rows, X, values[:, None], counts, scales)
     if not counts.any():
         return replace(output, rows=rows), 0.0
     before, noise = output.posterior, output.posterior.prior.noise
     old, everything = output.rows.merged[0], rows.merged[0]
-    new = _training_rows(X, values[:, None], counts, scales).merged[0]
+    new = TrainingRows.of(X, values[:, None], counts, scales).merged[0]
     # A posterior's evidence is that of its merged rows. These terms belong to the rows that were merged away.
     in_old, in_new, in_all = (data.replicate_log_evidence(noise) for data in (old, new, everything))
     if (posterior := before.extend(new, everything)) is None:
@@ -74,21 +68,23 @@ def _extend_output(output: Output, solver: Solver, rows: TrainingRows, X: Array)
     if output.is_gaussian:
         gain = posterior.log_evidence + in_all - before.log_evidence - in_old
     else:
-        gain = float(counts @ output.predictive(X).log_density(y))
+        gain = float((counts * ~is_aside) @ output.predictive(X).log_density(y))
     return replace(output, posterior=posterior, rows=rows), gain
 
 
-def _suits(output: Output, known: Array, new: Array, may_set_aside: bool) -> bool:
+def _suits(output: Output, known: Array, X: Array, y: Array) -> bool:
     """Return whether the likelihood that was learned from the known targets also serves the new ones."""
-    warp = output.likelihood.warp
-    # Beyond its reach a transform is straight, which would make a large target far larger than a log does.
-    if not output.likelihood.admits(new) or (abs(new - warp.centre) > warp.reach * (warp.scale or 1)).any():
+    if not output.likelihood.admits(y).all():
         return False
-    if not may_set_aside or output.noise_model is not None:
+    if output.aside is None or not len(y):  # The user chose it.
         return True
-    # This likelihood expects no mistakes, so only a new fit can tell whether a far target is one.
-    low, high = warp(np.array([known.min(), known.max()]))
-    return bool((abs(warp(new) - (low + high) / 2) <= FAR_TARGET * (high - low)).all())
+    # A transform is straight beyond the known targets, and Gaussian noise expects no mistakes.
+    if (abs(y - (known.min() + known.max()) / 2) > FAR_TARGET * np.ptp(known)).any():
+        return False
+    if not output.is_gaussian:
+        return True
+    mean, variance, noise = output.latent(X)
+    return not are_mistakes((y - mean) / np.sqrt(variance + noise), np.inf).any()
 
 
 def _has_awakened(X: Array, counts: Array, n_first_rows: int, learned_count: float) -> bool:
@@ -108,7 +104,7 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
 
     fit: Callable[..., Self]
     _learn: Callable[..., None]
-    _likelihood_to_fit: Callable[..., str]
+    _settings: Callable[..., Any]
     _outputs: list[Output]
     _rows: TrainingRows
     _row_labels: Array | None
@@ -118,7 +114,7 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
     solver_: str
     log_marginal_likelihood_value_: float
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, noise_scale: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, noise_scale: Any = None, censored: Any = None) -> Self:
         """Add rows to the fit. On an unfitted model this is ``fit``.
 
         The hyperparameters and the likelihood stay as they are, so under the exact solver one row costs
@@ -137,6 +133,8 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
             How many times each row counts.
         noise_scale : array-like of shape (n_samples,), default=None
             Each row's noise has this many times the common standard deviation.
+        censored : array-like of bool, of shape (n_samples,) or that of y, default=None
+            True where the target is only known to exceed y.
 
         Returns
         -------
@@ -153,7 +151,7 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
         [0.41]
         """
         if not hasattr(self, "_outputs"):
-            return self.fit(X, y, sample_weight, noise_scale)
+            return self.fit(X, y, sample_weight, noise_scale, censored)
         with unchanged_on_error(self):
             self._check_parameters()
             labels, known_columns = row_labels(X, y), self._rows.merged[0].X.shape[1]
@@ -163,23 +161,22 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
             check_magnitude(Y, "y", smallest=0)
             counts, scales = check_row_weights(sample_weight, noise_scale, len(Y))
             refuse_shares_as_counts(counts, self._rows.counts.sum())
-            all_X, all_Y, all_counts, all_scales = _append(self._rows, X, Y, counts, scales, restated)
+            rows = _append(self._rows, X, Y, counts, scales, read_censored(censored, Y), restated)
             self._extend_labels(labels, len(Y))
 
-            has_grown = all_counts.sum() >= RELEARNING_GROWTH * self._learned_count
-            given_scales = all_scales if (all_scales != 1).any() else None
-            is_auto = self._likelihood_to_fit(has_noise_scale=given_scales is not None) == "auto"
-            targets = zip(self._outputs, self._rows.Y[self._rows.counts > 0].T, Y[counts > 0].T, strict=True)
-            suits = all(_suits(output, known, new, is_auto) for output, known, new in targets)
+            has_scales, kept = bool((rows.noise_scale != 1).any()), counts > 0
+            targets = zip(self._outputs, self._rows.Y[self._rows.counts > 0].T, Y[kept].T, strict=True)
             can_extend = (
-                suits
-                and not has_grown
+                rows.counts.sum() < RELEARNING_GROWTH * self._learned_count
                 and restated is None
                 and X.shape[1] == known_columns
-                and not _has_awakened(all_X, all_counts, self._n_first_rows, self._learned_count)
+                and all(rows.targets(k).ndim == self._rows.targets(k).ndim for k in range(Y.shape[1]))
+                and all(_suits(output, known, X[kept], new) for output, known, new in targets)
+                and not _has_awakened(rows.X, rows.counts, self._n_first_rows, self._learned_count)
             )
-            if not (can_extend and self._extend(_training_rows(all_X, all_Y, all_counts, all_scales), X)):
-                self._learn(all_X, all_Y, all_counts, given_scales, as_generator(self.random_state))
+            self._settings(Y, counts, has_scales, None)
+            if not (can_extend and self._extend(rows, X)):
+                self._learn(rows, has_scales, as_generator(self.random_state))
         return self
 
     def _read_new_rows(self, X: Any) -> tuple[Array, Array | None]:
@@ -189,7 +186,7 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
         encoder, values = earlier.extended(X, estimator=self, may_restate=True)
         restated = None
         if not encoder.reads_like(earlier):
-            old_values = encoder.restated(earlier, earlier.decode(_inputs(self._rows)))
+            old_values = encoder.restated(earlier, earlier.decode(self._rows.X))
             encoder = encoder.laid_out(np.vstack([old_values, values]))
             restated = encoder.encode(old_values)
         self._encoder, X = encoder, encoder.encode(values)
@@ -212,11 +209,15 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
         solver = kind(as_generator(self.random_state), self.solver_size)
         try:
             extended = [
-                _extend_output(output, solver, rows_of_output(rows, index), X)
+                _extend_output(output, solver, rows.of_output(index), X)
                 for index, output in enumerate(self._outputs)
             ]
         except np.linalg.LinAlgError:
             return False
-        self._outputs, self._rows = [output for output, _ in extended], rows
+        self._keep([output for output, _ in extended], rows)
         self.log_marginal_likelihood_value_ += sum(gain for _, gain in extended)
         return True
+
+    def _keep(self, outputs: list[Output], rows: TrainingRows) -> None:
+        words = [output.describe(self._encoder) for output in outputs]
+        self._outputs, self._rows, self.likelihood_ = outputs, rows, words[0] if self._y_ndim == 1 else words

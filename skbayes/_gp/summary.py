@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skbayes._gaussian.likelihoods.base import Latent, Predictive
-from skbayes._gp.observation.examples import MAX_JUDGED_ROWS, costs_by_row, moments_without
-from skbayes._gp.observation.mistakes import near_zero
+from skbayes._gp.left_out import judged_size
 from skbayes._gp.observation.output import Output
 from skbayes._gp.rows import TrainingRows
-from skbayes._utils.reports import Report, Table, format_cell
+from skbayes._utils.reports import Table, format_cell
 from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.tables.frames import row_index
 from skbayes._utils.typing import Array
 from skbayes._utils.validation import check_coverage
-
-if TYPE_CHECKING:
-    from skbayes._gp.regressor import FeatureGPRegressor
 
 FALSE_ALARMS = 0.02  # the chance that a correct model takes any of its rows for an error
 
@@ -42,30 +38,27 @@ def relevance_table(encoder: ColumnEncoder | None, shares: Array) -> Table:
     return Table("Columns that matter", {"column": names, "kind": kinds, "relevance": shares[order]})
 
 
-def regressor_summary(model: FeatureGPRegressor, coverage: float) -> Report:
-    """Return the report of a fitted regressor."""
-    upper, rows = check_coverage(coverage), model._rows
-    n_outputs = len(model._outputs)
-    names = list(model._output_names) or [f"y{k}" for k in range(n_outputs)]
-    likelihoods, noises = np.atleast_1d(model.likelihood_), np.atleast_1d(model.noise_variance_)
-    notes, errors = [f"{rows.counts.sum():,.10g} rows, solver {model.solver_}."], []
-    for k, output in enumerate(model._outputs):
-        check, prefix = _check_output(output, rows, k, upper), f"{names[k]}: " * (n_outputs > 1)
-        if model._row_labels is not None:
-            check.errors["index"] = model._row_labels[check.errors["row"]]
+def judge_outputs(
+    outputs: list[Output], rows: TrainingRows, names: list[Any], words: list[str], labels: Array | None, coverage: float
+) -> tuple[list[str], Table]:
+    """Return notes on each output's likelihood, given in ``words``, and accuracy; and the likely errors."""
+    upper, notes, errors = check_coverage(coverage), [], []
+    for k, output in enumerate(outputs):
+        check, prefix = _check_output(output, rows.of_output(k), upper), f"{names[k]}: " * (len(names) > 1)
+        if labels is not None:
+            check.errors["index"] = labels[check.errors["row"]]
         errors.append(Table("Rows that look like errors", check.errors))
+        left_out = ["the rows below"] * bool(len(errors[-1]["row"])) + ["censored rows"] * (rows.targets(k).ndim > 1)
         notes += [
-            f"{prefix}Likelihood: {likelihoods[k]}. Noise std {format_cell(noises[k] ** 0.5, 3)}.",
-            f"{prefix}Leave-one-out{', without the rows below' * bool(len(errors[-1]['row']))}: "
+            f"{prefix}Likelihood: {words[k]}.",
+            f"{prefix}Leave-one-out{', without ' * bool(left_out)}{' and '.join(left_out)}: "
             f"RMSE {format_cell(check.rmse, 3)}, R² {check.r2:.3f}, and the {100 * coverage:g}% interval "
             f"covers {check.coverage:.1%}.",
         ]
-    columns = [relevance_table(model._encoder, shares) for shares in np.atleast_2d(model.relevance_)]
-    readings = model._encoder.readings() if model._encoder else []
-    return Report("FeatureGPRegressor", [*notes, _stack(columns, names), _stack(errors, names), *readings])
+    return notes, stack(errors, names)
 
 
-def _stack(tables: list[Table], outputs: list[Any]) -> Table:
+def stack(tables: list[Table], outputs: list[Any]) -> Table:
     """Return the outputs' tables one below the other."""
     columns = {name: [value for table in tables for value in table[name]] for name in tables[0].columns}
     lengths = [len(next(iter(table.columns.values()))) for table in tables]
@@ -86,12 +79,13 @@ class _Check(NamedTuple):
     errors: dict[str, Array]  # the rows that lie too far out for chance, the farthest first
 
 
-def _check_output(output: Output, rows: TrainingRows, k: int, upper: float) -> _Check:
+def _check_output(output: Output, rows: TrainingRows, upper: float) -> _Check:
     kept = np.flatnonzero(rows.counts)
-    y, counts = rows.Y[kept, k], rows.counts[kept]
+    y, counts = rows.Y[kept, 0], rows.counts[kept]
+    is_seen = np.ones(len(y), bool) if rows.censored is None else ~rows.censored[kept, 0]
 
     def leave_out(wanted: Array) -> Predictive:
-        mean, variance, noise = moments_without(output.posterior, output.rows, wanted)
+        mean, variance, noise = output.cavity(wanted)
         X, scales = rows.merged[0].X[rows.groups[kept[wanted]]], rows.noise_scale[kept[wanted]]
         # These rows taught the hyperparameters, so their errors lack what new rows are allowed for that.
         belief = Latent(mean, variance / output.optimism, noise * scales**2 / output.optimism)
@@ -100,7 +94,8 @@ def _check_output(output: Output, rows: TrainingRows, k: int, upper: float) -> _
     predictive, tail = leave_out(np.arange(len(y))), FALSE_ALARMS / 2 / len(y)
     mean = predictive.mean()
     least, low, high, most = predictive.quantiles(np.array([tail, 1 - upper, upper, 1 - tail])).T
-    is_error = (y < least) | (y > most) | (near_zero(y) & (y < low))
+    # A likelihood that sets rows aside has named them already.
+    is_error = ((y < least) & is_seen) | (y > most) if output.aside is None else np.isin(kept, output.aside)
     found = np.flatnonzero(is_error)
     found = found[np.argsort(predictive.log_density(y)[found], kind="stable")]
     errors = {
@@ -111,11 +106,11 @@ def _check_output(output: Output, rows: TrainingRows, k: int, upper: float) -> _
         "upper": high[found],
     }
 
-    judged = np.flatnonzero(~is_error | is_error.all())
+    judged = np.flatnonzero(is_seen & (~is_error | is_error[is_seen].all()))
     mean, low, high = mean[judged], low[judged], high[judged]
-    if costs_by_row(output.posterior) and len(y) > MAX_JUDGED_ROWS:
+    if 0 < output.posterior.rows_to_leave_out < len(output.rows.merged[0]):
         # All rows were only left out of blocks. The solver's own accuracy is measured on a sample.
-        judged = np.random.default_rng(0).permutation(judged)[:MAX_JUDGED_ROWS]
+        judged = np.random.default_rng(0).permutation(judged)[: judged_size(output.posterior)]
         predictive = leave_out(judged)
         mean, (low, high) = predictive.mean(), predictive.quantiles(np.array([1 - upper, upper])).T
     y, weights = y[judged], counts[judged] / counts[judged].sum()

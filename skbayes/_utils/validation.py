@@ -128,3 +128,19 @@ def check_positive(values: Any, name: str, size: int, items: str) -> Array:
     if not (np.isfinite(numbers) & (numbers > 0)).all():
         raise ValueError(message)
     return numbers
+
+
+def read_censored(censored: Any, Y: Array) -> Array | None:
+    """Return which of the targets Y, (n, k), are censored. One flag for a row serves all its outputs."""
+    if censored is None:
+        return None
+    flags = np.asarray(censored)
+    if flags.shape not in (Y.shape, Y.shape[:1], (len(Y), 1)):
+        raise ValueError(f"censored has the shape {flags.shape}; give one flag for each of the {len(Y)} rows.")
+    words = np.char.lower(np.char.strip(flags.astype(str)))
+    if len(strays := flags[~np.isin(words, ["true", "1", "1.0", "false", "0", "0.0"])]):
+        raise ValueError(
+            f"censored must hold True or False (or 1 or 0), with True where the target is only known to "
+            f"exceed y; got {strays.tolist()[0]!r}."
+        )
+    return np.broadcast_to(np.isin(words, ["true", "1", "1.0"]).reshape(len(Y), -1), Y.shape)

@@ -77,6 +77,8 @@ class Likelihood(ABC):
 
     warp: Warp = Warp()  # takes a target, or its mean, to the scale of f
     parameters: tuple[float, ...] = ()  # its own, such as a dispersion; any real numbers are valid
+    has_noise: ClassVar[bool] = False  # whether the solver's noise, which a user may give, sets its scale
+    targets: ClassVar[str] = "numbers"  # names those that it admits, in an error message
     step: ClassVar[float] = 0.8  # Sites go this share of their way, since all moving at once can overshoot.
 
     @abstractmethod
@@ -136,16 +138,9 @@ class Likelihood(ABC):
         """Say in a few words what this likelihood is."""
         return type(self).__name__
 
-    def admits(self, y: Array) -> bool:
-        """Return whether all of these targets are possible."""
-        return True
-
-    @property
-    def scatters_as_stated(self) -> bool:
-        return False
-
-    def censored(self, y: Array) -> Array:
-        return np.zeros(y.shape, bool)
+    def admits(self, y: Array) -> Array:
+        """Return which targets are possible."""
+        return np.ones(y.shape, bool)
 
     def mistakes(self, y: Array, latent: Latent) -> Array:
         """Return which targets are taken for gross mistakes, and so have no say in the fit."""

@@ -40,6 +40,8 @@ class StudentPredictive(Predictive):
 class Normal(Likelihood):
     """``y = f + e``, with Gaussian noise e."""
 
+    has_noise = True
+
     def log_prob(self, y: Array, f: Array, noise: Any = 0.0) -> Array:
         return student_log_density(y - f, noise, np.inf)
 

@@ -39,17 +39,30 @@ def tilted_moments(log_factor: Callable[[Array], Array], n_rows: int) -> tuple[A
     return log_integral[:, 0], mean[:, 0], std[:, 0] ** 2
 
 
-def hermite_series(values: Array) -> Array:
-    """Return the coefficients on the orthonormal Hermite polynomials, (n, len(DEGREES)).
+def _polynomials(scores: Array) -> Array:
+    """Return the orthonormal Hermite polynomials of the degrees from 0, on a last axis."""
+    return hermevander(scores, DEGREES[-2]) / np.sqrt(factorial(DEGREES - 1))
 
-    ``values`` has a row for each function and a column for each node. The squares of a row's coefficients
-    add up to its variance.
+
+def hermite_series(values: Array) -> tuple[Array, Array]:
+    """Return the leading coefficients on the orthonormal Hermite polynomials, and the variances.
+
+    ``values`` has a row for each function and a column for each node.
     """
-    polynomials = hermevander(NODES, DEGREES[-2])[:, 1:] / np.sqrt(factorial(DEGREES[:-1]))
     centred = values - (values @ WEIGHTS)[:, None]
-    leading = centred @ (WEIGHTS[:, None] * polynomials)
-    rest = np.maximum(centred**2 @ WEIGHTS - np.square(leading).sum(axis=1), 0)
-    return np.column_stack([leading, np.sqrt(rest)])
+    return centred @ (WEIGHTS[:, None] * _polynomials(NODES)[:, 1:]), centred**2 @ WEIGHTS
+
+
+def step_series(steps: Array) -> Array:
+    """Return the leading coefficients of functions that rise by 1 at each of these scores, (n, m)."""
+    steps = np.clip(steps, -30, 30)
+    heights = np.exp(-(steps**2) / 2) / np.sqrt(2 * np.pi)
+    return np.einsum("nm,nmk->nk", heights, _polynomials(steps)[..., :-1]) / np.sqrt(DEGREES[:-1])
+
+
+def with_remainder(leading: Array, variance: Array) -> Array:
+    """Return the series with a last coefficient that makes its squares add up to the variance."""
+    return np.column_stack([leading, np.sqrt(np.maximum(variance - np.square(leading).sum(axis=1), 0))])
 
 
 def without_noise(series: Array, signal_share: Array) -> Array:

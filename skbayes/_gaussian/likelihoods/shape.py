@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from skbayes._gaussian.likelihoods.quadrature import NODES, WEIGHTS
+from skbayes._gaussian.likelihoods.warp import extrapolate
 from skbayes._utils.typing import Array
 
 KNOT_SPACING = 0.1  # between the scores at which a smooth shape is tabulated
-
-
-def _extrapolate(x: Array, knots: Array, values: Array) -> Array:
-    """Interpolate linearly, and continue the outermost segments."""
-    slopes = np.diff(values) / np.diff(knots)
-    below, above = np.minimum(x - knots[0], 0), np.maximum(x - knots[-1], 0)
-    return np.interp(x, knots, values) + slopes[0] * below + slopes[-1] * above
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +26,7 @@ class Shape:
     is_learned: bool = False  # whether it follows the errors of a fit, and not a formula
 
     @classmethod
+    @lru_cache(maxsize=16)
     def student(cls, dof: float = np.inf, last_score: float = 6.0) -> Shape:
         """Return Student's t with a variance of 1, which is the normal at infinite degrees of freedom."""
         if np.isinf(dof):
@@ -41,17 +36,11 @@ class Shape:
         return cls(scores, -np.sign(scores) * stdtrit(dof, ndtr(-abs(scores))) * np.sqrt(1 - 2 / dof))
 
     def __call__(self, scores: Array) -> Array:
-        return _extrapolate(scores, self.scores, self.errors)
-
-    def standardized(self) -> Shape:
-        """Return the shape with a mean of exactly 0 and a variance of exactly 1."""
-        values = self(NODES)
-        mean = values @ WEIGHTS
-        return replace(self, errors=(self.errors - mean) / np.sqrt((values - mean) ** 2 @ WEIGHTS))
+        return extrapolate(scores, self.scores, self.errors)
 
     def inverse(self, errors: Array) -> Array:
         """Return the standard normal scores of these errors."""
-        return _extrapolate(errors, self.errors, self.scores)
+        return extrapolate(errors, self.errors, self.scores)
 
     def log_density(self, errors: Array) -> Array:
         """Return the log density of these errors."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import boxcox1p, inv_boxcox1p
@@ -10,6 +11,13 @@ from scipy.special import boxcox1p, inv_boxcox1p
 from skbayes._utils.typing import Array
 
 MAX_EXPONENT = 300.0  # larger exponents are cut, so that even the square of the result is finite
+N_KNOTS = 200  # of a blend, for each transform in it
+
+
+def extrapolate(x: Array, knots: Array, values: Array) -> Array:
+    """Interpolate linearly, and continue the outermost segments."""
+    first, last = (values[[1, -1]] - values[[0, -2]]) / (knots[[1, -1]] - knots[[0, -2]])
+    return np.interp(x, knots, values) + first * np.minimum(x - knots[0], 0) + last * np.maximum(x - knots[-1], 0)
 
 
 @dataclass(frozen=True)
@@ -85,3 +93,36 @@ class Warp:
         """Say what the transformed target is."""
         name = {0.0: "log", 0.5: "square root"}.get(self.power, f"power {self.power:.2g}")
         return f"{'a shifted' if self.is_shifted else 'the'} {name} of the target"
+
+
+@dataclass(frozen=True, eq=False)
+class Blend(Warp):
+    """A weighted mean of transforms, as a table. The fields of a ``Warp`` are those of its heaviest part."""
+
+    knots: Array = field(default_factory=lambda: np.arange(2.0))
+    values: Array = field(default_factory=lambda: np.arange(2.0))
+
+    @staticmethod
+    def of(warps: Sequence[Warp], weights: Array, low: float, high: float) -> Warp:
+        """Return the mean of transforms that are anchored alike. Beyond the two ends it is straight."""
+        kept = [(weight, warp) for weight, warp in zip(weights, warps, strict=True) if weight > 0]
+        if len(kept) == 1:
+            return kept[0][1]
+        grids = [warp.inverse(np.linspace(*warp(np.array([low, high])), N_KNOTS)[1:-1]) for _, warp in kept]
+        knots = np.unique([low, *np.concatenate(grids), high])
+        values = np.sum([weight * warp(knots) for weight, warp in kept], axis=0)
+        is_apart = np.append(True, np.diff(values) > 1e-7 * np.ptp(values))
+        heaviest = max(kept, key=lambda part: part[0] * (not part[1].is_identity))[1]
+        return Blend(**vars(heaviest) | {"knots": knots[is_apart], "values": values[is_apart]})
+
+    def __call__(self, y: Array) -> Array:
+        return extrapolate(y, self.knots, self.values)
+
+    def inverse(self, latent: Array) -> Array:
+        return extrapolate(latent, self.values, self.knots)
+
+    def log_slope(self, y: Array) -> Array:
+        return np.log(np.diff(self.values) / np.diff(self.knots))[np.searchsorted(self.knots[1:-1], y)]
+
+    def describe(self) -> str:
+        return f"a blend of transforms, led by {super().describe()}"

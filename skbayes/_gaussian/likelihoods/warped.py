@@ -1,7 +1,7 @@
-"""A transformed target, with errors of any shape and perhaps a floor.
+"""A transformed target, with errors of any shape, perhaps rounded and bounded.
 
-The model is ``y = max(floor, warp⁻¹(f + e))``, a warped Gaussian process (Snelson, Rasmussen and Ghahramani
-2004). The log-normal, Student's and the censored (Tobit) likelihoods are its special cases.
+The model is ``y = support(warp⁻¹(f + e))``, a warped Gaussian process (Snelson, Rasmussen and Ghahramani
+2004). The log-normal, Student's, the Tobit and the ordered probit likelihoods are its special cases.
 """
 
 from __future__ import annotations
@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import erfcx, log_ndtr, ndtri
+from scipy.special import ndtr, ndtri
 
 from skbayes._gaussian.likelihoods.base import (
+    MAX_VARIANCE_RATIO,
     Latent,
     Likelihood,
     Predictive,
@@ -21,114 +22,121 @@ from skbayes._gaussian.likelihoods.base import (
     add_noise_scores,
     signal_share,
 )
-from skbayes._gaussian.likelihoods.mistakes import (
-    MAX_VARIANCE_RATIO,
-    MISTAKE_SHARE,
-    mistaken_log_density,
-    ordinary_log_density,
-    set_aside,
-)
+from skbayes._gaussian.likelihoods.mistakes import MAX_ERROR, MISTAKE_SHARE, are_mistakes
 from skbayes._gaussian.likelihoods.quadrature import (
     NODES,
     WEIGHTS,
     hermite_series,
     series_covariance,
+    step_series,
+    with_remainder,
     without_noise,
 )
 from skbayes._gaussian.likelihoods.shape import Shape
+from skbayes._gaussian.likelihoods.support import Support, log_normal_mass, truncated_normal
 from skbayes._gaussian.likelihoods.warp import Warp
 from skbayes._utils.blocks import blocks
 from skbayes._utils.typing import Array
 
 LEAST_VARIANCE_SHARE = 1e-20  # of the latent variance; about what the outermost node would contribute
 TABLE_SCORES = np.linspace(-6, 6, 61)  # Many draws of the noise-free function are interpolated between these.
+N_STEPS = 12  # Moments take so many of a lattice's first steps exactly, and the others as a slope.
 
 
 @dataclass(frozen=True, eq=False)
 class Warped(Likelihood):
-    """``y = max(floor, warp⁻¹(f + e))``."""
+    """``y = support(warp⁻¹(f + e))``, where e has the variance of the solver's noise."""
 
     warp: Warp = field(default_factory=Warp)
     shape: Shape = field(default_factory=Shape.student)  # of the errors of predictions
     dof: float = np.inf  # Rows are weighted as if e followed Student's t with these degrees of freedom.
-    floor: float = -np.inf
-    is_censored: bool = False  # whether a target at the floor only says that f + e lay at or below it
-    expects_mistakes: bool = False  # whether a row far outside the tails is taken for a gross error
+    support: Support = field(default_factory=Support)
+    mistake_share: float = 0.0  # the prior probability that a row is a gross mistake
 
-    @property
-    def scatters_as_stated(self) -> bool:
-        return not self.is_censored
+    has_noise = True
+    targets = "positive targets"  # Only under a logarithm is any target impossible.
+    step = 1.0
 
-    def admits(self, y: Array) -> bool:
-        if self.warp.power == 0 and not self.warp.is_shifted and (y <= self.warp.centre).any():
-            return False
-        return bool((y >= self.floor).all() and np.isfinite(self.warp(y)).all())
+    def admits(self, y: Array) -> Array:
+        is_inside = (y > self.warp.centre) | (self.warp.power != 0 or self.warp.is_shifted)
+        return is_inside & self.support.holds(y)
 
-    def censored(self, y: Array) -> Array:
-        return (y <= self.floor) & self.is_censored
+    def limits(self, y: Array) -> tuple[Array, Array]:
+        """Return the ends of the interval that each target stands for; they are equal where it is exact."""
+        return self.support.limits(y)
 
-    def mistakes(self, y: Array, latent: Latent) -> Array:
-        """Return which targets are more likely gross errors than not."""
-        errors = (self.warp(y) - latent.mean) / np.sqrt(latent.variance + latent.noise)
-        is_mistake = mistaken_log_density(errors) > ordinary_log_density(errors, self.dof)
-        return is_mistake & ~(self.censored(y) & (errors > 0)) & self.expects_mistakes
+    def errors(self, y: Array, mean: Array) -> Array:
+        """Return the least and the greatest ``f + e - mean`` that give each target, (2, n)."""
+        limits = np.array(self.limits(y))
+        is_finite = np.isfinite(limits)
+        limits[is_finite] = self.warp(limits[is_finite])
+        return limits - mean
 
     def log_prob(self, y: Array, f: Array, noise: Any = 0.0) -> Array:
-        return self.predictive(Latent(f, 0 * f, noise)).log_density(y)
+        beliefs = (Latent(column, np.zeros(len(f)), np.ravel(noise)) for column in f.T)
+        return np.column_stack([self.log_predictive(y[:, 0], belief) for belief in beliefs])
+
+    def log_predictive(self, y: Array, belief: Latent) -> Array:
+        std, values = np.sqrt(belief.variance + belief.noise), y.reshape(len(y), -1)[:, 0]
+        low, high = self.errors(y, belief.mean) / std
+        densities = self.shape.log_density(low) - np.log(std) + self.warp.log_slope(values)
+        if (wide := low < high).any():
+            masses = log_normal_mass(self.shape.inverse(low[wide]), self.shape.inverse(high[wide]))
+            densities[wide] = masses - np.log(self.support.spacing or 1)
+        # Bounds are only inferred, so a target beyond one is taken for a mistake and not for an impossibility.
+        is_beyond = (values < self.support.floor) | (values > self.support.ceiling)
+        return densities + np.log(MISTAKE_SHARE) * (is_beyond & ~self.support.holds(values))
+
+    def mistakes(self, y: Array, latent: Latent) -> Array:
+        nearest = np.clip(0, *self.errors(y, latent.mean)) / np.sqrt(latent.variance + latent.noise)
+        return are_mistakes(nearest, self.dof, self.mistake_share)
 
     def pseudo_observations(self, y: Array, latent: Latent) -> PseudoObservations:
-        values, noise = self.warp(y), np.broadcast_to(latent.noise, y.shape)
-        errors = values - latent.mean
-        variances = noise if np.isinf(self.dof) else _student_variances(errors, latent, self.dof)
-        if self.is_censored:
-            bounds, censored = _censored_observations(values, latent), self.censored(y)
-            values = np.where(censored, bounds.values, values)
-            variances = np.where(censored, bounds.variances, variances)
-        return set_aside(PseudoObservations(values, variances), latent, self.mistakes(y, latent))
+        """Return the sites of an interval (Rasmussen and Williams 2006, 3.6), under each row's own noise."""
+        errors, noise = self.errors(y, latent.mean), np.broadcast_to(latent.noise, len(y))
+        if np.isfinite(self.dof):
+            total = latent.variance + noise
+            shift, spread = truncated_normal(*errors / np.sqrt(total))
+            noise = _student_variances(total * (np.minimum(abs(shift), 1e50) ** 2 + spread), latent, self.dof)
+        total = latent.variance + noise
+        shift, spread = truncated_normal(*errors / np.sqrt(total))
+        # A mistake is replaced by what the other rows predict, at next to no weight.
+        is_kept = ~self.mistakes(y, latent)
+        information = np.maximum((1 - spread) * is_kept, 1 / MAX_VARIANCE_RATIO)
+        values = latent.mean + is_kept * np.sqrt(total) * shift / information
+        noise = np.where(is_kept, noise, latent.noise)
+        return PseudoObservations(values, noise + (latent.variance + noise) * (1 / information - 1))
 
-    def predictive(self, latent: Latent, include_noise: bool = True) -> Predictive:
-        return WarpedPredictive(self, latent, include_noise)
+    def predictive(self, latent: Latent, include_noise: bool = True) -> WarpedPredictive:
+        return WarpedPredictive(self, latent._replace(noise=np.broadcast_to(latent.noise, len(latent.mean))), include_noise)
 
     def describe(self) -> str:
-        if np.isfinite(self.dof):
-            noise = f"heavy-tailed noise (Student's t with {self.dof:g} degrees of freedom)"
-        else:
-            noise = "Gaussian noise" if len(self.shape.scores) == 2 else "heavy-tailed noise"
+        noise = "heavy-tailed noise" if len(self.shape.scores) > 2 else "Gaussian noise"
         if self.shape.is_learned:
-            noise = ("heavy-tailed " if np.isfinite(self.dof) else "") + "noise of a learned shape"
+            noise = "heavy-tailed " * bool(np.isfinite(self.dof)) + "noise of a learned shape"
+        elif np.isfinite(self.dof):
+            noise += f" (Student's t with {self.dof:.0f} degrees of freedom)"
         if not self.warp.is_identity:
-            noise += f" on {self.warp.describe()}"
-        if not self.warp.scale:
-            noise += " (log-normal)"
-        return noise + (f"; a floor at {self.floor:g}" if np.isfinite(self.floor) else "")
+            noise += f" on {self.warp.describe()}" + " (log-normal)" * (not self.warp.scale)
+        if self.support == Support(0.0, np.inf, 1.0, self.support.origin):
+            return f"counts, rounded from {noise}"
+        return "; ".join([noise, *self.support.describe()])
 
 
-def _student_variances(errors: Array, latent: Latent, dof: float) -> Array:
+def _student_variances(squared_errors: Array, latent: Latent, dof: float) -> Array:
     """Return each row's noise variance, with Student's t read as a Gaussian whose variance varies by row.
 
     This is the EM algorithm of Lange, Little and Taylor (1989), run on each row with the others held fixed.
-    It starts from the side on which a large error is noise, and not news about f.
+    It starts from the side on which a large error is noise, and not news about f. Student's t is not
+    log-concave, so expectation propagation would give negative variances.
     """
     dispersion = latent.noise * (1 - 2 / dof)
-    variances = dispersion + errors**2
+    variances = dispersion + squared_errors
     for _ in range(10):
         noise_share = variances / (variances + latent.variance)
-        expected_square = (noise_share * errors) ** 2 + noise_share * latent.variance
+        expected_square = noise_share**2 * squared_errors + noise_share * latent.variance
         variances = (dof * dispersion + expected_square) / (dof + 1)
     return variances
-
-
-def _censored_observations(bounds: Array, latent: Latent) -> PseudoObservations:
-    """Return the Gaussian observations that move the mean and the variance of f as ``f + e <= bound`` does.
-
-    These are the sites of expectation propagation (Rasmussen and Williams 2006, section 3.6).
-    """
-    total = latent.variance + latent.noise
-    scores = np.clip((bounds - latent.mean) / np.sqrt(total), -1e3, 6)
-    hazard = np.sqrt(2 / np.pi) / erfcx(-scores / np.sqrt(2))  # the normal density over its integral
-    information = np.clip(hazard * (scores + hazard), 1 / MAX_VARIANCE_RATIO, 1)
-    values = latent.mean - np.sqrt(total) / (scores + hazard)
-    return PseudoObservations(values, latent.noise + total * (1 / information - 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,62 +151,87 @@ class WarpedPredictive(Predictive):
     latent: Latent
     include_noise: bool
 
-    @property
-    def _std(self) -> Array:
-        return np.sqrt(self.latent.variance + self.latent.noise)
+    def _values(self, scores: Array, rows: slice = slice(None)) -> Array:
+        """Return the values before rounding and clipping, at scores of shape (m,) or (n_rows, m)."""
+        mean, variance, noise = (values[:, None] for values in self.latent.take(rows))
+        return self.likelihood.warp.inverse(mean + np.sqrt(variance + noise) * self.likelihood.shape(scores))
 
-    def _targets(self, scores: Array, rows: slice = slice(None)) -> Array:
-        """Return the targets of some rows at scores of shape (m,) or (n_rows, m)."""
-        latent = self.latent
-        std = np.sqrt(latent.variance[rows] + np.broadcast_to(latent.noise, latent.mean.shape)[rows])
-        values = latent.mean[rows, None] + std[:, None] * self.likelihood.shape(scores)
-        return np.maximum(self.likelihood.warp.inverse(values), self.likelihood.floor)
+    def _split(self, scores: Array, rows: slice) -> tuple[Array, Array]:
+        """Return the targets less their first steps, and the scores at which those steps are taken.
+
+        Quadrature would miss where a step lies, so the steps are integrated in closed form.
+        """
+        support, (mean, variance, noise) = self.likelihood.support, self.latent.take(rows)
+        values = np.clip(self._values(scores, rows), support.floor, support.ceiling)
+        if not support.spacing:
+            return values, np.empty((len(mean), 0))
+        edges = support.origin + support.spacing * (np.arange(N_STEPS) + 0.5)
+        edges = edges[edges < support.ceiling]
+        values -= np.clip(values - support.origin, 0, support.spacing * len(edges))
+        errors = (self.likelihood.warp(edges) - mean[:, None]) / np.sqrt(variance + noise)[:, None]
+        return values, np.clip(self.likelihood.shape.inverse(errors), -MAX_ERROR, MAX_ERROR)
 
     def _by_blocks(self, compute: Callable[[slice], Array]) -> Array:
         return np.concatenate([compute(rows) for rows in blocks(len(self.latent.mean), 16 * len(NODES))])
 
-    def _noise_free(self, scores: Array) -> Array:
-        """Return the mean of the target where f has these standard normal scores, (n,)."""
-        share = signal_share(self.latent)
-        of_signal, on_noise = (np.sqrt(share) * scores)[:, None], np.sqrt(1 - share)[:, None]
-        return self._by_blocks(
-            lambda rows: self._targets(of_signal[rows] + on_noise[rows] * NODES, rows) @ WEIGHTS
-        )
+    def _mean_given(self, scores: Array, share: Array) -> Array:
+        """Return the mean of the target, (n,), given the scores of this share of the latent variance."""
+        known, unknown = (np.sqrt(share) * scores)[:, None], np.sqrt(np.maximum(1 - share, 1e-30))[:, None]
+
+        def mean(rows: slice) -> Array:
+            values, steps = self._split(known[rows] + unknown[rows] * NODES if share.any() else NODES, rows)
+            taken = ndtr((known[rows] - steps) / unknown[rows]).sum(axis=1)
+            return values @ WEIGHTS + self.likelihood.support.spacing * taken
+
+        return np.clip(self._by_blocks(mean), self.likelihood.support.floor, self.likelihood.support.ceiling)
 
     def _series(self, include_noise: bool) -> Array:
-        series = self._by_blocks(lambda rows: hermite_series(self._targets(NODES, rows)))
-        return series if include_noise else without_noise(series, signal_share(self.latent))
+        support = self.likelihood.support
+
+        def series(rows: slice) -> Array:
+            values, steps = self._split(NODES, rows)
+            leading, variance = hermite_series(values)
+            if support.spacing:
+                # The rest rises only once all steps are taken, and falls only before any is.
+                chances, rest = ndtr(-steps), values - support.origin
+                taken = chances.sum(axis=1)
+                joint = steps.shape[1] * rest.clip(0) @ WEIGHTS - taken * (rest @ WEIGHTS)
+                of_steps = chances @ (2 * np.arange(steps.shape[1]) + 1) - taken**2
+                variance += support.spacing * (2 * joint + support.spacing * of_steps)
+                leading += support.spacing * step_series(steps)
+            return with_remainder(leading, variance)
+
+        whole = self._by_blocks(series)
+        return whole if include_noise else without_noise(whole, signal_share(self.latent))
+
+    def expectation(self, function: Callable[[Array], Array]) -> Array:
+        """Return the mean of a smooth function of the value, before that is rounded or clipped."""
+        return self._by_blocks(lambda rows: function(self._values(NODES, rows)) @ WEIGHTS)
 
     def mean(self) -> Array:
-        return self._by_blocks(lambda rows: self._targets(NODES, rows) @ WEIGHTS)
+        return self._mean_given(*np.zeros((2, len(self.latent.mean))))
 
     def variance(self) -> Array:
         variance = np.square(self._series(self.include_noise)).sum(axis=1)
-        if not np.isfinite(self.likelihood.floor):
-            return variance
-        # Far below a floor no node rises above it, but a standard deviation of 0 would claim certainty.
+        # Far beyond a bound no node comes back within it, but a variance of 0 would claim certainty.
         latent = self.latent.variance + (self.latent.noise if self.include_noise else 0)
         return np.where(variance > 0, variance, LEAST_VARIANCE_SHARE * latent)
 
     def quantiles(self, levels: Array) -> Array:
         if self.include_noise:
-            return self._targets(ndtri(levels))
-        return np.column_stack([self._noise_free(score) for score in ndtri(levels)])
+            return self.likelihood.support(self._values(ndtri(levels)))
+        return np.column_stack([self._mean_given(score, signal_share(self.latent)) for score in ndtri(levels)])
 
     def log_density(self, y: Array) -> Array:
-        warp, shape, floor = self.likelihood.warp, self.likelihood.shape, self.likelihood.floor
-        errors = (warp(y) - self.latent.mean) / self._std
-        density = shape.log_density(errors) - np.log(self._std) + warp.log_slope(y)
-        at_floor = log_ndtr(shape.inverse(errors))
-        # A floor is only inferred, so a target below it is taken for a mistake and not for an impossibility.
-        return np.select([y > floor, y == floor], [density, at_floor], density + np.log(MISTAKE_SHARE))
+        return self.likelihood.log_predictive(y, self.latent)
 
     def draws(self, scores: Array, rng: np.random.Generator) -> Array:
         if self.include_noise:
-            return self._targets(add_noise_scores(scores, self.latent, rng))
+            return self.likelihood.support(self._values(add_noise_scores(scores, self.latent, rng)))
+        share = signal_share(self.latent)
         if scores.shape[1] <= len(TABLE_SCORES):
-            return np.column_stack([self._noise_free(column) for column in scores.T])
-        table = np.column_stack([self._noise_free(score) for score in TABLE_SCORES])
+            return np.column_stack([self._mean_given(column, share) for column in scores.T])
+        table = np.column_stack([self._mean_given(score, share) for score in TABLE_SCORES])
         return np.array(
             [np.interp(row, TABLE_SCORES, values) for row, values in zip(scores, table, strict=True)]
         )

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from skbayes._gaussian.likelihoods.base import Latent
+from skbayes._gp.fitting.calibration import squared_errors
 from skbayes._gp.gaps import over_gaps
-from skbayes._gp.observation.examples import moments_without
+from skbayes._gp.left_out import without_rows
 from skbayes._gp.observation.output import Output
 from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.tables.encoder import ColumnEncoder
@@ -22,21 +22,21 @@ def gap_noise(output: Output, encoder: ColumnEncoder | None) -> Array | None:
     That is how far the leave-one-out errors of the rows with that gap exceed their predicted variance, shrunk
     towards the variance of the prediction over the values that the column takes.
     """
-    if encoder is None or not encoder.marks_gap.any():
+    if encoder is None or not encoder.marks_gap.any() or not output.likelihood.has_noise:
         return None
-    rows, X = output.rows, output.rows.merged[0].X
-    kept = np.flatnonzero(rows.counts)
-    gaps = X[rows.groups[kept]] * encoder.marks_gap
-    wanted = np.flatnonzero(gaps.any(axis=1))
-    wanted = evenly_spaced(wanted, MAX_ROWS_WITH_GAPS)
+    data, X = output.rows.merged[0], output.rows.merged[0].X
+    gaps = X * encoder.marks_gap
+    wanted = evenly_spaced(np.flatnonzero(gaps.any(axis=1)), MAX_ROWS_WITH_GAPS)
     excess, weights = np.zeros((2, X.shape[1]))
     if len(wanted):
-        original, gaps = kept[wanted], gaps[wanted]
-        belief = Latent(*moments_without(output.posterior, rows, wanted))
-        belief = output.corrected(X[rows.groups[original]], belief)
-        surprise = (rows.Y[original, 0] - belief.mean) ** 2 - belief.variance - belief.noise
-        excess = (rows.counts[original] * surprise / gaps.sum(axis=1)) @ gaps
-        weights = rows.counts[original] @ gaps
+        rows, gaps = data.without_copies().take(wanted), gaps[wanted]
+        belief = without_rows(output.posterior, data, wanted).take(wanted)
+        # A site that was weighted down scatters more, which the gap must not be blamed for.
+        own = belief.noise * rows.counts / rows.precision
+        belief = output.corrected(rows.X, belief)
+        surprise = squared_errors(rows, belief.mean) - belief.variance - np.maximum(belief.noise, own)
+        trust = rows.counts * np.minimum(belief.noise / own, 1) ** 2
+        excess, weights = (trust * surprise / gaps.sum(axis=1)) @ gaps, trust @ gaps
 
     typical = X[np.linspace(0, len(X) - 1, TYPICAL_ROWS).astype(int)] * ~encoder.marks_gap
     effects = np.zeros(X.shape[1])

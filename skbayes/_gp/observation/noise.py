@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +16,7 @@ LEVEL = -1  # stands for the predicted mean, on which the noise may depend as on
 N_KNOTS = 12  # of the effect of a number, at its quantiles
 WIGGLE_LENGTH = 0.15  # the length scale of an effect's bends, as a share of the rows
 MAX_LEVELS = 200  # Of a category, only so many of the most frequent levels get an effect.
+NAMED_EFFECTS = 3  # the most columns that a description names
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +76,15 @@ class NoiseModel:
             log_noise_factor=self.log_noise_factor + shift,
             log_signal_factor=self.log_signal_factor + shift,
         )
+
+    def describe(self, names: Sequence[Any] | None) -> str:
+        """Say with which columns the noise varies. Without ``names`` they are features."""
+        words = [
+            "the prediction" if j == LEVEL else f"feature {j}" if names is None else str(names[j])
+            for j in (effect.column for effect in self.effects)
+        ]
+        more = f" and {len(words) - NAMED_EFFECTS} more" if len(words) > NAMED_EFFECTS else ""
+        return f"noise that varies with {', '.join(words[:NAMED_EFFECTS])}{more}"
 
     def apply(self, X: Array, latent: Latent) -> Latent:
         """Return the corrected belief at finite rows X."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,9 +10,11 @@ import numpy as np
 from skbayes._gaussian.likelihoods.base import Latent, Likelihood, Predictive
 from skbayes._gaussian.likelihoods.normal import Normal
 from skbayes._gp.gaps import fill_gaps, over_gaps
+from skbayes._gp.left_out import without_rows
 from skbayes._gp.observation.noise import NoiseModel
 from skbayes._gp.rows import TrainingRows
 from skbayes._gp.solvers.base import Posterior, draw_jointly
+from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.typing import Array
 
 MAX_REMEMBERED = 2**21  # The latest rows are remembered if they hold at most this many numbers.
@@ -20,11 +22,6 @@ MAX_REMEMBERED = 2**21  # The latest rows are remembered if they hold at most th
 # Means, intervals and quantiles are often asked of the same rows in turn, and the variance of f costs far
 # more than they do. The memory lives outside the outputs, so that it changes neither a model nor its pickle.
 _latest: WeakKeyDictionary[Output, tuple[Array, Latent]] = WeakKeyDictionary()
-
-
-def rows_of_output(rows: TrainingRows, k: int) -> TrainingRows:
-    """Return the rows with one column of targets."""
-    return replace(rows, Y=rows.Y[:, k : k + 1], merged=[rows.merged[k]])
 
 
 def _scores(draws: Array, mean: Array, variance: Array) -> Array:
@@ -42,6 +39,16 @@ class Output:
     noise_model: NoiseModel | None = None
     optimism: float = 1.0  # the factor by which the variances were widened beyond the leave-one-out errors
     gap_noise: Array | None = None  # what each column of X adds to the noise where it marks a gap
+    aside: Array | None = None  # the user's rows that were taken for mistakes; None if none can be
+
+    def describe(self, encoder: ColumnEncoder | None) -> str:
+        """Say in words what the likelihood is, how the noise varies, and how many rows were set aside."""
+        parts = [self.likelihood.describe()]
+        if self.noise_model is not None and self.noise_model.effects:
+            parts.append(self.noise_model.describe(None if encoder is None else encoder.names))
+        if self.aside is not None and (n := len(self.aside)):
+            parts.append(f"{n} outlier{'s' * (n > 1)} set aside")
+        return "; ".join(parts)
 
     @property
     def is_gaussian(self) -> bool:
@@ -114,18 +121,22 @@ class Output:
     def leave_one_out(self, X: Array, noise_scale: Array) -> Predictive:
         """Return the distribution of each training row's target, given the other rows."""
         kept, moments = self.rows.groups >= 0, np.empty((3, len(X)))
-        moments[:, kept] = self.rows.leave_one_out(self.posterior, 0)
+        moments[:, kept] = self.rows.cavity(Latent(*self.posterior.leave_one_out_with_noise(self.rows.merged[0])))
         if not kept.all():
             moments[:, ~kept] = self.function.marginals_with_noise(X[~kept])
         mean, variance, noise = moments
         return self.likelihood.predictive(self.corrected(X, Latent(mean, variance, noise * noise_scale**2)))
 
-    def pseudo_rows(self, X: Array, y: Array, noise_scale: Array | float = 1.0) -> tuple[Array, Array]:
-        """Return the values and the noise scales with which new rows enter the latent posterior."""
+    def cavity(self, wanted: Array) -> Latent:
+        """Return the solver's belief at some of the rows of non-zero count, each without that row."""
+        groups = self.rows.groups[self.rows.groups >= 0][wanted]
+        return self.rows.cavity(without_rows(self.posterior, self.rows.merged[0], groups)).take(wanted)
+
+    def new_sites(self, X: Array, y: Array, noise_scale: Array) -> tuple[Array, Array, Array]:
+        """Return the values and the noise scales with which new rows enter, and which are set aside."""
         if self.is_gaussian:
-            return y, np.broadcast_to(noise_scale, y.shape).astype(float)
+            return y, noise_scale, np.zeros(len(y), bool)
         latent = self.latent(X)
-        values, variances = self.likelihood.pseudo_observations(
-            y, latent._replace(noise=latent.noise * noise_scale**2)
-        )
-        return values, np.sqrt(variances / self.posterior.prior.noise)
+        latent = latent._replace(noise=latent.noise * noise_scale**2)
+        values, variances = self.likelihood.pseudo_observations(y, latent)
+        return values, np.sqrt(variances / self.posterior.prior.noise), self.likelihood.mistakes(y, latent)

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
-from skbayes._gaussian.likelihoods.mistakes import MAX_VARIANCE_RATIO
 from skbayes._gaussian.likelihoods.shape import Shape
+from skbayes._gaussian.likelihoods.support import Support
 from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gp.kernels.structural import Trend, scales_itself
-from skbayes._gp.observation.mistakes import without
 from skbayes._gp.observation.output import Output
-from skbayes._gp.observation.stage import Choice, Fit, Task
-from skbayes._gp.observation.transform import power_warp
+from skbayes._gp.observation.task import Fit, Task
+from skbayes._gp.observation.warps import power_warp
 from skbayes._gp.series.adapt import log_unit
 from skbayes._utils.typing import Array
 from skbayes._utils.warn import warn_user
 
 # The log evidence that each power must gain. The log extrapolates badly, so it must win clearly.
 POWER_PENALTIES = {1.0: 0.0, 0.5: 2.0, 0.0: 6.0}
+REACH = 2.0  # A transform goes straight beyond this multiple of the largest target.
 WARM_EVALUATIONS = 15  # the most evaluations of the evidence under each transform
 MIN_DOF, ROWS_PER_DOF = 4.0, 100
 MIN_ROWS = 15  # Fewer rows cannot show an outlier.
@@ -32,41 +32,27 @@ ROUNDING = 1e-3  # An error below this share of the targets' spread is no outlie
 MAX_INFLATION = 3.0  # A forecast warns if the doubt about its logarithm multiplies its mean by more.
 
 
-@dataclass(frozen=True, eq=False)
-class SeriesLikelihood(Warped):
-    """A likelihood that sets no new row aside, because a surprise may be the start of a new level."""
-
-    n_outliers: int = 0  # among the rows of the fit
-
-    def admits(self, y: Array) -> bool:
-        return super().admits(y) and not (self.warp.power == 0 and (y == 0).any())
-
-    def describe(self) -> str:
-        n = self.n_outliers
-        return super().describe() + (f"; {n} outlier{'s' * (n > 1)} set aside" if n else "")
-
-
 def _transforms(y: Array) -> list[Warped]:
     """Return the square root and the log, as far as y allows them."""
     if y.min() < 0 or np.ptp(y) == 0:
         return []
     # Zeros need a shift, or the slope of the transform would be infinite there.
     powers, scale = ([0.5, 0.0], None) if y.min() > 0 else ([0.5], float(y[y > 0].min()))
-    return [Warped(power_warp(y, power, scale=scale), floor=0.0) for power in powers]
+    return [Warped(power_warp(y, power, REACH, scale=scale), support=Support(0.0)) for power in powers]
 
 
-def _best_transform(task: Task) -> Fit:
+def _best_transform(task: Task, aside: Array) -> Fit:
     """Fit the target, its square root and its log, and keep the one with the highest evidence."""
-    y, counts = task.examples.y, task.examples.counts
+    y, counts = task.examples.y[~aside], task.examples.counts[~aside]
 
     def score(fit: Fit) -> float:
         warp = fit.likelihood.warp
         return fit.latent.log_evidence + counts @ warp.log_slope(y) - POWER_PENALTIES[warp.power]
 
-    fit = task.cold(Warped())
+    fit = task.search(Warped(), aside)
     for likelihood in _transforms(y):
         # A transform keeps the units of y, so the last fit is a close start, and its periods still hold.
-        rival = task.retransformed(fit, likelihood, WARM_EVALUATIONS)
+        rival = task.search(likelihood, aside, fit, WARM_EVALUATIONS)
         # The evidence has one peak in the power. Once it falls, a stronger transform will not do better.
         if score(rival) < score(fit) - POWER_PENALTIES[likelihood.warp.power]:
             break
@@ -80,7 +66,7 @@ def _outliers(fit: Fit) -> Array:
     # In a series that is mostly 0, the other values are the point.
     if len(y) < MIN_ROWS or np.median(y) == y.min():
         return np.zeros(len(y), bool)
-    values, (mean, variance, noise) = fit.likelihood.warp(y), fit.belief
+    values, (mean, variance, noise) = fit.likelihood.warp(y), fit.cavity
     errors = abs(values - mean)
     scores = errors / np.sqrt(variance + noise)
     is_far = scores > OUTLIER_SCORE * np.median(scores) / ndtri(0.75)
@@ -90,7 +76,7 @@ def _outliers(fit: Fit) -> Array:
     is_outlier = is_far & is_gross & ~is_largest[:, is_largest.mean(axis=0) < 0.1].any(axis=1)
 
     # The rows on both sides of a break are badly predicted too, but each agrees with its own side.
-    kernel, others = fit.posterior.prior.kernel, np.flatnonzero(~is_outlier)
+    kernel, others = fit.latent.posterior.prior.kernel, np.flatnonzero(~is_outlier)
     for row in np.flatnonzero(is_outlier):
         distances = kernel.diagonal(X[others]) - 2 * kernel.matrix(X[[row]], X[others])[0]  # plus a constant
         nearest = others[distances.argsort()[:N_NEIGHBORS]]
@@ -98,27 +84,19 @@ def _outliers(fit: Fit) -> Array:
     return is_outlier
 
 
-def _without(task: Task, fit: Fit, outliers: Array) -> Task:
-    """Return the task with the outliers replaced by what the other rows predict, at next to no weight."""
-    guesses = fit.likelihood.warp.inverse(fit.belief.mean)
-    return replace(task, examples=without(task.examples, outliers, guesses, np.sqrt(MAX_VARIANCE_RATIO)))
-
-
-def fit_series(task: Task) -> Choice:
+def fit_series(task: Task) -> Fit:
     """Fit the target under its best transform, and without gross outliers.
 
     Forecasts get Student's tails, because the variances of a trend are learned from few independent rows.
     Counts are not given Poisson's likelihood: under its logarithm, an uncertain slope makes the mean explode.
     """
-    fit = _best_transform(task)
-    if n_outliers := int((outliers := _outliers(fit)).sum()):
-        fit = _best_transform(_without(task, fit, outliers))
+    fit = _best_transform(task, np.zeros(len(task.examples), bool))
+    if (outliers := _outliers(fit)).any():
+        fit = _best_transform(task, outliers)
     dof = max(MIN_DOF, len(task.examples) / ROWS_PER_DOF)
     student = Shape.student(dof)
     shape = replace(student, errors=student.errors * (1 + 0.5 / dof))
-    return Choice(
-        fit, SeriesLikelihood(fit.likelihood.warp, shape, floor=fit.likelihood.floor, n_outliers=n_outliers)
-    )
+    return replace(fit, likelihood=replace(fit.likelihood, shape=shape))
 
 
 def warn_of_runaway_mean(kernel: Any, outputs: list[Output], X: Array) -> None:

@@ -62,6 +62,12 @@ class Posterior(ABC):
 
     prior: Prior
     log_evidence: float  # of the merged rows, or the solver's estimate of it; see ``Evidence``
+    follows_noise: ClassVar[bool] = False  # whether its variances follow the errors of nearby rows
+
+    @property
+    def rows_to_leave_out(self) -> float:
+        """How many rows ``leave_some_out`` can take at about the cost of a fit."""
+        return np.inf
 
     @abstractmethod
     def mean(self, X: Array) -> Array:

@@ -1,0 +1,129 @@
+"""One output's examples, and the latent fits to their sites."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from skbayes._gaussian.likelihoods.base import MAX_VARIANCE_RATIO, Latent, Likelihood
+from skbayes._gaussian.sites import Sites, propagate
+from skbayes._gp.latent import LatentFit, fit_latent
+from skbayes._gp.left_out import MAX_JUDGED_ROWS, judged_size, without_rows
+from skbayes._gp.model.model import Model
+from skbayes._gp.observation.examples import Examples
+from skbayes._gp.observation.noise import NoiseModel
+from skbayes._gp.settings import Settings
+from skbayes._utils.typing import Array
+
+TOLERANCE = 2e-3  # Sweeps end when they would move a row's posterior by less, in Kullback-Leibler divergence.
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """The examples of one output, and what the user said of its model."""
+
+    settings: Settings
+    examples: Examples
+    noise: float | None
+    mean: float | None
+
+    def search(
+        self, likelihood: Likelihood, aside: Array | None = None, start: Fit | None = None, evaluations: int = 0
+    ) -> Fit:
+        """Learn the hyperparameters from the transformed targets at face value, but for those set ``aside``.
+
+        An earlier fit lends its model. With ``evaluations``, the search only climbs on from where that ended.
+        """
+        examples, warp = self.examples, likelihood.warp
+        aside = np.zeros(len(examples), bool) if aside is None else aside
+        # A count of 0 has no logarithm, so a likelihood without noise starts a little nearer to the mean.
+        values = warp(examples.y if likelihood.has_noise else 0.9 * examples.y + 0.1 * warp.unit)
+        values = np.where(aside, np.median(values), values) if aside.any() else values
+        sites = examples.sites(values, examples.noise_scale**-2.0 / np.where(aside, MAX_VARIANCE_RATIO, 1))
+        data, mean = examples.data(sites), None if self.mean is None else float(warp(np.array(self.mean)))
+        if start is None:
+            model = Model.build(self.settings, data, self.noise, mean, warp)
+        else:
+            model = start.latent.model.for_targets(data, self.noise, mean, warp)
+        if start is not None and evaluations:
+            latent = start.latent.retarget(model, data, evaluations)
+        else:
+            latent = fit_latent(self.settings, model, data)
+        return Fit(examples, latent, sites, likelihood, aside)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A latent function conditioned on the sites of the examples, and what turns it into predictions."""
+
+    examples: Examples
+    latent: LatentFit
+    sites: Sites
+    likelihood: Any
+    aside: Array  # the examples that are taken for mistakes
+    noise_model: NoiseModel | None = None
+    _beliefs: dict[str, Any] = field(default_factory=dict)  # shared by copies with the same latent fit
+
+    @property
+    def _without_rows(self) -> Latent:
+        if "all" not in self._beliefs:
+            self._beliefs["all"] = without_rows(self.latent.posterior, self.latent.data)
+        return self._beliefs["all"]
+
+    def _with_scales(self, cavity: Latent) -> Latent:
+        return cavity._replace(noise=cavity.noise * self.examples.noise_scale**2)
+
+    @cached_property
+    def cavity(self) -> Latent:
+        """The belief about f at every example without it, and that example's noise."""
+        return self._with_scales(self.sites.cavity(self._without_rows))
+
+    @property
+    def belief(self) -> Latent:
+        """The cavities, as the noise model corrects them."""
+        return (self.noise_model or NoiseModel()).apply(self.examples.X, self.cavity)
+
+    def judged(self, exactly: bool = False) -> tuple[Array, Latent]:
+        """Return the examples by which the fit is judged, and their cavities.
+
+        ``cavity`` may come from blocks of rows. With ``exactly`` it is what the solver itself would predict.
+        """
+        posterior, data = self.latent.posterior, self.latent.data
+        if not exactly or not 0 < posterior.rows_to_leave_out < len(data):
+            rows = self.examples.sample(MAX_JUDGED_ROWS)
+            return rows, self.cavity.take(rows)
+        rows = self.examples.sample(judged_size(posterior))
+        if "judged" not in self._beliefs:
+            self._beliefs["judged"] = without_rows(posterior, data, self.sites.rows[rows])
+        return rows, self._with_scales(self.sites.cavity(self._beliefs["judged"])).take(rows)
+
+    def propagated(
+        self, tune: Callable[[Fit], Fit], max_sweeps: int, evaluations: int, holds_noise: bool
+    ) -> Fit:
+        """Return the fit after the loop of sites, in each sweep of which the kernel climbs a little.
+
+        ``tune`` learns the likelihood and the noise model. Only sites that scatter as their variances say
+        let the evidence scale those; for all others, ``holds_noise`` is set.
+        """
+        fit = self
+
+        def condition(sites: Sites) -> Latent:
+            nonlocal fit
+            if sites is not fit.sites:
+                noise = fit.latent.posterior.prior.noise if holds_noise else None
+                latent = fit.latent.refit(fit.examples.data(sites), evaluations, noise)
+                aside = fit.likelihood.mistakes(sites.y, fit.belief)
+                fit = replace(fit, latent=latent, sites=sites, aside=aside, _beliefs={})
+            return fit._without_rows
+
+        def tuned(likelihood: Likelihood, cavity: Latent) -> tuple[Likelihood, Latent]:
+            nonlocal fit
+            fit = tune(fit)
+            return fit.likelihood, fit.belief
+
+        propagate(self.sites, self.likelihood, condition, tolerance=TOLERANCE, max_sweeps=max_sweeps, tune=tuned)
+        return fit
