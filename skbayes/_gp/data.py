@@ -41,7 +41,9 @@ class Data:
         # Measured from a member of the group, equal targets give a scatter of exactly 0.
         means = y[starts] + total(precision * (y - np.repeat(y[starts], sizes))) / total(precision)
         scatter = total(precision * (y - np.repeat(means, sizes)) ** 2)
-        return Data(X, means, total(precision), total(counts), scatter, total(2 * counts * np.log(noise_scale)))
+        return Data(
+            X, means, total(precision), total(counts), scatter, total(2 * counts * np.log(noise_scale))
+        )
 
     def take(self, rows: Array | slice) -> Data:
         """Return some of the rows."""

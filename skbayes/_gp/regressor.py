@@ -146,7 +146,9 @@ class FeatureGPRegressor(
         self.verbose = verbose
         self.likelihood = likelihood
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, noise_scale: Any = None, censored: Any = None) -> FeatureGPRegressor:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, noise_scale: Any = None, censored: Any = None
+    ) -> FeatureGPRegressor:
         """Learn the hyperparameters, and condition on the data.
 
         Parameters
@@ -194,7 +196,9 @@ class FeatureGPRegressor(
         check_magnitude(y.reshape(len(y), -1), "y")
         return y
 
-    def _settings(self, Y: Array, counts: Array, has_noise_scale: bool, censored: Array | None) -> tuple[str, list[Any], list[Any]]:
+    def _settings(
+        self, Y: Array, counts: Array, has_noise_scale: bool, censored: Array | None
+    ) -> tuple[str, list[Any], list[Any]]:
         """Return the likelihood, the noises and the means to fit these targets with, after checking them."""
         noises = self._per_output("noise_variance", Y.shape[1], minimum=0)
         means = self._per_output("mean", Y.shape[1])

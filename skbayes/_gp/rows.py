@@ -24,7 +24,9 @@ class TrainingRows:
     censored: Array | None = None  # (n, k) where a true target is only known to exceed its Y
 
     @staticmethod
-    def of(X: Array, Y: Array, counts: Array, noise_scale: Array, censored: Array | None = None) -> TrainingRows:
+    def of(
+        X: Array, Y: Array, counts: Array, noise_scale: Array, censored: Array | None = None
+    ) -> TrainingRows:
         """Return the rows, with equal inputs merged."""
         merged, groups = merge_rows(X, Y, counts, noise_scale)
         censored = censored.copy() if censored is not None and censored.any() else None

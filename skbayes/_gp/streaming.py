@@ -30,7 +30,13 @@ FAR_TARGET = 3.0  # A target is far if it lies this many times the range of the 
 
 
 def _append(
-    rows: TrainingRows, X: Array, Y: Array, counts: Array, noise_scale: Array, censored: Array | None = None, old_X: Array | None = None
+    rows: TrainingRows,
+    X: Array,
+    Y: Array,
+    counts: Array,
+    noise_scale: Array,
+    censored: Array | None = None,
+    old_X: Array | None = None,
 ) -> TrainingRows:
     """Return the earlier rows, whose inputs may have been restated as ``old_X``, followed by the new ones."""
     old_X = rows.X if old_X is None else old_X
@@ -47,7 +53,9 @@ def _extend_output(output: Output, solver: Solver, rows: TrainingRows, X: Array)
 
     ``rows`` holds all of the user's rows with this output's targets. The last are new, with the inputs X.
     """
-    y, counts, noise_scale = (values[-len(X) :] for values in (rows.targets(0), rows.counts, rows.noise_scale))
+    y, counts, noise_scale = (
+        values[-len(X) :] for values in (rows.targets(0), rows.counts, rows.noise_scale)
+    )
     values, scales, is_aside = output.new_sites(X, y, noise_scale)
     if output.aside is not None:
         found = len(output.rows.Y) + np.flatnonzero(is_aside & (counts > 0))
@@ -114,7 +122,9 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
     solver_: str
     log_marginal_likelihood_value_: float
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, noise_scale: Any = None, censored: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, noise_scale: Any = None, censored: Any = None
+    ) -> Self:
         """Add rows to the fit. On an unfitted model this is ``fit``.
 
         The hyperparameters and the likelihood stay as they are, so under the exact solver one row costs

@@ -39,7 +39,12 @@ def relevance_table(encoder: ColumnEncoder | None, shares: Array) -> Table:
 
 
 def judge_outputs(
-    outputs: list[Output], rows: TrainingRows, names: list[Any], words: list[str], labels: Array | None, coverage: float
+    outputs: list[Output],
+    rows: TrainingRows,
+    names: list[Any],
+    words: list[str],
+    labels: Array | None,
+    coverage: float,
 ) -> tuple[list[str], Table]:
     """Return notes on each output's likelihood, given in ``words``, and accuracy; and the likely errors."""
     upper, notes, errors = check_coverage(coverage), [], []
@@ -48,7 +53,9 @@ def judge_outputs(
         if labels is not None:
             check.errors["index"] = labels[check.errors["row"]]
         errors.append(Table("Rows that look like errors", check.errors))
-        left_out = ["the rows below"] * bool(len(errors[-1]["row"])) + ["censored rows"] * (rows.targets(k).ndim > 1)
+        left_out = ["the rows below"] * bool(len(errors[-1]["row"])) + ["censored rows"] * (
+            rows.targets(k).ndim > 1
+        )
         notes += [
             f"{prefix}Likelihood: {words[k]}.",
             f"{prefix}Leave-one-out{', without ' * bool(left_out)}{' and '.join(left_out)}: "

@@ -136,7 +136,9 @@ def read_censored(censored: Any, Y: Array) -> Array | None:
         return None
     flags = np.asarray(censored)
     if flags.shape not in (Y.shape, Y.shape[:1], (len(Y), 1)):
-        raise ValueError(f"censored has the shape {flags.shape}; give one flag for each of the {len(Y)} rows.")
+        raise ValueError(
+            f"censored has the shape {flags.shape}; give one flag for each of the {len(Y)} rows."
+        )
     words = np.char.lower(np.char.strip(flags.astype(str)))
     if len(strays := flags[~np.isin(words, ["true", "1", "1.0", "false", "0", "0.0"])]):
         raise ValueError(

@@ -33,4 +33,6 @@ class Poisson(Family):
         return stats.nbinom(mean / excess, 1 / (1 + excess))
 
     def describe(self) -> str:
-        return "counts (Poisson)" + "; overdispersed" * bool(self.dispersion * self.warp.unit > NOTABLE_EXCESS)
+        return "counts (Poisson)" + "; overdispersed" * bool(
+            self.dispersion * self.warp.unit > NOTABLE_EXCESS
+        )

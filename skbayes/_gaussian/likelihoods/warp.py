@@ -17,7 +17,11 @@ N_KNOTS = 200  # of a blend, for each transform in it
 def extrapolate(x: Array, knots: Array, values: Array) -> Array:
     """Interpolate linearly, and continue the outermost segments."""
     first, last = (values[[1, -1]] - values[[0, -2]]) / (knots[[1, -1]] - knots[[0, -2]])
-    return np.interp(x, knots, values) + first * np.minimum(x - knots[0], 0) + last * np.maximum(x - knots[-1], 0)
+    return (
+        np.interp(x, knots, values)
+        + first * np.minimum(x - knots[0], 0)
+        + last * np.maximum(x - knots[-1], 0)
+    )
 
 
 @dataclass(frozen=True)

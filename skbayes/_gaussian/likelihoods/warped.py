@@ -108,7 +108,9 @@ class Warped(Likelihood):
         return PseudoObservations(values, noise + (latent.variance + noise) * (1 / information - 1))
 
     def predictive(self, latent: Latent, include_noise: bool = True) -> WarpedPredictive:
-        return WarpedPredictive(self, latent._replace(noise=np.broadcast_to(latent.noise, len(latent.mean))), include_noise)
+        return WarpedPredictive(
+            self, latent._replace(noise=np.broadcast_to(latent.noise, len(latent.mean))), include_noise
+        )
 
     def describe(self) -> str:
         noise = "heavy-tailed noise" if len(self.shape.scores) > 2 else "Gaussian noise"
@@ -220,7 +222,9 @@ class WarpedPredictive(Predictive):
     def quantiles(self, levels: Array) -> Array:
         if self.include_noise:
             return self.likelihood.support(self._values(ndtri(levels)))
-        return np.column_stack([self._mean_given(score, signal_share(self.latent)) for score in ndtri(levels)])
+        return np.column_stack(
+            [self._mean_given(score, signal_share(self.latent)) for score in ndtri(levels)]
+        )
 
     def log_density(self, y: Array) -> Array:
         return self.likelihood.log_predictive(y, self.latent)

@@ -75,7 +75,9 @@ def _score(fit: Fit) -> float:
     examples, (mean, variance, noise) = fit.examples, fit.cavity
     dof, factor = fit_tails(Residuals.of(fit, *fit.judged()))
     likelihood = replace(fit.likelihood, shape=Shape.student(dof))
-    ordinary = likelihood.log_predictive(examples.targets, fit.cavity._replace(variance=factor * variance, noise=factor * noise))
+    ordinary = likelihood.log_predictive(
+        examples.targets, fit.cavity._replace(variance=factor * variance, noise=factor * noise)
+    )
     spread = stats.iqr(examples.y) or examples.y.std()
     mistaken = np.log(MISTAKE_SHARE) + stats.cauchy.logpdf(examples.y, np.median(examples.y), spread)
     return float(examples.weights @ np.logaddexp(ordinary, mistaken))
@@ -96,7 +98,9 @@ def robust_start(task: Task, likelihood: Warped, may_warp: bool) -> Fit:
 
 def _pilot(task: Task, likelihood: Warped) -> Warped:
     """Return the likelihood with the transform that an exact fit to a few rows suggests."""
-    settings = replace(task.settings, solver="auto", solver_size=None, n_outputs=1, rng=np.random.default_rng(0))
+    settings = replace(
+        task.settings, solver="auto", solver_size=None, n_outputs=1, rng=np.random.default_rng(0)
+    )
     few = replace(task, settings=settings, examples=task.examples.take(task.examples.sample(PILOT_ROWS)))
     with warnings.catch_warnings(action="ignore"):  # The fit to all rows warns of whatever matters.
         fit = few.search(likelihood)
@@ -121,7 +125,9 @@ def fit_auto(task: Task, likelihood: Warped) -> Fit:
         return with_natural_bounds(replace(fit, likelihood=replace(fit.likelihood, support=support)))
 
     if Residuals.of(fit, *fit.judged()).is_wide.any() and not fit.latent.posterior.follows_noise:
-        fit = fit.propagated(partial(calibrated, varies=False), int(E_("SW1",3)), EVALUATIONS, holds_noise=True)
+        fit = fit.propagated(
+            partial(calibrated, varies=False), int(E_("SW1", 3)), EVALUATIONS, holds_noise=True
+        )
         fit = fit.propagated(calibrated, 2, EVALUATIONS, holds_noise=True)
     elif not fit.latent.posterior.follows_noise:
         # Large errors may be sharp features of f and not noise, and then it does harm to weight them down.

@@ -12,7 +12,9 @@ from skbayes._gp.observation.effects import fit_noise
 from skbayes._gp.observation.residuals import TAILS_PENALTY, Residuals, fit_shape
 from skbayes._gp.observation.task import Fit
 
-MAX_MISTAKE_SHARE = 0.02  # More wild targets than this share of the rows, plus two, are the target's own tail.
+MAX_MISTAKE_SHARE = (
+    0.02  # More wild targets than this share of the rows, plus two, are the target's own tail.
+)
 
 
 def most_mistakes(n_rows: int) -> int:
@@ -20,7 +22,13 @@ def most_mistakes(n_rows: int) -> int:
     return 2 + int(MAX_MISTAKE_SHARE * n_rows)
 
 
-def calibrated(fit: Fit, varies: bool = True, is_last: bool = False, penalty: float = TAILS_PENALTY, has_shape: bool = True) -> Fit:
+def calibrated(
+    fit: Fit,
+    varies: bool = True,
+    is_last: bool = False,
+    penalty: float = TAILS_PENALTY,
+    has_shape: bool = True,
+) -> Fit:
     """Return the fit with the noise model and the tails that its errors show. The noise may be constant."""
     examples, (rows, belief), encoder = fit.examples, fit.judged(is_last), fit.latent.model.settings.encoder
     residuals = Residuals.of(fit, rows, belief)
@@ -32,7 +40,10 @@ def calibrated(fit: Fit, varies: bool = True, is_last: bool = False, penalty: fl
     if mistakes.sum() > most_mistakes(len(examples)):
         likelihood, mistakes = replace(likelihood, mistake_share=0.0), np.zeros_like(mistakes)
     if is_last:
-        likelihood = replace(likelihood, shape=fit_shape(residuals, variances, dof, ~mistakes[rows]) if has_shape else Shape.student(dof))
+        likelihood = replace(
+            likelihood,
+            shape=fit_shape(residuals, variances, dof, ~mistakes[rows]) if has_shape else Shape.student(dof),
+        )
     fit = replace(fit, likelihood=likelihood, noise_model=model)
     return _set_aside(fit, mistakes) if is_last else fit
 

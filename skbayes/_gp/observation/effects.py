@@ -172,5 +172,3 @@ def _candidates(
     candidates = (_Candidate.of(j, residuals, j != LEVEL and is_category[j]) for j in columns.tolist())
     best = heapq.nlargest(MAX_CANDIDATES, candidates, key=lambda c: c.evidence(gradient, information)[0])
     return best, len(columns)
-
-

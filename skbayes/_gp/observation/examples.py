@@ -73,4 +73,6 @@ def distinct_examples(rows: TrainingRows, output: int) -> tuple[Examples, Array]
     first, counts = order[is_new], np.bincount(places, rows.counts[kept])
     share = (data.without_copies().counts / data.counts)[groups[first]]
     X = data.X[groups[first]] if has_equal_inputs else data.X
-    return Examples(X, y[first], censored[first], groups[first], counts, scales[first], counts * share), places
+    return Examples(
+        X, y[first], censored[first], groups[first], counts, scales[first], counts * share
+    ), places

@@ -47,7 +47,12 @@ class FittedOutput(NamedTuple):
 
 
 def fit_output(
-    name: str, settings: Settings, rows: TrainingRows, noise: float | None, mean: float | None, held_out: Array
+    name: str,
+    settings: Settings,
+    rows: TrainingRows,
+    noise: float | None,
+    mean: float | None,
+    held_out: Array,
 ) -> FittedOutput:
     """Fit the rows' only column of targets. A ``noise`` or a ``mean`` of None is learned.
 
@@ -84,7 +89,10 @@ def _fit(name: str, task: Task, has_seen_targets: bool) -> Fit:
     likelihood: Any = NAMED.get(name, NAMED["auto"])
     examples = task.examples
     if not likelihood.has_noise:
-        typical = max(np.average(examples.y, weights=examples.counts), 0.5 / examples.counts.sum() * (examples.y.min() == 0))
+        typical = max(
+            np.average(examples.y, weights=examples.counts),
+            0.5 / examples.counts.sum() * (examples.y.min() == 0),
+        )
         start = task.search(replace(likelihood, warp=likelihood.warp.anchored(float(typical))))
         return start.propagated(_tuned, MAX_SWEEPS, EVALUATIONS, holds_noise=True)
     if not likelihood.warp.is_identity:
@@ -112,7 +120,9 @@ def _fit(name: str, task: Task, has_seen_targets: bool) -> Fit:
 
 def _tuned(fit: Fit) -> Fit:
     rows, belief = fit.judged()
-    return replace(fit, likelihood=fit.likelihood.tuned(fit.examples.y[rows], belief, fit.examples.weights[rows]))
+    return replace(
+        fit, likelihood=fit.likelihood.tuned(fit.examples.y[rows], belief, fit.examples.weights[rows])
+    )
 
 
 def _is_gaussian(fit: Fit) -> bool:
@@ -134,7 +144,13 @@ def _as_output(fit: Fit, rows: TrainingRows, places: Array) -> Output:
         return Output(fit.latent.posterior, rows, aside=aside)
     values, scales = np.zeros((len(rows.Y), 1)), rows.noise_scale.copy()
     values[kept, 0], scales[kept] = fit.sites.values[places], fit.sites.precisions[places] ** -0.5
-    sites = replace(rows, Y=values, noise_scale=scales, merged=[replace(fit.latent.data, X=rows.merged[0].X)], censored=None)
+    sites = replace(
+        rows,
+        Y=values,
+        noise_scale=scales,
+        merged=[replace(fit.latent.data, X=rows.merged[0].X)],
+        censored=None,
+    )
     return Output(fit.latent.posterior, sites, fit.likelihood, fit.noise_model, aside=aside)
 
 
@@ -144,10 +160,16 @@ def _with_held_out_noise(latent: LatentFit, sites: TrainingRows, held_out: Array
     if not (len(held_out) and space.free[NOISE]):
         return latent
     rows = np.flatnonzero(sites.counts)[held_out]
-    mean, variance, _ = sites.cavity(without_rows(latent.posterior, latent.data, sites.groups[rows])).take(held_out)
+    mean, variance, _ = sites.cavity(without_rows(latent.posterior, latent.data, sites.groups[rows])).take(
+        held_out
+    )
     scales = sites.noise_scale[rows]
     noise = unexplained_variance((sites.Y[rows, 0] - mean) / scales, variance / scales**2, sites.counts[rows])
-    return latent.refit(latent.data, noise=space.clip(replace(prior, noise=noise)).noise) if noise > prior.noise else latent
+    return (
+        latent.refit(latent.data, noise=space.clip(replace(prior, noise=noise)).noise)
+        if noise > prior.noise
+        else latent
+    )
 
 
 def _widened(output: Output, latent: LatentFit) -> Output:

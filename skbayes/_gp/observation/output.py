@@ -121,7 +121,9 @@ class Output:
     def leave_one_out(self, X: Array, noise_scale: Array) -> Predictive:
         """Return the distribution of each training row's target, given the other rows."""
         kept, moments = self.rows.groups >= 0, np.empty((3, len(X)))
-        moments[:, kept] = self.rows.cavity(Latent(*self.posterior.leave_one_out_with_noise(self.rows.merged[0])))
+        moments[:, kept] = self.rows.cavity(
+            Latent(*self.posterior.leave_one_out_with_noise(self.rows.merged[0]))
+        )
         if not kept.all():
             moments[:, ~kept] = self.function.marginals_with_noise(X[~kept])
         mean, variance, noise = moments

@@ -19,7 +19,10 @@ from skbayes._gp.observation.task import Fit
 from skbayes._utils.typing import Array
 
 DEGREES_OF_FREEDOM = np.array([np.inf, 15, 8, 5, 4, 3])
-TAILS_PENALTY, SHAPE_PENALTY = 4.5, 10.0  # the log prior odds against heavy tails, and against a learned shape
+TAILS_PENALTY, SHAPE_PENALTY = (
+    4.5,
+    10.0,
+)  # the log prior odds against heavy tails, and against a learned shape
 NARROW = 0.5  # An interval of fewer standard deviations is as good as its middle.
 SHAPE_SCORES = np.array([-2.5, -2, -1.4, -0.7, 0, 0.7, 1.4, 2, 2.5])  # the knots of a learned shape
 SHAPE_PRIOR_ROWS = 5.0  # A knot with this many rows beyond it moves half way to their quantile.
@@ -59,7 +62,9 @@ class Residuals:
             angles = np.arctan(ends)
             mistaken = mistaken_log_density(0 * ends[0]) + np.log(angles[1] - angles[0] + 1e-300)
             masses = np.logaddexp(log_normal_mass(*shape.inverse(ends)), mistaken)
-            heights = ends * np.exp(np.logaddexp(shape.log_density(ends), mistaken_log_density(ends)) - masses)
+            heights = ends * np.exp(
+                np.logaddexp(shape.log_density(ends), mistaken_log_density(ends)) - masses
+            )
             values[self.is_wide], slopes[self.is_wide] = masses, np.clip(heights[0] - heights[1], -50, 50) / 2
         return values, slopes
 
@@ -74,7 +79,10 @@ def _profile(residuals: Residuals, variances: Array, dof: float) -> tuple[float,
     weights, squares = residuals.weights, (residuals.errors**2 / variances)[~residuals.is_wide]
     # The median is a start that mistakes cannot move.
     factor = np.median(squares) / stats.chi2.median(1) if len(squares) > len(weights) / 2 else 1.0
-    factor, n_informative = max(float(factor), 1e-6), weights.sum() - weights[residuals.is_wide] @ np.isinf(residuals.ends).any(axis=0) * 0.7
+    factor, n_informative = (
+        max(float(factor), 1e-6),
+        weights.sum() - weights[residuals.is_wide] @ np.isinf(residuals.ends).any(axis=0) * 0.7,
+    )
     for _ in range(8):
         values, slopes = residuals.log_likelihoods(factor * variances, dof)
         factor *= max(1 + 2 * (weights @ slopes) / n_informative, 0.1) ** (1 + 1 / dof)

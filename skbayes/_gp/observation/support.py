@@ -13,7 +13,9 @@ from skbayes._gp.observation.task import Fit
 
 MIN_TIES, MIN_TIED_SHARE = 3.0, 0.01  # The least or the greatest target is a bound if it occurs so often,
 PILE = 2.0  # and, unless on a lattice, so many times as often as any value between the two.
-MAX_STEPS = 500  # A lattice counts if the quartiles lie within so many steps of each other, and most rows tie.
+MAX_STEPS = (
+    500  # A lattice counts if the quartiles lie within so many steps of each other, and most rows tie.
+)
 REACH = 1e-3  # A natural bound is kept if some row would pass it with this probability.
 
 
@@ -27,15 +29,25 @@ def shown_support(examples: Examples, has_noise: bool = True) -> Support:
         return Support()
     ties = np.bincount(places, examples.weights * ~examples.censored)
     gaps = np.diff(values)
-    spacing = float(np.ptp(values) / np.round(gaps / gaps.min()).sum()) if np.ptp(values) < 1e9 * gaps.min() else 0.0
+    spacing = (
+        float(np.ptp(values) / np.round(gaps / gaps.min()).sum())
+        if np.ptp(values) < 1e9 * gaps.min()
+        else 0.0
+    )
     lattice = Support(spacing=float(f"{spacing:.12g}"), origin=float(values[0]))
     is_coarse = np.ptp(np.quantile(examples.y, [0.25, 0.75])) < MAX_STEPS * spacing
-    has_lattice = has_noise and is_coarse and ties[ties > 1].sum() > ties.sum() / 2 and lattice.holds(values).all()
+    has_lattice = (
+        has_noise and is_coarse and ties[ties > 1].sum() > ties.sum() / 2 and lattice.holds(values).all()
+    )
     least = max(MIN_TIES, MIN_TIED_SHARE * ties.sum(), 0 if has_lattice else PILE * ties[1:-1].max(initial=0))
     floor, ceiling = np.where(ties[[0, -1]] >= least, values[[0, -1]], [-np.inf, np.inf]).tolist()
     if has_lattice and len(values) == 2:
         floor, ceiling = values.tolist()
-    return replace(lattice if has_lattice else Support(), floor=floor, ceiling=np.inf if examples.censored.any() else ceiling)
+    return replace(
+        lattice if has_lattice else Support(),
+        floor=floor,
+        ceiling=np.inf if examples.censored.any() else ceiling,
+    )
 
 
 def with_natural_bounds(fit: Fit) -> Fit:
@@ -48,7 +60,11 @@ def with_natural_bounds(fit: Fit) -> Fit:
     if np.ptp(y) == 0:
         return fit
     belief = (fit.noise_model or NoiseModel()).apply(fit.examples.X[rows], belief)
-    std, weights, support = np.sqrt(belief.variance + belief.noise), fit.examples.weights[rows], likelihood.support
+    std, weights, support = (
+        np.sqrt(belief.variance + belief.noise),
+        fit.examples.weights[rows],
+        likelihood.support,
+    )
     from scipy.special import stdtr, ndtr
 
     def scores(bound: float) -> np.ndarray:
@@ -63,6 +79,8 @@ def with_natural_bounds(fit: Fit) -> Fit:
         ceiling = float(10 ** np.ceil(np.log10(y.max())))
         if weights @ ndtr(-likelihood.shape.inverse(scores(ceiling + support.spacing / 2))) > 2:
             support = replace(support, ceiling=ceiling)
-    if support.spacing and not replace(support, floor=-np.inf).holds(np.array(max(support.floor, -1e300) if np.isfinite(support.floor) else support.origin)):
+    if support.spacing and not replace(support, floor=-np.inf).holds(
+        np.array(max(support.floor, -1e300) if np.isfinite(support.floor) else support.origin)
+    ):
         support = replace(support, floor=float(support.origin % support.spacing))
     return replace(fit, likelihood=replace(likelihood, support=support))

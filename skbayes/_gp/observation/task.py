@@ -32,7 +32,11 @@ class Task:
     mean: float | None
 
     def search(
-        self, likelihood: Likelihood, aside: Array | None = None, start: Fit | None = None, evaluations: int = 0
+        self,
+        likelihood: Likelihood,
+        aside: Array | None = None,
+        start: Fit | None = None,
+        evaluations: int = 0,
     ) -> Fit:
         """Learn the hyperparameters from the transformed targets at face value, but for those set ``aside``.
 
@@ -125,5 +129,7 @@ class Fit:
             fit = tune(fit)
             return fit.likelihood, fit.belief
 
-        propagate(self.sites, self.likelihood, condition, tolerance=TOLERANCE, max_sweeps=max_sweeps, tune=tuned)
+        propagate(
+            self.sites, self.likelihood, condition, tolerance=TOLERANCE, max_sweeps=max_sweeps, tune=tuned
+        )
         return fit

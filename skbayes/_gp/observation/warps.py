@@ -19,17 +19,18 @@ from skbayes._gp.observation.examples import Examples
 from skbayes._gp.observation.task import Fit
 from skbayes._utils.typing import Array
 import os
-E_=lambda k,d: float(os.environ.get(k,d))
+
+E_ = lambda k, d: float(os.environ.get(k, d))
 
 # The log prior odds against a transform. Plain ones, such as the log, are likelier than shifted ones.
 PLAIN_PENALTY, SHIFTED_PENALTY = 5.0, 8.0
 SHIFTS = (0.1, 0.3, 1.0, 3.0)  # of the shifted transforms, in distances from their centre to the median
 NEGLIGIBLE_SHIFT = 1e-3  # of a plain transform, as a share of the least target
 # A transform goes straight beyond this multiple of the farthest target's distance, and censored ones lie beyond.
-REACH, CENSORED_REACH = E_("REACH",1.0), 100.0
+REACH, CENSORED_REACH = E_("REACH", 1.0), 100.0
 RATIO_FACTORS = 2.0 ** np.arange(-6, 6.1, 0.5)  # tried on the fitted ratio of the signal to the noise
 N_BLOCKS = 4  # The score is that of so many blocks of nearby rows,
-SCORE_DOF = E_("SDOF",8.0)  # under Student's t, so that a few wild errors do not choose the transform.
+SCORE_DOF = E_("SDOF", 8.0)  # under Student's t, so that a few wild errors do not choose the transform.
 EM_STEPS = 8
 
 
@@ -70,7 +71,9 @@ def _scores(warps: list[Warp], fit: Fit, blocks: list[Examples]) -> Array:
     The kernel keeps its shape, while the mean, the scale and the share of noise suit each transform.
     """
     prior, y = fit.latent.posterior.prior, np.concatenate([block.y for block in blocks])
-    spectra, bases = zip(*(eigh(prior.kernel.matrix(b.X, b.X) / prior.noise, driver="evd") for b in blocks), strict=True)
+    spectra, bases = zip(
+        *(eigh(prior.kernel.matrix(b.X, b.X) / prior.noise, driver="evd") for b in blocks), strict=True
+    )
     ends = np.cumsum([len(block) for block in blocks])[:-1]
 
     def times(matrices: list[Array] | tuple[Array, ...], columns: Array) -> Array:
@@ -82,7 +85,10 @@ def _scores(warps: list[Warp], fit: Fit, blocks: list[Examples]) -> Array:
     values = np.column_stack([warp(y) for warp in warps])
     centres, likelihoods = np.median(values, axis=0), [replace(fit.likelihood, warp=warp) for warp in warps]
     low, high = np.stack(
-        [np.hstack([each.errors(b.targets, c) for b in blocks]) for each, c in zip(likelihoods, centres, strict=True)],
+        [
+            np.hstack([each.errors(b.targets, c) for b in blocks])
+            for each, c in zip(likelihoods, centres, strict=True)
+        ],
         axis=-1,
     )
     values -= centres

@@ -30,6 +30,8 @@ MAX_GAIN_OVER_BLOCKS = 25.0
 class _ExactPosterior(KernelExpansion):
     """The mean is ``k' C^-1 y`` and the variance is ``k(x, x) - k' C^-1 k``; ``C = K + noise = L L'``."""
 
+    rows_to_leave_out = 4000
+
     @abstractmethod
     def _whiten(self, cross: Array) -> Array:
         """Return ``L^-1 cross'``. It may overwrite ``cross``."""

@@ -116,6 +116,8 @@ class LowRankPosterior(KernelExpansion):
     misfit: float = 0.0  # a lower bound on the variance of the part outside the basis
     data: Data | None = None  # the rows, if the weights are their regression on the basis
 
+    rows_to_leave_out = 3000
+
     @property
     def weights(self) -> GaussianWeights:
         """The posterior of the weights, which a pickle leaves out if ``data`` is there and small."""

@@ -44,6 +44,12 @@ class NeighborPosterior(Posterior):
     size: int
     calibration: Calibration
 
+    follows_noise = True
+
+    @property
+    def rows_to_leave_out(self) -> float:
+        return 3000 if self.size <= DEFAULT_SIZE else 1000
+
     @cached_property
     def _index(self) -> NeighborIndex:
         return NeighborIndex(self.prior.kernel, self.data.X)

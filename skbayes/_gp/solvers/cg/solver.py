@@ -42,6 +42,8 @@ class CGPosterior(KernelExpansion):
     size: int | None
     seed: int  # of the probes
 
+    rows_to_leave_out = 0  # Each would take a solve of its own.
+
     @cached_property
     def _operators(self) -> tuple[KernelSystem, DeflationSpace]:
         """They are far larger than the rows, so after a pickle the first variance repeats the solve."""
