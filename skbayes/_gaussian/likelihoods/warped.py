@@ -22,7 +22,7 @@ from skbayes._gaussian.likelihoods.base import (
     add_noise_scores,
     signal_share,
 )
-from skbayes._gaussian.likelihoods.mistakes import MAX_ERROR, MISTAKE_SHARE, are_mistakes
+from skbayes._gaussian.likelihoods.mistakes import MISTAKE_SHARE, are_mistakes
 from skbayes._gaussian.likelihoods.quadrature import (
     NODES,
     WEIGHTS,
@@ -153,25 +153,32 @@ class WarpedPredictive(Predictive):
     latent: Latent
     include_noise: bool
 
-    def _values(self, scores: Array, rows: slice = slice(None)) -> Array:
+    def values(self, scores: Array, rows: slice = slice(None)) -> Array:
         """Return the values before rounding and clipping, at scores of shape (m,) or (n_rows, m)."""
         mean, variance, noise = (values[:, None] for values in self.latent.take(rows))
         return self.likelihood.warp.inverse(mean + np.sqrt(variance + noise) * self.likelihood.shape(scores))
+
+    def _scores(self, values: Array, rows: slice = slice(None)) -> Array:
+        mean, variance, noise = (each[:, None] for each in self.latent.take(rows))
+        return self.likelihood.shape.inverse((self.likelihood.warp(values) - mean) / np.sqrt(variance + noise))
+
+    def cdf(self, values: Array) -> Array:
+        """Return the levels of values before rounding and clipping, (n, m)."""
+        return ndtr(self._scores(values))
 
     def _split(self, scores: Array, rows: slice) -> tuple[Array, Array]:
         """Return the targets less their first steps, and the scores at which those steps are taken.
 
         Quadrature would miss where a step lies, so the steps are integrated in closed form.
         """
-        support, (mean, variance, noise) = self.likelihood.support, self.latent.take(rows)
-        values = np.clip(self._values(scores, rows), support.floor, support.ceiling)
+        support = self.likelihood.support
+        values = np.clip(self.values(scores, rows), support.floor, support.ceiling)
         if not support.spacing:
-            return values, np.empty((len(mean), 0))
+            return values, np.empty((len(values), 0))
         edges = support.origin + support.spacing * (np.arange(N_STEPS) + 0.5)
         edges = edges[edges < support.ceiling]
         values -= np.clip(values - support.origin, 0, support.spacing * len(edges))
-        errors = (self.likelihood.warp(edges) - mean[:, None]) / np.sqrt(variance + noise)[:, None]
-        return values, np.clip(self.likelihood.shape.inverse(errors), -MAX_ERROR, MAX_ERROR)
+        return values, self._scores(edges, rows)
 
     def _by_blocks(self, compute: Callable[[slice], Array]) -> Array:
         return np.concatenate([compute(rows) for rows in blocks(len(self.latent.mean), 16 * len(NODES))])
@@ -187,7 +194,7 @@ class WarpedPredictive(Predictive):
 
         return np.clip(self._by_blocks(mean), self.likelihood.support.floor, self.likelihood.support.ceiling)
 
-    def _series(self, include_noise: bool) -> Array:
+    def series(self, include_noise: bool) -> Array:
         support = self.likelihood.support
 
         def series(rows: slice) -> Array:
@@ -208,20 +215,20 @@ class WarpedPredictive(Predictive):
 
     def expectation(self, function: Callable[[Array], Array]) -> Array:
         """Return the mean of a smooth function of the value, before that is rounded or clipped."""
-        return self._by_blocks(lambda rows: function(self._values(NODES, rows)) @ WEIGHTS)
+        return self._by_blocks(lambda rows: function(self.values(NODES, rows)) @ WEIGHTS)
 
     def mean(self) -> Array:
         return self._mean_given(*np.zeros((2, len(self.latent.mean))))
 
     def variance(self) -> Array:
-        variance = np.square(self._series(self.include_noise)).sum(axis=1)
+        variance = np.square(self.series(self.include_noise)).sum(axis=1)
         # Far beyond a bound no node comes back within it, but a variance of 0 would claim certainty.
         latent = self.latent.variance + (self.latent.noise if self.include_noise else 0)
         return np.where(variance > 0, variance, LEAST_VARIANCE_SHARE * latent)
 
     def quantiles(self, levels: Array) -> Array:
         if self.include_noise:
-            return self.likelihood.support(self._values(ndtri(levels)))
+            return self.likelihood.support(self.values(ndtri(levels)))
         return np.column_stack(
             [self._mean_given(score, signal_share(self.latent)) for score in ndtri(levels)]
         )
@@ -231,7 +238,7 @@ class WarpedPredictive(Predictive):
 
     def draws(self, scores: Array, rng: np.random.Generator) -> Array:
         if self.include_noise:
-            return self.likelihood.support(self._values(add_noise_scores(scores, self.latent, rng)))
+            return self.likelihood.support(self.values(add_noise_scores(scores, self.latent, rng)))
         share = signal_share(self.latent)
         if scores.shape[1] <= len(TABLE_SCORES):
             return np.column_stack([self._mean_given(column, share) for column in scores.T])
@@ -241,6 +248,6 @@ class WarpedPredictive(Predictive):
         )
 
     def covariance(self, correlation: Array) -> Array:
-        covariance = series_covariance(self._series(include_noise=False), correlation)
+        covariance = series_covariance(self.series(include_noise=False), correlation)
         np.fill_diagonal(covariance, self.variance())
         return covariance

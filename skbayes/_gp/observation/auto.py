@@ -6,7 +6,10 @@ face value; and the noise, with its tails, in the loop of sites. Data that show 
 
 from __future__ import annotations
 
-import warnings
+import warnings, os
+from skbayes._gaussian.likelihoods.warp import Warp
+from skbayes._gp.observation.stacking import weight_of_second, DUMP
+from skbayes._gp.observation.calibration import within_marginal
 from dataclasses import replace
 from functools import partial
 
@@ -122,20 +125,26 @@ def fit_auto(task: Task, likelihood: Warped) -> Fit:
     fit = robust_start(task, likelihood, may_warp)
     if interpolates(fit):
         support = shown_support(examples, has_noise=False)
-        return with_natural_bounds(replace(fit, likelihood=replace(fit.likelihood, support=support)))
+        return within_marginal(with_natural_bounds(replace(fit, likelihood=replace(fit.likelihood, support=support))))
 
-    if Residuals.of(fit, *fit.judged()).is_wide.any() and not fit.latent.posterior.follows_noise:
-        fit = fit.propagated(
-            partial(calibrated, varies=False), int(E_("SW1", 3)), EVALUATIONS, holds_noise=True
-        )
-        fit = fit.propagated(calibrated, 2, EVALUATIONS, holds_noise=True)
-    elif not fit.latent.posterior.follows_noise:
-        # Large errors may be sharp features of f and not noise, and then it does harm to weight them down.
-        plain, weighted = fit, fit.propagated(calibrated, 2, EVALUATIONS, holds_noise=False)
-        fit = min(weighted, plain, key=_absolute_error)
-    return with_natural_bounds(calibrated(fit, is_last=True))
-
-
-def _absolute_error(fit: Fit) -> float:
-    rows, belief = fit.judged()
-    return float(fit.examples.weights[rows] @ abs(fit.likelihood.warp(fit.examples.y[rows]) - belief.mean))
+    start, posterior = fit, fit.latent.posterior
+    if not posterior.follows_noise:
+        has_intervals = bool(Residuals.of(fit, *fit.judged()).is_wide.any())
+        if has_intervals:
+            fit = fit.propagated(partial(calibrated, varies=False), int(E_("SW1", 3)), EVALUATIONS, holds_noise=True)
+        fit = fit.propagated(calibrated, 2, EVALUATIONS, holds_noise=has_intervals)
+    is_plain = fit.latent is start.latent and fit.likelihood.warp.is_identity
+    fit = within_marginal(with_natural_bounds(calibrated(fit, is_last=True)))
+    if is_plain or examples.censored.any() or len(examples) > posterior.rows_to_leave_out:
+        return fit
+    plain = replace(likelihood, warp=Warp(), support=fit.likelihood.support)
+    if not start.likelihood.warp.is_identity:
+        start = task.search(plain, fit.aside, start, int(E_("PE",4)))
+    rival = within_marginal(calibrated(replace(start, likelihood=plain), is_last=True, at_face_value=True, mistakes=fit.aside))
+    weight = weight_of_second(fit, rival)
+    DUMP.append((fit, rival, weight))
+    if os.environ.get("BOTH"):
+        return replace(fit, rival=(weight, rival))
+    if weight > 0.5:
+        fit, rival, weight = rival, fit, 1 - weight
+    return replace(fit, rival=(weight, rival)) if weight else fit

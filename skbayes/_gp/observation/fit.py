@@ -61,22 +61,28 @@ def fit_output(
     """
     if name == "gaussian" and rows.targets(0).ndim == 1:  # The targets are their own sites.
         latent = fit_latent(settings, Model.build(settings, rows.merged[0], noise, mean), rows.merged[0])
-        latent = _with_held_out_noise(latent, rows, held_out)
         output, evidence = Output(latent.posterior, rows), latent.log_evidence
         variance = latent.posterior.prior.noise
     else:
         examples, places = distinct_examples(rows, 0)
         fit = _fit(name, Task(settings, examples, noise, mean), has_seen_targets=len(held_out) > 0)
-        output, evidence, variance = _as_output(fit, rows, places), _log_evidence(fit), _noise_variance(fit)
-        latent = _with_held_out_noise(fit.latent, output.rows, held_out)
-        variance *= latent.posterior.prior.noise / fit.latent.posterior.prior.noise
-        sets_aside = name in ("auto", "series", "student")
-        output = replace(output, posterior=latent.posterior, aside=output.aside if sets_aside else None)
-        if noise is None and fit.likelihood.has_noise:
-            output = _widened(output, latent)
+        output, evidence, latent = _as_output(fit, rows, places), _log_evidence(fit), fit.latent
+        variance = _noise_variance(fit)
+        if name not in ("auto", "series", "student"):
+            output = replace(output, aside=None)
+    if len(held_out) and output.likelihood.has_noise:
+        raised = _with_held_out_noise(latent, output.rows, held_out)
+        variance *= raised.posterior.prior.noise / latent.posterior.prior.noise
+        latent, output = raised, replace(output, posterior=raised.posterior)
+    is_widened = noise is None and name != "gaussian" and output.likelihood.has_noise
+    output = _for_new_rows(output, latent, is_widened)
+    if name == "auto" and fit.rival is not None:
+        weight, rival = fit.rival
+        output = replace(output, rival=(weight, _for_new_rows(_as_output(rival, rows, places, True), rival.latent, is_widened)))
+        variance += weight * (_noise_variance(rival) - variance)
     prior = latent.posterior.prior
     return FittedOutput(
-        replace(output, gap_noise=gap_noise(output, settings.encoder)),
+        output,
         latent.model.to_sklearn(prior.kernel),
         latent.solver.name,
         evidence,
@@ -127,20 +133,22 @@ def _tuned(fit: Fit) -> Fit:
 
 def _is_gaussian(fit: Fit) -> bool:
     """Return whether the fit found nothing but Gaussian noise of one size."""
-    likelihood, examples = fit.likelihood, fit.examples
+    likelihood, examples, model = fit.likelihood, fit.examples, fit.noise_model or NoiseModel()
     return bool(
         likelihood.has_noise
         and likelihood.describe() == Normal().describe()
-        and not (fit.noise_model and fit.noise_model.effects)
+        and not model.effects
+ and (np.isinf(model.marginal[1]) or fit.cavity.variance.max() < 0.25 * model.marginal[1])
+        and fit.rival is None
         and np.array_equal(fit.sites.precisions, examples.noise_scale**-2.0)
     )
 
 
-def _as_output(fit: Fit, rows: TrainingRows, places: Array) -> Output:
+def _as_output(fit: Fit, rows: TrainingRows, places: Array, is_rival: bool = False) -> Output:
     """Return the fit in the order of the user's rows, whose examples are ``places``."""
     kept = np.flatnonzero(rows.counts)
     aside = kept[fit.aside[places]]
-    if _is_gaussian(fit):
+    if _is_gaussian(fit) and not is_rival:
         return Output(fit.latent.posterior, rows, aside=aside)
     values, scales = np.zeros((len(rows.Y), 1)), rows.noise_scale.copy()
     values[kept, 0], scales[kept] = fit.sites.values[places], fit.sites.precisions[places] ** -0.5
@@ -170,6 +178,12 @@ def _with_held_out_noise(latent: LatentFit, sites: TrainingRows, held_out: Array
         if noise > prior.noise
         else latent
     )
+
+
+def _for_new_rows(output: Output, latent: LatentFit, is_widened: bool) -> Output:
+    """Return the output with what new rows need beyond the leave-one-out errors."""
+    output = _widened(output, latent) if is_widened else output
+    return replace(output, gap_noise=gap_noise(output, latent.model.settings.encoder))
 
 
 def _widened(output: Output, latent: LatentFit) -> Output:

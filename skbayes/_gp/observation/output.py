@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+from skbayes._gaussian.likelihoods.stacked import Stacked
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
@@ -40,12 +43,15 @@ class Output:
     optimism: float = 1.0  # the factor by which the variances were widened beyond the leave-one-out errors
     gap_noise: Array | None = None  # what each column of X adds to the noise where it marks a gap
     aside: Array | None = None  # the user's rows that were taken for mistakes; None if none can be
+    rival: tuple[float, Output] | None = None  # a second model with a weight in the predictions
 
     def describe(self, encoder: ColumnEncoder | None) -> str:
         """Say in words what the likelihood is, how the noise varies, and how many rows were set aside."""
         parts = [self.likelihood.describe()]
         if self.noise_model is not None and self.noise_model.effects:
             parts.append(self.noise_model.describe(None if encoder is None else encoder.names))
+        if self.rival is not None:
+            parts.append(f"mixed with {self.rival[0]:.0%} of a second fit")
         if self.aside is not None and (n := len(self.aside)):
             parts.append(f"{n} outlier{'s' * (n > 1)} set aside")
         return "; ".join(parts)
@@ -82,7 +88,18 @@ class Output:
 
     def predictive(self, X: Array, include_noise: bool = True) -> Predictive:
         """Return the distribution of a new target at each row or, without noise, of its mean given f."""
-        return self.likelihood.predictive(self.latent(X), include_noise)
+        return self.stacked(lambda output: output.latent(X), include_noise)
+
+    @property
+    def members(self) -> list[tuple[float, Output]]:
+        """The models whose predictions are mixed, each with its weight."""
+        return [(1.0, self)] if self.rival is None else [(1 - self.rival[0], self), self.rival]
+
+    def stacked(self, belief: Callable[[Output], Latent], include_noise: bool = True) -> Predictive:
+        """Return the distribution of the target, given each member's corrected belief."""
+        weights, outputs = zip(*self.members, strict=True)
+        parts: Any = [output.likelihood.predictive(belief(output), include_noise) for output in outputs]
+        return parts[0] if self.rival is None else Stacked(parts, np.array(weights))
 
     def mean(self, X: Array) -> Array:
         """Return the predictive mean. Under Gaussian noise it takes no variance."""
@@ -120,14 +137,16 @@ class Output:
 
     def leave_one_out(self, X: Array, noise_scale: Array) -> Predictive:
         """Return the distribution of each training row's target, given the other rows."""
-        kept, moments = self.rows.groups >= 0, np.empty((3, len(X)))
-        moments[:, kept] = self.rows.cavity(
-            Latent(*self.posterior.leave_one_out_with_noise(self.rows.merged[0]))
-        )
-        if not kept.all():
-            moments[:, ~kept] = self.function.marginals_with_noise(X[~kept])
-        mean, variance, noise = moments
-        return self.likelihood.predictive(self.corrected(X, Latent(mean, variance, noise * noise_scale**2)))
+        kept = self.rows.groups >= 0
+
+        def belief(output: Output) -> Latent:
+            moments, data = np.empty((3, len(X))), output.rows.merged[0]
+            moments[:, kept] = output.rows.cavity(Latent(*output.posterior.leave_one_out_with_noise(data)))
+            if not kept.all():
+                moments[:, ~kept] = output.function.marginals_with_noise(X[~kept])
+            return output.corrected(X, Latent(moments[0], moments[1], moments[2] * noise_scale**2))
+
+        return self.stacked(belief)
 
     def cavity(self, wanted: Array) -> Latent:
         """Return the solver's belief at some of the rows of non-zero count, each without that row."""

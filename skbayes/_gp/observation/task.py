@@ -19,6 +19,7 @@ from skbayes._gp.observation.noise import NoiseModel
 from skbayes._gp.settings import Settings
 from skbayes._utils.typing import Array
 
+LEAST_NOISE = 1e-8  # A noise that is held cannot be raised, so it keeps this share of the variance of f.
 TOLERANCE = 2e-3  # Sweeps end when they would move a row's posterior by less, in Kullback-Leibler divergence.
 
 
@@ -70,6 +71,7 @@ class Fit:
     likelihood: Any
     aside: Array  # the examples that are taken for mistakes
     noise_model: NoiseModel | None = None
+    rival: tuple[float, Fit] | None = None  # a second fit that has a weight in the predictions
     _beliefs: dict[str, Any] = field(default_factory=dict)  # shared by copies with the same latent fit
 
     @property
@@ -127,7 +129,9 @@ class Fit:
         def tuned(likelihood: Likelihood, cavity: Latent) -> tuple[Likelihood, Latent]:
             nonlocal fit
             fit = tune(fit)
-            return fit.likelihood, fit.belief
+            prior, belief = fit.latent.posterior.prior, fit.belief
+            least = LEAST_NOISE * holds_noise * prior.kernel.diagonal(fit.examples.X[:1])
+            return fit.likelihood, belief._replace(noise=np.maximum(belief.noise, least))
 
         propagate(
             self.sites, self.likelihood, condition, tolerance=TOLERANCE, max_sweeps=max_sweeps, tune=tuned
