@@ -160,7 +160,9 @@ class WarpedPredictive(Predictive):
 
     def _scores(self, values: Array, rows: slice = slice(None)) -> Array:
         mean, variance, noise = (each[:, None] for each in self.latent.take(rows))
-        return self.likelihood.shape.inverse((self.likelihood.warp(values) - mean) / np.sqrt(variance + noise))
+        return self.likelihood.shape.inverse(
+            (self.likelihood.warp(values) - mean) / np.sqrt(variance + noise)
+        )
 
     def cdf(self, values: Array) -> Array:
         """Return the levels of values before rounding and clipping, (n, m)."""

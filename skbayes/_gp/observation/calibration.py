@@ -6,21 +6,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from skbayes._gaussian.likelihoods.mistakes import MISTAKE_SHARE
-from skbayes._gaussian.likelihoods.shape import Shape
-from skbayes._gp.observation.effects import fit_noise
-from skbayes._gp.observation.residuals import TAILS_PENALTY, Residuals, fit_shape
-from skbayes._gp.observation.task import Fit
-
-from skbayes._gp.observation.warps import E_
-from skbayes._gp.observation.noise import NoiseModel
-MARGINAL_FACTOR = E_("MF", 2.0)
-from skbayes._gaussian.likelihoods.warped import Warped
-from skbayes._gaussian.likelihoods.quadrature import NODES, WEIGHTS
 from skbayes._gaussian.likelihoods.base import MAX_VARIANCE_RATIO
+from skbayes._gaussian.likelihoods.mistakes import MISTAKE_SHARE
+from skbayes._gaussian.likelihoods.quadrature import NODES, WEIGHTS
+from skbayes._gaussian.likelihoods.warped import Warped
+from skbayes._gp.observation.effects import fit_noise
+from skbayes._gp.observation.noise import NoiseModel
+from skbayes._gp.observation.residuals import TAILS, Residuals, fit_shape, fit_tails
+from skbayes._gp.observation.task import Fit
+from skbayes._gp.observation.warps import E_
+from skbayes._utils.typing import Array
+
 MAX_MISTAKE_SHARE = (
     0.02  # More wild targets than this share of the rows, plus two, are the target's own tail.
 )
+MARGINAL_FACTOR = E_("MF", 2.0)  # The variance of f levels off at this multiple of that of the targets.
 
 
 def most_mistakes(n_rows: int) -> int:
@@ -28,59 +28,74 @@ def most_mistakes(n_rows: int) -> int:
     return 2 + int(MAX_MISTAKE_SHARE * n_rows)
 
 
-def calibrated(
-    fit: Fit,
-    varies: bool = True,
-    is_last: bool = False,
-    penalty: float = TAILS_PENALTY,
-    has_shape: bool = True, at_face_value: bool = False, mistakes: np.ndarray | None = None,
-) -> Fit:
-    """Return the fit with the noise model and the tails that its errors show. The noise may be constant."""
-    examples, (rows, belief), encoder = fit.examples, fit.judged(is_last), fit.latent.model.settings.encoder
-    residuals = Residuals.of(replace(fit, likelihood=Warped()) if at_face_value else fit, rows, belief)
-    is_category = np.zeros(examples.X.shape[1], bool) if encoder is None else encoder.is_code
-    model, dof, variances = fit_noise(residuals, is_category if varies else None, penalty)
+def _categories(fit: Fit) -> Array:
+    encoder = fit.latent.model.settings.encoder
+    return np.zeros(fit.examples.X.shape[1], bool) if encoder is None else encoder.is_code
+
+
+def _with_noise(fit: Fit, residuals: Residuals, varies: bool) -> tuple[Fit, Array]:
+    model, dof, variances = fit_noise(residuals, _categories(fit) if varies else None)
     # The more rows there are, the farther out chance puts some of them.
-    likelihood = replace(fit.likelihood, dof=dof, mistake_share=min(MISTAKE_SHARE, 1 / len(examples)))
-    if mistakes is None:
-        mistakes = likelihood.mistakes(examples.targets, model.apply(examples.X, fit.cavity))
-        if mistakes.sum() > most_mistakes(len(examples)):
-            likelihood, mistakes = replace(likelihood, mistake_share=0.0), np.zeros_like(mistakes)
-    if is_last:
-        likelihood = replace(
-            likelihood,
-            shape=fit_shape(residuals, variances, dof, ~mistakes[rows]) if has_shape else Shape.student(dof),
-        )
-    if at_face_value:
-        shape = likelihood.shape
-        likelihood = replace(likelihood, shape=replace(shape, errors=shape.errors - shape(NODES) @ WEIGHTS))
-    fit = replace(fit, likelihood=likelihood, noise_model=model)
-    return _set_aside(fit, mistakes) if is_last else fit
+    share = min(MISTAKE_SHARE, 1 / len(fit.examples)) * residuals.has_mistakes
+    fit = replace(fit, likelihood=replace(fit.likelihood, dof=dof, mistake_share=share), noise_model=model)
+    if fit.mistakes.sum() > most_mistakes(len(fit.examples)):
+        return _with_noise(fit, replace(residuals, has_mistakes=False), varies)
+    return fit, variances
 
 
-def _set_aside(fit: Fit, mistakes: np.ndarray) -> Fit:
+def with_noise(fit: Fit, varies: bool = True, tails: tuple[float, ...] = TAILS) -> Fit:
+    """Return the fit with the noise model and the tails that its errors show. The noise may be constant."""
+    residuals = replace(Residuals.of(fit, *fit.judged()), tails=tails, has_mistakes=len(tails) > 1)
+    return _with_noise(fit, residuals, varies)[0]
+
+
+def calibrated(fit: Fit) -> Fit:
+    """Return the fit as it will predict: judged by its solver's own errors, and with their shape."""
+    rows, belief = fit.judged(exactly=True)
+    residuals = Residuals.of(fit, rows, belief)
+    fit, variances = _with_noise(fit, residuals, varies=True)
+    shape = fit_shape(residuals, variances, fit.likelihood.dof, ~fit.mistakes[rows])
+    return set_aside(replace(fit, likelihood=replace(fit.likelihood, shape=shape)), fit.mistakes)
+
+
+def calibrated_at_face_value(fit: Fit, other: Fit) -> Fit:
+    """Return a fit whose errors keep their mean of 0 and their variance, without the other's mistakes."""
+    fit = set_aside(fit, other.aside)
+    rows, belief = fit.judged()
+    rows, belief = rows[is_kept := ~fit.aside[rows]], belief.take(is_kept)
+    residuals = Residuals.of(replace(fit, likelihood=Warped()), rows, belief)
+    model, _, variances = fit_noise(replace(residuals, tails=TAILS[:1], has_mistakes=False), _categories(fit))
+    shape = fit_shape(
+        residuals, variances, fit_tails(replace(residuals, has_mistakes=False), variances)[0], slice(None)
+    )
+    shape = replace(shape, errors=shape.errors - shape(NODES) @ WEIGHTS)
+    return replace(fit, likelihood=replace(fit.likelihood, shape=shape), noise_model=model)
+
+
+def set_aside(fit: Fit, mistakes: Array) -> Fit:
     """Return the fit in which just these examples have no say."""
     if not (differs := mistakes != fit.aside).any():
         return fit
-    sites, (mean, _, noise) = fit.sites, fit.cavity
-    values = np.where(mistakes, mean, fit.likelihood.warp(fit.examples.y))
-    precisions = fit.examples.noise_scale**-2.0 / np.where(mistakes, MAX_VARIANCE_RATIO, 1)
+    sites, examples = fit.sites, fit.examples
+    values = np.where(mistakes, fit.cavity.mean, fit.likelihood.warp(examples.y))
+    precisions = examples.noise_scale**-2.0 / np.where(mistakes, MAX_VARIANCE_RATIO, 1)
     values, precisions = np.where(differs, [values, precisions], [sites.values, sites.precisions])
     sites = replace(sites, values=values, precisions=precisions)
     # The others' cavities hardly change, so they are not computed again.
-    return replace(fit, latent=fit.latent.refit(fit.examples.data(sites)), sites=sites, aside=mistakes)
+    return replace(fit, latent=fit.latent.refit(examples.data(sites)), sites=sites, aside=mistakes)
 
 
 def within_marginal(fit: Fit) -> Fit:
-    """Return the fit whose belief far from the data returns to the spread of the targets, if that matters."""
-    values, weights = fit.likelihood.warp(fit.examples.y)[~fit.aside], fit.examples.weights[~fit.aside]
-    centre = np.average(values, weights=weights)
-    # Where targets pile up at a bound, f varies more than they do.
-    rows, belief = fit.judged()
-    spread = max(np.average((values - centre) ** 2, weights=weights), np.median(belief.noise) + np.var(belief.mean) * (fit.likelihood.limits(fit.examples.y)[0] < fit.examples.y).any())
-    settings = fit.latent.model.settings
-    if settings.kernel is not None or settings.is_linear or not spread > 0:
+    """Return the fit whose belief far from the data returns to the targets' own distribution."""
+    (rows, belief), settings = fit.judged(), fit.latent.model.settings
+    if settings.is_linear:  # A linear model is meant to extrapolate.
         return fit
-    centre = float(np.average(belief.mean, weights=fit.examples.weights[rows]))
-    model = replace(fit.noise_model or NoiseModel(), marginal=(centre, MARGINAL_FACTOR * spread))
-    return replace(fit, noise_model=model)
+    # An interval counts with its expected value, so that a pile at a bound does not hide how far f varies.
+    is_kept, weights = ~fit.aside[rows], fit.examples.weights[rows]
+    values, weights = (belief.mean + Residuals.of(fit, rows, belief).errors)[is_kept], weights[is_kept]
+    centre = float(np.average(values, weights=weights))
+    most = MARGINAL_FACTOR * float(np.average((values - centre) ** 2, weights=weights))
+    if not most > 0:
+        return fit
+    marginal = centre, most, max(most, most**0.5 * float(np.ptp(values)) / 2)
+    return replace(fit, noise_model=replace(fit.noise_model or NoiseModel(), marginal=marginal))

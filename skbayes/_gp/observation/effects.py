@@ -96,12 +96,12 @@ class NoiseFit(NamedTuple):
     variances: Array  # of each error, under the model as it would be without that error
 
 
-def fit_noise(residuals: Residuals, is_category: Array | None, tails_penalty: float) -> NoiseFit:
+def fit_noise(residuals: Residuals, is_category: Array | None) -> NoiseFit:
     """Return the model of the errors' variance, and their degrees of freedom.
 
     Effects are added one at a time, each as far as it outweighs no effect. ``is_category=None`` allows none.
     """
-    dof, factor = fit_tails(residuals, residuals.variances(NoiseModel()), tails_penalty)
+    dof, factor = fit_tails(residuals, residuals.variances(NoiseModel()))
     model, parameters = _maximize(residuals, dof, [], np.append(np.log([factor, factor]), PRIOR_MEANS[2]))
 
     def scores() -> tuple[Array, float]:
@@ -125,7 +125,7 @@ def fit_noise(residuals: Residuals, is_category: Array | None, tails_penalty: fl
         # Noise that varies looks heavy-tailed until it is modelled. Once it is, the effects flatter the
         # errors that they were fitted to, so the tails and the scale are judged without each row's own pull.
         variances *= np.exp(-_own_pull(residuals, chosen, *scores()))
-        dof, factor = fit_tails(residuals, variances, tails_penalty)
+        dof, factor = fit_tails(residuals, variances)
         model, variances = model.scaled(factor), factor * variances
     tested = float(np.quantile(residuals.belief.variance, 0.95))
     return NoiseFit(replace(model, tested_variance=tested), dof, variances)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,20 +10,22 @@ import numpy as np
 from skbayes._gaussian.likelihoods.base import Latent
 from skbayes._gaussian.likelihoods.censored import Censored
 from skbayes._gaussian.likelihoods.normal import Normal
-from skbayes._gaussian.likelihoods.support import Support
+from skbayes._gaussian.likelihoods.shape import Shape
 from skbayes._gp.fitting.calibration import unexplained_variance
 from skbayes._gp.fitting.optimism import optimism
 from skbayes._gp.latent import LatentFit, fit_latent
 from skbayes._gp.left_out import without_rows
 from skbayes._gp.model.model import Model
-from skbayes._gp.observation.auto import EVALUATIONS, fit_auto, robust_start
-from skbayes._gp.observation.calibration import calibrated
+from skbayes._gp.observation.auto import fit_auto
+from skbayes._gp.observation.calibration import with_noise
 from skbayes._gp.observation.examples import distinct_examples
 from skbayes._gp.observation.gaps import gap_noise
 from skbayes._gp.observation.named import NAMED
 from skbayes._gp.observation.noise import NoiseModel
 from skbayes._gp.observation.output import Output
+from skbayes._gp.observation.residuals import TAILS
 from skbayes._gp.observation.series import fit_series
+from skbayes._gp.observation.start import without_wild_targets
 from skbayes._gp.observation.support import with_natural_bounds
 from skbayes._gp.observation.task import Fit, Task
 from skbayes._gp.prior import NOISE
@@ -78,7 +79,10 @@ def fit_output(
     output = _for_new_rows(output, latent, is_widened)
     if name == "auto" and fit.rival is not None:
         weight, rival = fit.rival
-        output = replace(output, rival=(weight, _for_new_rows(_as_output(rival, rows, places, True), rival.latent, is_widened)))
+        output = replace(
+            output,
+            rival=(weight, _for_new_rows(_as_output(rival, rows, places, True), rival.latent, is_widened)),
+        )
         variance += weight * (_noise_variance(rival) - variance)
     prior = latent.posterior.prior
     return FittedOutput(
@@ -100,7 +104,7 @@ def _fit(name: str, task: Task, has_seen_targets: bool) -> Fit:
             0.5 / examples.counts.sum() * (examples.y.min() == 0),
         )
         start = task.search(replace(likelihood, warp=likelihood.warp.anchored(float(typical))))
-        return start.propagated(_tuned, MAX_SWEEPS, EVALUATIONS, holds_noise=True)
+        return start.propagated(_tuned, MAX_SWEEPS, holds_noise=True)
     if not likelihood.warp.is_identity:
         likelihood = replace(likelihood, warp=likelihood.warp.anchored(float(np.median(examples.y))))
     if is_censored := bool(examples.censored.any()):
@@ -110,17 +114,16 @@ def _fit(name: str, task: Task, has_seen_targets: bool) -> Fit:
     # Features that were trained on y have seen every row, so leave-one-out errors say nothing of the noise.
     if name == "auto" and not has_seen_targets:
         return fit_auto(task, likelihood)
-    has_tails = np.isfinite(likelihood.dof)
-    fit = robust_start(task, likelihood, may_warp=False) if has_tails else task.search(likelihood)
+    fit, has_tails = task.search(likelihood), bool(np.isfinite(likelihood.dof))
     if has_tails or is_censored:
 
-        def tune(fit: Fit, is_last: bool = False) -> Fit:
-            fit = calibrated(fit, False, is_last, penalty=-1e6 if has_tails else 1e6, has_shape=False)
-            fit = fit if has_tails else replace(fit, likelihood=replace(fit.likelihood, mistake_share=0.0))
+        def tune(fit: Fit) -> Fit:
+            fit = with_noise(fit, varies=False, tails=TAILS[1:] if has_tails else TAILS[:1])
+            fit = replace(fit, likelihood=replace(fit.likelihood, shape=Shape.student(fit.likelihood.dof)))
             return fit if task.noise is None else replace(fit, noise_model=None)
 
-        fit = fit.propagated(tune, MAX_SWEEPS if is_censored else 3, 2 * EVALUATIONS, holds_noise=is_censored)
-        fit = tune(fit, is_last=has_tails)
+        fit = without_wild_targets(task, fit, may_warp=False) if has_tails else fit
+        fit = fit.propagated(tune, MAX_SWEEPS, holds_noise=is_censored)
     return with_natural_bounds(fit) if name == "auto" else fit
 
 
@@ -138,7 +141,7 @@ def _is_gaussian(fit: Fit) -> bool:
         likelihood.has_noise
         and likelihood.describe() == Normal().describe()
         and not model.effects
- and (np.isinf(model.marginal[1]) or fit.cavity.variance.max() < 0.25 * model.marginal[1])
+        and (np.isinf(model.marginal[1]) or fit.cavity.variance.max() < 0.25 * model.marginal[1])
         and fit.rival is None
         and np.array_equal(fit.sites.precisions, examples.noise_scale**-2.0)
     )

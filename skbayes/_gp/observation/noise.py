@@ -67,9 +67,9 @@ class NoiseModel:
     effects: tuple[Effect, ...] = ()
     # The left-out rows hardly had a larger variance of f than this, so they cannot show that it is too large.
     tested_variance: float = np.inf
-    # Far from the data, a smooth kernel lets f and its doubt grow far beyond the targets' own spread. As its
-    # variance nears the second number, the belief returns to the first.
-    marginal: tuple[float, float] = (0.0, np.inf)
+    # Far from the data, a smooth kernel lets f and its doubt grow far beyond the targets' own spread. So the
+    # variance levels off at the second number, and as it nears the third, the mean returns to the first.
+    marginal: tuple[float, float, float] = (0.0, np.inf, np.inf)
 
     def scaled(self, factor: float) -> NoiseModel:
         """Return the model with all variances multiplied by a factor."""
@@ -95,7 +95,8 @@ class NoiseModel:
         factor = np.exp(self.log_signal_factor + self.coupling * h)
         tested = np.minimum(latent.variance, self.tested_variance)
         variance = factor * tested + np.maximum(factor, 1) * (latent.variance - tested)
-        centre, most = self.marginal
-        trust = 1 / np.hypot(1, variance / most)
-        mean = latent.mean + (1 - trust) * (centre - latent.mean)
-        return Latent(mean, trust * variance, latent.noise * np.exp(self.log_noise_factor + h))
+        centre, most, reach = self.marginal
+        mean = latent.mean + (1 - 1 / np.hypot(1, variance / reach)) * (centre - latent.mean)
+        return Latent(
+            mean, variance / np.hypot(1, variance / most), latent.noise * np.exp(self.log_noise_factor + h)
+        )

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
-from skbayes._gaussian.likelihoods.stacked import Stacked
 from dataclasses import dataclass, field
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from skbayes._gaussian.likelihoods.base import Latent, Likelihood, Predictive
 from skbayes._gaussian.likelihoods.normal import Normal
+from skbayes._gaussian.likelihoods.stacked import Stacked
 from skbayes._gp.gaps import fill_gaps, over_gaps
 from skbayes._gp.left_out import without_rows
 from skbayes._gp.observation.noise import NoiseModel

@@ -18,7 +18,7 @@ from skbayes._gp.observation.noise import NoiseModel
 from skbayes._gp.observation.task import Fit
 from skbayes._utils.typing import Array
 
-DEGREES_OF_FREEDOM = np.array([np.inf, 15, 8, 5, 4, 3])
+TAILS = (np.inf, 15.0, 8.0, 5.0, 4.0, 3.0)  # the degrees of freedom of the candidates
 TAILS_PENALTY, SHAPE_PENALTY = (
     4.5,
     10.0,
@@ -39,6 +39,8 @@ class Residuals:
     weights: Array
     is_wide: Array  # where the target is an interval,
     ends: Array  # and the least and the greatest error of those, (2, n_wide)
+    tails: tuple[float, ...] = TAILS
+    has_mistakes: bool = True  # whether some errors may be gross mistakes
 
     @staticmethod
     def of(fit: Fit, rows: Array, belief: Latent) -> Residuals:
@@ -50,9 +52,9 @@ class Residuals:
 
     def log_likelihoods(self, variances: Array, dof: float) -> tuple[Array, Array]:
         """Return each error's log likelihood, and the derivative of that in the log of its variance."""
-        stds = np.sqrt(variances)
+        stds, odds = np.sqrt(variances), 0.0 if self.has_mistakes else -np.inf
         z = np.clip(self.errors / stds, -1e100, 1e100)
-        ordinary, mistaken = ordinary_log_density(z, dof), mistaken_log_density(z)
+        ordinary, mistaken = ordinary_log_density(z, dof), odds + mistaken_log_density(z)
         density, nu = np.logaddexp(ordinary, mistaken), min(dof, GAUSSIAN_DOF)
         share = np.exp(ordinary - density)
         influence = share * (nu + 1) * z**2 / (nu - 2 + z**2) + (1 - share) * 2 * z**2 / (1 + z**2)
@@ -60,10 +62,10 @@ class Residuals:
         if self.is_wide.any():
             shape, ends = Shape.student(dof), np.clip(self.ends / stds[self.is_wide], -1e6, 1e6)
             angles = np.arctan(ends)
-            mistaken = mistaken_log_density(0 * ends[0]) + np.log(angles[1] - angles[0] + 1e-300)
+            mistaken = odds + mistaken_log_density(0 * ends[0]) + np.log(angles[1] - angles[0] + 1e-300)
             masses = np.logaddexp(log_normal_mass(*shape.inverse(ends)), mistaken)
             heights = ends * np.exp(
-                np.logaddexp(shape.log_density(ends), mistaken_log_density(ends)) - masses
+                np.logaddexp(shape.log_density(ends), odds + mistaken_log_density(ends)) - masses
             )
             values[self.is_wide], slopes[self.is_wide] = masses, np.clip(heights[0] - heights[1], -50, 50) / 2
         return values, slopes
@@ -89,14 +91,12 @@ def _profile(residuals: Residuals, variances: Array, dof: float) -> tuple[float,
     return factor, float(weights @ values)
 
 
-def fit_tails(
-    residuals: Residuals, variances: Array | None = None, penalty: float = TAILS_PENALTY
-) -> tuple[float, float]:
+def fit_tails(residuals: Residuals, variances: Array | None = None) -> tuple[float, float]:
     """Return the errors' degrees of freedom, and the common factor on their variances that goes with them."""
     variances = residuals.variances(NoiseModel()) if variances is None else variances
-    factors, scores = np.transpose([_profile(residuals, variances, dof) for dof in DEGREES_OF_FREEDOM])
-    weights = weigh(scores - penalty * np.isfinite(DEGREES_OF_FREEDOM))
-    heaviness = float(weights @ (1 / DEGREES_OF_FREEDOM))
+    factors, scores = np.transpose([_profile(residuals, variances, dof) for dof in residuals.tails])
+    weights = weigh(scores - TAILS_PENALTY * np.isfinite(residuals.tails))
+    heaviness = float(weights @ (1 / np.array(residuals.tails)))
     return 1 / heaviness if heaviness else np.inf, float(np.exp(weights @ np.log(factors)))
 
 
@@ -107,7 +107,7 @@ def _weighted_quantiles(values: Array, weights: Array, levels: Array) -> Array:
     return np.interp(levels, middles / weights.sum(), values[order])
 
 
-def fit_shape(residuals: Residuals, variances: Array, dof: float, is_kept: Array) -> Shape:
+def fit_shape(residuals: Residuals, variances: Array, dof: float, is_kept: Array | slice) -> Shape:
     """Return Student's shape, bent towards the errors' own quantiles as far as that makes them likelier."""
     student, stds = Shape.student(dof, LAST_SCORE), np.sqrt(variances)
     errors, wide = residuals.errors / stds, residuals.is_wide

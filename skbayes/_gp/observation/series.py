@@ -52,7 +52,7 @@ def _best_transform(task: Task, aside: Array) -> Fit:
     fit = task.search(Warped(), aside)
     for likelihood in _transforms(y):
         # A transform keeps the units of y, so the last fit is a close start, and its periods still hold.
-        rival = task.search(likelihood, aside, fit, WARM_EVALUATIONS)
+        rival = task.climb(likelihood, aside, fit.latent, WARM_EVALUATIONS)
         # The evidence has one peak in the power. Once it falls, a stronger transform will not do better.
         if score(rival) < score(fit) - POWER_PENALTIES[likelihood.warp.power]:
             break

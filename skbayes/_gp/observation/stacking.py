@@ -9,7 +9,6 @@ from __future__ import annotations
 import numpy as np
 
 from skbayes._gp.observation.task import Fit
-from skbayes._gp.observation.warps import E_
 
 LEVELS = (np.arange(10) + 0.5) / 10  # the quantiles that stand for a distribution
 LEAST_WEIGHT = 0.15  # A weight fades to 0 as it falls to this, which saves the second prediction.

@@ -65,7 +65,7 @@ def with_natural_bounds(fit: Fit) -> Fit:
         fit.examples.weights[rows],
         likelihood.support,
     )
-    from scipy.special import stdtr, ndtr
+    from scipy.special import ndtr, stdtr
 
     def scores(bound: float) -> np.ndarray:
         return (likelihood.warp(np.array(bound)) - belief.mean) / std
@@ -77,7 +77,10 @@ def with_natural_bounds(fit: Fit) -> Fit:
             support = replace(support, floor=0.0)
     if np.isinf(support.ceiling) and y.min() >= 0 and not fit.examples.censored.any():
         ceiling = float(10 ** np.ceil(np.log10(y.max())))
-        if y.max() > 0.9 * ceiling and weights @ ndtr(-likelihood.shape.inverse(scores(ceiling + support.spacing / 2))) > 2:
+        if (
+            y.max() > 0.9 * ceiling
+            and weights @ ndtr(-likelihood.shape.inverse(scores(ceiling + support.spacing / 2))) > 2
+        ):
             support = replace(support, ceiling=ceiling)
     if support.spacing and not replace(support, floor=-np.inf).holds(
         np.array(max(support.floor, -1e300) if np.isfinite(support.floor) else support.origin)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from skbayes._gaussian.likelihoods.base import MAX_VARIANCE_RATIO, Latent, Likelihood
 from skbayes._gaussian.sites import Sites, propagate
+from skbayes._gp.data import Data
 from skbayes._gp.latent import LatentFit, fit_latent
 from skbayes._gp.left_out import MAX_JUDGED_ROWS, judged_size, without_rows
 from skbayes._gp.model.model import Model
@@ -19,7 +21,7 @@ from skbayes._gp.observation.noise import NoiseModel
 from skbayes._gp.settings import Settings
 from skbayes._utils.typing import Array
 
-LEAST_NOISE = 1e-8  # A noise that is held cannot be raised, so it keeps this share of the variance of f.
+EVALUATIONS = 3  # of the evidence, each time that the kernel climbs on
 TOLERANCE = 2e-3  # Sweeps end when they would move a row's posterior by less, in Kullback-Leibler divergence.
 
 
@@ -32,33 +34,30 @@ class Task:
     noise: float | None
     mean: float | None
 
-    def search(
-        self,
-        likelihood: Likelihood,
-        aside: Array | None = None,
-        start: Fit | None = None,
-        evaluations: int = 0,
-    ) -> Fit:
-        """Learn the hyperparameters from the transformed targets at face value, but for those set ``aside``.
-
-        An earlier fit lends its model. With ``evaluations``, the search only climbs on from where that ended.
-        """
+    def _at_face_value(
+        self, likelihood: Likelihood, aside: Array, model: Model | None
+    ) -> tuple[Sites, Data, Model]:
         examples, warp = self.examples, likelihood.warp
-        aside = np.zeros(len(examples), bool) if aside is None else aside
         # A count of 0 has no logarithm, so a likelihood without noise starts a little nearer to the mean.
         values = warp(examples.y if likelihood.has_noise else 0.9 * examples.y + 0.1 * warp.unit)
         values = np.where(aside, np.median(values), values) if aside.any() else values
         sites = examples.sites(values, examples.noise_scale**-2.0 / np.where(aside, MAX_VARIANCE_RATIO, 1))
         data, mean = examples.data(sites), None if self.mean is None else float(warp(np.array(self.mean)))
-        if start is None:
-            model = Model.build(self.settings, data, self.noise, mean, warp)
-        else:
-            model = start.latent.model.for_targets(data, self.noise, mean, warp)
-        if start is not None and evaluations:
-            latent = start.latent.retarget(model, data, evaluations)
-        else:
-            latent = fit_latent(self.settings, model, data)
-        return Fit(examples, latent, sites, likelihood, aside)
+        build = partial(Model.build, self.settings) if model is None else model.for_targets
+        return sites, data, build(data, self.noise, mean, warp)
+
+    def search(self, likelihood: Likelihood, aside: Array | None = None, model: Model | None = None) -> Fit:
+        """Learn the hyperparameters from the transformed targets at face value, but for those set aside."""
+        aside = np.zeros(len(self.examples), bool) if aside is None else aside
+        sites, data, model = self._at_face_value(likelihood, aside, model)
+        return Fit(self.examples, fit_latent(self.settings, model, data), sites, likelihood, aside)
+
+    def climb(
+        self, likelihood: Likelihood, aside: Array, start: LatentFit, evaluations: int = EVALUATIONS
+    ) -> Fit:
+        """Do what ``search`` does, but only for a few steps from where an earlier fit ended."""
+        sites, data, model = self._at_face_value(likelihood, aside, start.model)
+        return Fit(self.examples, start.retarget(model, data, evaluations), sites, likelihood, aside)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,10 +87,15 @@ class Fit:
         """The belief about f at every example without it, and that example's noise."""
         return self._with_scales(self.sites.cavity(self._without_rows))
 
-    @property
+    @cached_property
     def belief(self) -> Latent:
         """The cavities, as the noise model corrects them."""
         return (self.noise_model or NoiseModel()).apply(self.examples.X, self.cavity)
+
+    @cached_property
+    def mistakes(self) -> Array:
+        """The examples that the likelihood would now set aside."""
+        return self.likelihood.mistakes(self.sites.y, self.belief)
 
     def judged(self, exactly: bool = False) -> tuple[Array, Latent]:
         """Return the examples by which the fit is judged, and their cavities.
@@ -107,9 +111,7 @@ class Fit:
             self._beliefs["judged"] = without_rows(posterior, data, self.sites.rows[rows])
         return rows, self._with_scales(self.sites.cavity(self._beliefs["judged"])).take(rows)
 
-    def propagated(
-        self, tune: Callable[[Fit], Fit], max_sweeps: int, evaluations: int, holds_noise: bool
-    ) -> Fit:
+    def propagated(self, tune: Callable[[Fit], Fit], max_sweeps: int, holds_noise: bool) -> Fit:
         """Return the fit after the loop of sites, in each sweep of which the kernel climbs a little.
 
         ``tune`` learns the likelihood and the noise model. Only sites that scatter as their variances say
@@ -121,19 +123,18 @@ class Fit:
             nonlocal fit
             if sites is not fit.sites:
                 noise = fit.latent.posterior.prior.noise if holds_noise else None
-                latent = fit.latent.refit(fit.examples.data(sites), evaluations, noise)
-                aside = fit.likelihood.mistakes(sites.y, fit.belief)
-                fit = replace(fit, latent=latent, sites=sites, aside=aside, _beliefs={})
+                latent = fit.latent.refit(fit.examples.data(sites), EVALUATIONS, noise)
+                fit = replace(fit, latent=latent, sites=sites, aside=fit.mistakes, _beliefs={})
             return fit._without_rows
 
         def tuned(likelihood: Likelihood, cavity: Latent) -> tuple[Likelihood, Latent]:
             nonlocal fit
             fit = tune(fit)
-            prior, belief = fit.latent.posterior.prior, fit.belief
-            least = LEAST_NOISE * holds_noise * prior.kernel.diagonal(fit.examples.X[:1])
-            return fit.likelihood, belief._replace(noise=np.maximum(belief.noise, least))
+            return fit.likelihood, fit.belief
 
-        propagate(
-            self.sites, self.likelihood, condition, tolerance=TOLERANCE, max_sweeps=max_sweeps, tune=tuned
-        )
+        # Sites so sharp that they cannot be factorised end the loop, and the last fit stands.
+        with suppress(np.linalg.LinAlgError):
+            propagate(
+                self.sites, self.likelihood, condition, tolerance=TOLERANCE, max_sweeps=max_sweeps, tune=tuned
+            )
         return fit

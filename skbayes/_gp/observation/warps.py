@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.stats import norm
 
 from skbayes._gaussian.likelihoods.mistakes import ordinary_log_density
 from skbayes._gaussian.likelihoods.shape import Shape
@@ -18,7 +18,6 @@ from skbayes._gp.observation.candidates import weigh
 from skbayes._gp.observation.examples import Examples
 from skbayes._gp.observation.task import Fit
 from skbayes._utils.typing import Array
-import os
 
 E_ = lambda k, d: float(os.environ.get(k, d))
 
@@ -131,7 +130,7 @@ def weighted_warp(fit: Fit, everything: Examples | None = None) -> tuple[Warp, f
     """
     examples, current = fit.examples.take(np.flatnonzero(~fit.aside)), fit.likelihood.warp
     y = (everything or examples).y
-    if np.ptp(examples.y) == 0:
+    if len(np.unique(examples.y)) < 3:
         return current, 0.0
     odds = _candidates(y, fit.examples.censored.any())
     scores = _scores([*odds, current], fit, _blocks(fit, examples))

@@ -1,0 +1,115 @@
+"""The fit from which the loop of sites starts: to the targets at face value, under the weighted transform."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+from scipy import stats
+
+from skbayes._gaussian.likelihoods.mistakes import MISTAKE_SHARE
+from skbayes._gaussian.likelihoods.shape import Shape
+from skbayes._gaussian.likelihoods.warped import Warped
+from skbayes._gp.fitting.learn import NOISE_FREE
+from skbayes._gp.model.model import Model
+from skbayes._gp.observation.calibration import most_mistakes
+from skbayes._gp.observation.residuals import Residuals, fit_tails
+from skbayes._gp.observation.task import Fit, Task
+from skbayes._gp.observation.warps import weighted_warp
+from skbayes._gp.solvers.choose import MAX_EXACT_ROWS
+from skbayes._utils.typing import Array
+
+PILOT_ROWS = 300  # With half as many rows again, the transform is first weighed on a sample of this size.
+# What a transform must gain in log score a row to be worth a refit, and a new search. Beyond the exact solver
+# a search takes long, and a pilot's sparse rows say little of the dense ones, so it must gain the third.
+REFIT_GAIN, SEARCH_GAIN, LONG_SEARCH_GAIN = 0.005, 0.1, 0.5
+# An error misleads the search if it spans so many deviations, and alone adds this share to the squares.
+WILD_SCORE, WILD_SHARE = 6.0, 0.1
+MAX_INTERPOLATION_ERROR = 0.05  # of noise-free targets, as a share of their spread
+
+
+def interpolates(fit: Fit) -> bool:
+    """Return whether the targets are free of noise, so that the errors only show the function."""
+    rows, belief = fit.judged()
+    values = fit.sites.values[rows]
+    is_exact = np.median(belief.noise) < max(np.median(belief.variance) / 10, NOISE_FREE * values.var())
+    errors = abs(values - belief.mean)
+    # A pole, or a row far from the rest, has a large error even without noise. Quantiles overlook it.
+    all_are_close = np.sqrt(np.mean(errors**2)) < MAX_INTERPOLATION_ERROR * values.std()
+    most_are_close = np.quantile(errors, 0.9) < MAX_INTERPOLATION_ERROR * stats.iqr(values) / 2
+    return bool(is_exact and not fit.aside.any() and (all_are_close or most_are_close))
+
+
+def _search_gain(task: Task) -> float:
+    return SEARCH_GAIN if len(task.examples) <= MAX_EXACT_ROWS else LONG_SEARCH_GAIN
+
+
+def first_fits(task: Task, likelihood: Warped) -> tuple[Fit, Fit]:
+    """Return a fit to the targets as they are, or to a sample of them, and one to all under a transform."""
+    examples = task.examples
+    # Ranks show which columns of a wide table matter, whatever the transform turns out to be.
+    scores = stats.norm.ppf(stats.rankdata(examples.y) / (len(examples) + 1))
+    model = Model.build(
+        task.settings, examples.data(examples.sites(scores, np.ones(len(scores)))), None, None
+    )
+    if len(examples) <= 1.5 * PILOT_ROWS:
+        plain = task.search(likelihood, model=model)
+        return plain, with_warp(task, plain)
+    exact = replace(task.settings, solver="auto", solver_size=None, n_outputs=1, rng=np.random.default_rng(0))
+    few = replace(task, settings=exact, examples=examples.take(examples.sample(PILOT_ROWS)))
+    with warnings.catch_warnings(action="ignore"):  # The fit to all rows warns of whatever matters.
+        pilot = few.search(likelihood, model=model)
+    warp, gain = weighted_warp(pilot, examples)
+    if gain > _search_gain(task) and not interpolates(pilot):
+        likelihood = replace(likelihood, warp=warp)
+    fit = task.search(likelihood, model=model)
+    return fit if likelihood.warp.is_identity else pilot, with_warp(task, fit)
+
+
+def with_warp(task: Task, fit: Fit) -> Fit:
+    """Refit under the weighted transform, until that and the kernel agree."""
+    for _ in range(2):
+        if interpolates(fit):
+            break
+        warp, gain = weighted_warp(fit)
+        if gain < REFIT_GAIN and warp.is_identity <= fit.likelihood.warp.is_identity:
+            break
+        likelihood = replace(fit.likelihood, warp=warp)
+        if gain < _search_gain(task):
+            return task.climb(likelihood, fit.aside, fit.latent)
+        fit = task.search(likelihood, fit.aside, fit.latent.model)
+    return fit
+
+
+def _wild_examples(fit: Fit) -> Array:
+    """Return the examples whose errors are wild enough to have misled the search for hyperparameters."""
+    (mean, variance, noise), weights = fit.cavity, fit.examples.weights
+    errors = np.clip(0, *fit.likelihood.errors(fit.examples.targets, mean))
+    squares, usual = (values**2 / (variance + noise) for values in (errors, fit.sites.values - mean))
+    is_far = squares > WILD_SCORE**2 * np.median(usual) / stats.chi2.median(1)
+    is_far &= squares > WILD_SHARE * weights @ (usual * ~is_far)
+    return is_far & (squares >= np.sort(squares)[-most_mistakes(len(squares))])
+
+
+def _score(fit: Fit) -> float:
+    """Return the leave-one-out score, with mistakes that follow the same law in y whatever the fit."""
+    examples, (mean, variance, noise) = fit.examples, fit.cavity
+    dof, factor = fit_tails(Residuals.of(fit, *fit.judged()))
+    belief = fit.cavity._replace(variance=factor * variance, noise=factor * noise)
+    ordinary = replace(fit.likelihood, shape=Shape.student(dof)).log_predictive(examples.targets, belief)
+    spread = stats.iqr(examples.y) or examples.y.std()
+    mistaken = np.log(MISTAKE_SHARE) + stats.cauchy.logpdf(examples.y, np.median(examples.y), spread)
+    return float(examples.weights @ np.logaddexp(ordinary, mistaken))
+
+
+def without_wild_targets(task: Task, fit: Fit, may_warp: bool) -> Fit:
+    """Return the fit or, if that scores better, one that starts without the wildest targets.
+
+    Heavy tails give the evidence two peaks. A fit that sees a wild target can bend until its error looks
+    ordinary, and one that does not takes a rare group or a far row for a mistake. So both are climbed.
+    """
+    if len(fit.examples) < 3 or interpolates(fit) or not (wild := _wild_examples(fit)).any():
+        return fit
+    other = task.search(fit.likelihood, wild, fit.latent.model)
+    return max(fit, with_warp(task, other) if may_warp else other, key=_score)
