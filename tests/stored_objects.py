@@ -276,6 +276,7 @@ RECIPES = {
     "bandit-poisson": ab_test(COUNTS, likelihood="poisson"),
     "bandit-arm-features": ab_test(y > 1, arm_features={"a": [1.0], "b": [2.0], "c": [4.0]}),
     "bandit-table-amounts": ab_test(y, TABLE, likelihood="gaussian"),
+    "gp-counts-gaps": on_rows(FeatureGPRegressor(likelihood="poisson"), TABLE, COUNTS, NEW_TABLE),
     "gp-streamed": streamed(likelihood="gaussian"),
     "gp-streamed-inducing": streamed(likelihood="gaussian", solver="inducing", solver_size=20),
     "gp-varying-noise": on_rows(FeatureGPRegressor(random_state=0), WAVE, FANNED, NEW[:, :1]),

@@ -43,11 +43,13 @@ from skbayes._gp.solvers.low_rank import Basis, LowRankPosterior, fit_weights
 from skbayes._utils import stored
 
 PUBLIC = {(m.__name__, name) for m in (skbayes, skbayes.features, skbayes.kernels) for name in m.__all__}
-STORED = sorted((Path(__file__).parent / "fixtures" / "pickles").glob("*/*.pkl.gz"))
+FOLDER = Path(__file__).parent / "fixtures" / "pickles"
+REFITTED = FOLDER / "0.2.0" / "gp-counts-gaps.pkl.gz"  # Its likelihood no longer exists.
+STORED = sorted(set(FOLDER.glob("*/*.pkl.gz")) - {REFITTED})
 
 
 def test_each_recipe_has_a_pickle():
-    assert {path.name.removesuffix(".pkl.gz") for path in STORED} == set(RECIPES)
+    assert {path.name.removesuffix(".pkl.gz") for path in [*STORED, REFITTED]} == set(RECIPES)
 
 
 def load(path):
@@ -88,6 +90,15 @@ def test_a_stored_object_can_be_stored_again(path):
     loaded, answers = load(path)
     # Old pickles lack the seed of conjugate gradients, whose variances are good to 1%.
     assert_answers(name_of(path), assert_public(loaded), answers, 0.01 if name_of(path) == "gp-cg" else 1e-5)
+
+
+def test_a_process_whose_likelihood_is_gone_is_fitted_again_with_a_warning():
+    with pytest.warns(UserWarning, match="fitted again from its stored rows"):
+        model, answers = load(REFITTED)
+    make, question = RECIPES[name_of(REFITTED)]
+    assert_answers(name_of(REFITTED), model, question(make()))
+    np.testing.assert_allclose(question(model)[0], answers[0], rtol=0.3)
+    model.partial_fit(TABLE[:1], [3])
 
 
 @pytest.mark.parametrize("name", RECIPES)

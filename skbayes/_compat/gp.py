@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
-from skbayes._compat.classes import as_if_loaded, parts_of
+import numpy as np
+
+from skbayes._compat.classes import as_if_loaded, gone, parts_of
 from skbayes._compat.posteriors import upgrade_posterior
+from skbayes._gaussian.likelihoods.poisson import Poisson
+from skbayes._gaussian.likelihoods.support import Support
+from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gaussian.weights import GaussianWeights
 from skbayes._gp.classifier import FeatureGPClassifier
+from skbayes._gp.observation.output import Output
 from skbayes._gp.regressor import FeatureGPRegressor
+from skbayes._utils.random_state import as_generator
 from skbayes._utils.stored import migration
 from skbayes._utils.tables.encoder import ColumnEncoder
+from skbayes._utils.warn import warn_user
+
+OldWarped = gone("_gaussian.likelihoods.warped:Warped")
+OldSeries = gone("_gp.observation.series:SeriesLikelihood")
+OldPoisson = gone("_gaussian.likelihoods.poisson:Poisson")
 
 
 @migration(FeatureGPRegressor, from_format=1)
@@ -58,3 +71,42 @@ def _output(posterior: Any, rows: Any, k: int) -> Any:
 def _upgrade_posteriors(model: Any) -> None:
     for part in parts_of(model):
         upgrade_posterior(part)
+
+
+@migration(FeatureGPRegressor, from_format=2)
+def _restate_likelihoods(model: Any) -> None:
+    """Bounds were a floor alone, and counts took their dispersion from the solver's noise."""
+    if not hasattr(model, "_outputs"):
+        return
+    vars(model).setdefault("_n_first_rows", 0)
+    model._rows = replace(model._rows)  # This gives it the fields that it lacked.
+    outputs = [_restated(output, model._rows.noise_scale) for output in model._outputs]
+    if None not in outputs:
+        model._outputs = outputs
+        return
+    warn_user(
+        "This FeatureGPRegressor was stored with counts whose dispersion differs from row to row, which "
+        "skbayes no longer has. It is fitted again from its stored rows and settings, so its answers change a "
+        "little. Store it again to skip this."
+    )
+    model._learn(model._rows, False, as_generator(model.random_state))
+
+
+def _restated(output: Output, noise_scale: Any) -> Output | None:
+    """Return the output with today's likelihood of the same predictions, or None if there is none."""
+    old: Any = output.likelihood
+    model = output.noise_model and replace(output.noise_model)
+    output = replace(output, rows=replace(output.rows), noise_model=model)
+    # A row that was set aside had a thousand times the usual noise; one beyond a floor can have that too.
+    is_vague = output.rows.noise_scale > 500 * noise_scale
+    aside = np.flatnonzero(is_vague) if is_vague.any() and not getattr(old, "is_censored", False) else None
+    if isinstance(old, OldWarped | OldSeries):
+        share = 1e-3 * old.expects_mistakes
+        likelihood = Warped(old.warp, old.shape, old.dof, Support(old.floor), share)
+        return replace(output, likelihood=likelihood, aside=aside, at_face_value=model is None)
+    if not isinstance(old, OldPoisson):
+        return output
+    if output.gap_noise is not None or output.posterior.follows_noise:
+        return None
+    noise = output.posterior.prior.noise * np.exp(model.log_noise_factor if model else 0) / old.warp.unit**2
+    return replace(output, likelihood=Poisson(old.warp, (float(np.log(np.expm1(noise))),)), aside=aside)

@@ -48,15 +48,22 @@ def _append(
     return TrainingRows.of(*map(np.concatenate, pairs))
 
 
-def _extend_output(output: Output, solver: Solver, rows: TrainingRows, X: Array) -> tuple[Output, float]:
+def _extend_output(
+    output: Output, solver: Solver, rows: TrainingRows, X: Array, is_aside: Array | None = None
+) -> tuple[Output, float]:
     """Return the output with more rows under the same hyperparameters, and the gain in log evidence.
 
     ``rows`` holds all of the user's rows with this output's targets. The last are new, with the inputs X.
+    A rival is told which of them are set aside.
     """
     y, counts, noise_scale = (
         values[-len(X) :] for values in (rows.targets(0), rows.counts, rows.noise_scale)
     )
-    values, scales, is_aside = output.new_sites(X, y, noise_scale)
+    values, scales, is_aside = output.new_sites(X, y, noise_scale, is_aside)
+    gain = 0.0 if output.is_gaussian else float((counts * ~is_aside) @ output.predictive(X).log_density(y))
+    if output.rival is not None:
+        rival = _extend_output(output.rival[1], solver, rows, X, is_aside)[0]
+        output = replace(output, rival=(output.rival[0], rival))
     if output.aside is not None:
         found = len(output.rows.Y) + np.flatnonzero(is_aside & (counts > 0))
         output = replace(output, aside=np.append(output.aside, found))
@@ -75,21 +82,19 @@ def _extend_output(output: Output, solver: Solver, rows: TrainingRows, X: Array)
         posterior.log_evidence += in_old + in_new - in_all
     if output.is_gaussian:
         gain = posterior.log_evidence + in_all - before.log_evidence - in_old
-    else:
-        gain = float((counts * ~is_aside) @ output.predictive(X).log_density(y))
     return replace(output, posterior=posterior, rows=rows), gain
 
 
-def _suits(output: Output, known: Array, X: Array, y: Array) -> bool:
+def _suits(output: Output, known: Array, X: Array, y: Array, name: str) -> bool:
     """Return whether the likelihood that was learned from the known targets also serves the new ones."""
     if not output.likelihood.admits(y).all():
         return False
-    if output.aside is None or not len(y):  # The user chose it.
+    if name not in ("auto", "series") or not len(y):
         return True
     # A transform is straight beyond the known targets, and Gaussian noise expects no mistakes.
     if (abs(y - (known.min() + known.max()) / 2) > FAR_TARGET * np.ptp(known)).any():
         return False
-    if not output.is_gaussian:
+    if not output.is_gaussian or name == "series":  # In a series, a surprise may be a new level.
         return True
     mean, variance, noise = output.latent(X)
     return not are_mistakes((y - mean) / np.sqrt(variance + noise), np.inf).any()
@@ -117,7 +122,7 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
     _rows: TrainingRows
     _row_labels: Array | None
     _learned_count: float  # the sum of the rows' counts when the model was last learned
-    _n_first_rows = 0  # the number of rows that ``fit`` saw
+    _n_first_rows: int  # the number of rows that ``fit`` saw
     random_state: Seed
     solver_: str
     log_marginal_likelihood_value_: float
@@ -175,16 +180,16 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
             self._extend_labels(labels, len(Y))
 
             has_scales, kept = bool((rows.noise_scale != 1).any()), counts > 0
+            name = self._settings(Y, counts, has_scales, None)[0]
             targets = zip(self._outputs, self._rows.Y[self._rows.counts > 0].T, Y[kept].T, strict=True)
             can_extend = (
                 rows.counts.sum() < RELEARNING_GROWTH * self._learned_count
                 and restated is None
                 and X.shape[1] == known_columns
                 and all(rows.targets(k).ndim == self._rows.targets(k).ndim for k in range(Y.shape[1]))
-                and all(_suits(output, known, X[kept], new) for output, known, new in targets)
+                and all(_suits(output, known, X[kept], new, name) for output, known, new in targets)
                 and not _has_awakened(rows.X, rows.counts, self._n_first_rows, self._learned_count)
             )
-            self._settings(Y, counts, has_scales, None)
             if not (can_extend and self._extend(rows, X)):
                 self._learn(rows, has_scales, as_generator(self.random_state))
         return self

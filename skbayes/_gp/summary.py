@@ -92,11 +92,14 @@ def _check_output(output: Output, rows: TrainingRows, upper: float) -> _Check:
     is_seen = np.ones(len(y), bool) if rows.censored is None else ~rows.censored[kept, 0]
 
     def leave_out(wanted: Array) -> Predictive:
-        mean, variance, noise = output.cavity(wanted)
         X, scales = rows.merged[0].X[rows.groups[kept[wanted]]], rows.noise_scale[kept[wanted]]
-        # These rows taught the hyperparameters, so their errors lack what new rows are allowed for that.
-        belief = Latent(mean, variance / output.optimism, noise * scales**2 / output.optimism)
-        return output.likelihood.predictive(output.corrected(X, belief))
+
+        def belief(member: Output) -> Latent:
+            # These rows taught the hyperparameters, so their errors lack what new rows are allowed for that.
+            (mean, variance, noise), factor = member.cavity(wanted), member.optimism
+            return member.corrected(X, Latent(mean, variance / factor, noise * scales**2 / factor))
+
+        return output.stacked(belief)
 
     predictive, tail = leave_out(np.arange(len(y))), FALSE_ALARMS / 2 / len(y)
     mean = predictive.mean()

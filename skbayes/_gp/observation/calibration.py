@@ -65,11 +65,11 @@ def calibrated_at_face_value(fit: Fit, other: Fit) -> Fit:
     rows, belief = rows[is_kept := ~fit.aside[rows]], belief.take(is_kept)
     residuals = Residuals.of(replace(fit, likelihood=Warped()), rows, belief)
     model, _, variances = fit_noise(replace(residuals, tails=TAILS[:1], has_mistakes=False), _categories(fit))
-    shape = fit_shape(
-        residuals, variances, fit_tails(replace(residuals, has_mistakes=False), variances)[0], slice(None)
-    )
+    dof = fit_tails(replace(residuals, has_mistakes=False), variances)[0]
+    shape = fit_shape(residuals, variances, dof, slice(None))
     shape = replace(shape, errors=shape.errors - shape(NODES) @ WEIGHTS)
-    return replace(fit, likelihood=replace(fit.likelihood, shape=shape), noise_model=model)
+    likelihood = replace(fit.likelihood, shape=shape, dof=dof, mistake_share=other.likelihood.mistake_share)
+    return replace(fit, likelihood=likelihood, noise_model=model)
 
 
 def set_aside(fit: Fit, mistakes: Array) -> Fit:

@@ -134,16 +134,22 @@ def _tuned(fit: Fit) -> Fit:
     )
 
 
+def _is_at_face_value(fit: Fit) -> bool:
+    is_unweighted = (fit.sites.precisions == fit.examples.noise_scale**-2.0) | fit.aside
+    return bool(fit.likelihood.has_noise and is_unweighted.all() and not fit.examples.censored.any())
+
+
 def _is_gaussian(fit: Fit) -> bool:
     """Return whether the fit found nothing but Gaussian noise of one size."""
-    likelihood, examples, model = fit.likelihood, fit.examples, fit.noise_model or NoiseModel()
+    likelihood, model = fit.likelihood, fit.noise_model or NoiseModel()
     return bool(
         likelihood.has_noise
         and likelihood.describe() == Normal().describe()
         and not model.effects
         and (np.isinf(model.marginal[1]) or fit.cavity.variance.max() < 0.25 * model.marginal[1])
         and fit.rival is None
-        and np.array_equal(fit.sites.precisions, examples.noise_scale**-2.0)
+        and _is_at_face_value(fit)
+        and not fit.aside.any()
     )
 
 
@@ -162,7 +168,14 @@ def _as_output(fit: Fit, rows: TrainingRows, places: Array, is_rival: bool = Fal
         merged=[replace(fit.latent.data, X=rows.merged[0].X)],
         censored=None,
     )
-    return Output(fit.latent.posterior, sites, fit.likelihood, fit.noise_model, aside=aside)
+    return Output(
+        fit.latent.posterior,
+        sites,
+        fit.likelihood,
+        fit.noise_model,
+        aside=aside,
+        at_face_value=_is_at_face_value(fit),
+    )
 
 
 def _with_held_out_noise(latent: LatentFit, sites: TrainingRows, held_out: Array) -> LatentFit:

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from skbayes._gaussian.likelihoods.base import Latent, Likelihood, Predictive
+from skbayes._gaussian.likelihoods.base import MAX_VARIANCE_RATIO, Latent, Likelihood, Predictive
 from skbayes._gaussian.likelihoods.normal import Normal
 from skbayes._gaussian.likelihoods.stacked import Stacked
 from skbayes._gp.gaps import fill_gaps, over_gaps
@@ -44,6 +44,7 @@ class Output:
     gap_noise: Array | None = None  # what each column of X adds to the noise where it marks a gap
     aside: Array | None = None  # the user's rows that were taken for mistakes; None if none can be
     rival: tuple[float, Output] | None = None  # a second model with a weight in the predictions
+    at_face_value: bool = False  # whether each site is its transformed target, whatever the likelihood
 
     def describe(self, encoder: ColumnEncoder | None) -> str:
         """Say in words what the likelihood is, how the noise varies, and how many rows were set aside."""
@@ -153,11 +154,24 @@ class Output:
         groups = self.rows.groups[self.rows.groups >= 0][wanted]
         return self.rows.cavity(without_rows(self.posterior, self.rows.merged[0], groups)).take(wanted)
 
-    def new_sites(self, X: Array, y: Array, noise_scale: Array) -> tuple[Array, Array, Array]:
+    def new_sites(
+        self, X: Array, y: Array, noise_scale: Array, is_aside: Array | None = None
+    ) -> tuple[Array, Array, Array]:
         """Return the values and the noise scales with which new rows enter, and which are set aside."""
         if self.is_gaussian:
             return y, noise_scale, np.zeros(len(y), bool)
         latent = self.latent(X)
         latent = latent._replace(noise=latent.noise * noise_scale**2)
+        if is_aside is None:  # A mistake is one to every member.
+            is_aside = np.all(
+                [each.likelihood.mistakes(y, each.latent(X)) for _, each in self.members], axis=0
+            )
         values, variances = self.likelihood.pseudo_observations(y, latent)
-        return values, np.sqrt(variances / self.posterior.prior.noise), self.likelihood.mistakes(y, latent)
+        scales = np.sqrt(variances / self.posterior.prior.noise)
+        if self.at_face_value:
+            values, scales = self.likelihood.warp(y), noise_scale
+        return (
+            np.where(is_aside, latent.mean, values),
+            np.where(is_aside, MAX_VARIANCE_RATIO**0.5 * noise_scale, scales),
+            is_aside,
+        )

@@ -57,7 +57,7 @@ class Posterior(ABC):
 
     X is always a validated float array, (n, d), and results are in the units of y. ``mean`` and ``marginals``
     must take any number of rows, in blocks if need be. A posterior is pickled with the estimator, so a change
-    to its fields needs a migration in ``skbayes._legacy``.
+    to its fields needs a migration in ``skbayes._compat``.
     """
 
     prior: Prior

@@ -98,4 +98,4 @@ class InducingSolver(Solver):
         basis = Basis(prior.kernel, choose_points(prior.kernel, data, self.size or DEFAULT_SIZE, self.rng))
         fit = fit_weights(basis, len(basis.points), prior, data, self.progress)
         bound = fit.log_evidence - _unexplained(prior, data, fit) / 2
-        return LowRankPosterior(prior, bound, basis, fit.weights)
+        return LowRankPosterior(prior, bound, basis, fit.weights, data=data)
