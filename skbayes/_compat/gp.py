@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,7 @@ from skbayes._utils.stored import migration
 from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.warn import warn_user
 
-OldWarped = gone("_gaussian.likelihoods.warped:Warped")
 OldSeries = gone("_gp.observation.series:SeriesLikelihood")
-OldPoisson = gone("_gaussian.likelihoods.poisson:Poisson")
 
 
 @migration(FeatureGPRegressor, from_format=1)
@@ -94,17 +93,17 @@ def _restate_likelihoods(model: Any) -> None:
 
 def _restated(output: Output, noise_scale: Any) -> Output | None:
     """Return the output with today's likelihood of the same predictions, or None if there is none."""
-    old: Any = output.likelihood
+    kind, old = type(output.likelihood), SimpleNamespace(**vars(output.likelihood))
     model = output.noise_model and replace(output.noise_model)
     output = replace(output, rows=replace(output.rows), noise_model=model)
     # A row that was set aside had a thousand times the usual noise; one beyond a floor can have that too.
     is_vague = output.rows.noise_scale > 500 * noise_scale
     aside = np.flatnonzero(is_vague) if is_vague.any() and not getattr(old, "is_censored", False) else None
-    if isinstance(old, OldWarped | OldSeries):
+    if kind in (Warped, OldSeries):
         share = 1e-3 * old.expects_mistakes
         likelihood = Warped(old.warp, old.shape, old.dof, Support(old.floor), share)
         return replace(output, likelihood=likelihood, aside=aside, at_face_value=model is None)
-    if not isinstance(old, OldPoisson):
+    if kind is not Poisson:
         return output
     if output.gap_noise is not None or output.posterior.follows_noise:
         return None

@@ -35,7 +35,7 @@ class Stacked(Predictive):
 
     def variance(self) -> Array:
         if not self.parts[0].include_noise:
-            return self._average(lambda part: np.sqrt(part.variance())) ** 2
+            return np.square(self._average(lambda part: part.series(False))).sum(axis=1)
         mean = self.mean()
         return self._average(lambda part: part.variance() + (part.mean() - mean) ** 2)
 

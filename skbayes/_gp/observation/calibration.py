@@ -20,7 +20,7 @@ from skbayes._utils.typing import Array
 MAX_MISTAKE_SHARE = (
     0.02  # More wild targets than this share of the rows, plus two, are the target's own tail.
 )
-MARGINAL_FACTOR = E_("MF", 2.0)  # The variance of f levels off at this multiple of that of the targets.
+MARGINAL_FACTOR = E_("MF", 1.25)  # The variance of f levels off beyond this multiple of that of the targets.
 
 
 def most_mistakes(n_rows: int) -> int:

@@ -146,7 +146,7 @@ def _is_gaussian(fit: Fit) -> bool:
         likelihood.has_noise
         and likelihood.describe() == Normal().describe()
         and not model.effects
-        and (np.isinf(model.marginal[1]) or fit.cavity.variance.max() < 0.25 * model.marginal[1])
+        and fit.cavity.variance.max() < 2 * model.marginal[1]
         and fit.rival is None
         and _is_at_face_value(fit)
         and not fit.aside.any()

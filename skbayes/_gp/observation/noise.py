@@ -67,8 +67,8 @@ class NoiseModel:
     effects: tuple[Effect, ...] = ()
     # The left-out rows hardly had a larger variance of f than this, so they cannot show that it is too large.
     tested_variance: float = np.inf
-    # Far from the data, a smooth kernel lets f and its doubt grow far beyond the targets' own spread. So the
-    # variance levels off at the second number, and as it nears the third, the mean returns to the first.
+    # Far from the data, a smooth kernel lets f and its doubt grow far beyond the targets' own spread. So past
+    # the second number the variance levels off, and by steps of the third the mean returns to the first.
     marginal: tuple[float, float, float] = (0.0, np.inf, np.inf)
 
     def scaled(self, factor: float) -> NoiseModel:
@@ -96,7 +96,7 @@ class NoiseModel:
         tested = np.minimum(latent.variance, self.tested_variance)
         variance = factor * tested + np.maximum(factor, 1) * (latent.variance - tested)
         centre, most, reach = self.marginal
-        mean = latent.mean + (1 - 1 / np.hypot(1, variance / reach)) * (centre - latent.mean)
-        return Latent(
-            mean, variance / np.hypot(1, variance / most), latent.noise * np.exp(self.log_noise_factor + h)
-        )
+        excess = np.maximum(variance - most, 0)
+        mean = latent.mean + (1 - 1 / np.hypot(1, excess / reach)) * (centre - latent.mean)
+        variance = np.minimum(variance, most) + excess / np.hypot(1, excess / most)
+        return Latent(mean, variance, latent.noise * np.exp(self.log_noise_factor + h))

@@ -5,18 +5,28 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtr, stdtr
 
 from skbayes._gaussian.likelihoods.support import Support
 from skbayes._gp.observation.examples import Examples
-from skbayes._gp.observation.noise import NoiseModel
 from skbayes._gp.observation.task import Fit
+from skbayes._utils.typing import Array
 
 MIN_TIES, MIN_TIED_SHARE = 3.0, 0.01  # The least or the greatest target is a bound if it occurs so often,
 PILE = 2.0  # and, unless on a lattice, so many times as often as any value between the two.
-MAX_STEPS = (
-    500  # A lattice counts if the quartiles lie within so many steps of each other, and most rows tie.
-)
-REACH = 1e-3  # A natural bound is kept if some row would pass it with this probability.
+MAX_STEPS = 500  # A lattice counts if most rows tie, and the quartiles lie within so many steps.
+NEAR = 1e-3  # A floor at 0 matters if some row would pass it with this probability.
+MISSING_ROWS = 2.0  # If the fit expects more rows beyond a round ceiling, their absence is no chance.
+
+
+def _lattice(values: Array) -> Support:
+    """Return the lattice with the least gap between the sorted values, if they all lie on it."""
+    gaps, span = np.diff(values), values[-1] - values[0]
+    if span > 1e9 * gaps.min():
+        return Support()
+    spacing = float(f"{span / np.round(gaps / gaps.min()).sum():.12g}")
+    lattice = Support(spacing=spacing, origin=float(values[0]))
+    return lattice if lattice.holds(values).all() else Support()
 
 
 def shown_support(examples: Examples, has_noise: bool = True) -> Support:
@@ -25,65 +35,47 @@ def shown_support(examples: Examples, has_noise: bool = True) -> Support:
     Targets without noise may lie on a lattice because their inputs do, and are not rounded.
     """
     values, places = np.unique(examples.y, return_inverse=True)
-    if len(values) < 2:
-        return Support()
-    ties = np.bincount(places, examples.weights * ~examples.censored)
-    gaps = np.diff(values)
-    spacing = (
-        float(np.ptp(values) / np.round(gaps / gaps.min()).sum())
-        if np.ptp(values) < 1e9 * gaps.min()
-        else 0.0
-    )
-    lattice = Support(spacing=float(f"{spacing:.12g}"), origin=float(values[0]))
-    is_coarse = np.ptp(np.quantile(examples.y, [0.25, 0.75])) < MAX_STEPS * spacing
-    has_lattice = (
-        has_noise and is_coarse and ties[ties > 1].sum() > ties.sum() / 2 and lattice.holds(values).all()
-    )
-    least = max(MIN_TIES, MIN_TIED_SHARE * ties.sum(), 0 if has_lattice else PILE * ties[1:-1].max(initial=0))
-    floor, ceiling = np.where(ties[[0, -1]] >= least, values[[0, -1]], [-np.inf, np.inf]).tolist()
-    if has_lattice and len(values) == 2:
-        floor, ceiling = values.tolist()
-    return replace(
-        lattice if has_lattice else Support(),
-        floor=floor,
-        ceiling=np.inf if examples.censored.any() else ceiling,
-    )
+    ties, support = np.bincount(places, examples.weights * ~examples.censored), _lattice(values)
+    is_coarse = np.ptp(np.quantile(examples.y, [0.25, 0.75])) < MAX_STEPS * support.spacing
+    if has_noise and is_coarse and ties[ties > 1].sum() > ties.sum() / 2:
+        least = max(MIN_TIES, MIN_TIED_SHARE * ties.sum())
+    else:
+        support, least = (
+            Support(),
+            max(MIN_TIES, MIN_TIED_SHARE * ties.sum(), PILE * ties[1:-1].max(initial=0)),
+        )
+    is_bound = (ties[[0, -1]] >= least) | (len(values) == 2)
+    is_bound[1] &= not examples.censored.any()
+    floor, ceiling = np.where(is_bound, values[[0, -1]], [-np.inf, np.inf]).tolist()
+    return replace(support, floor=floor, ceiling=ceiling)
 
 
 def with_natural_bounds(fit: Fit) -> Fit:
-    """Return the fit with a floor at 0, and a ceiling at 1 or 100, if no target passes them but some might.
+    """Return the fit with a floor at 0, and a ceiling such as 1 or 100, if no target passes them.
 
-    A bound that the predictions never reach would change nothing. The ceiling is the next power of ten,
-    which data in any units have, so it takes targets that the fit expects beyond it and does not find.
+    A floor that no prediction comes near would change nothing. Data in any units lie below some power of ten,
+    so that is a ceiling only if the targets come close to it, and the fit expects some beyond.
     """
-    (rows, belief), y, likelihood = fit.judged(), fit.examples.y, fit.likelihood
-    if np.ptp(y) == 0:
+    y, likelihood, support = fit.examples.y, fit.likelihood, fit.likelihood.support
+    if y.min() < 0 or np.ptp(y) == 0:
         return fit
-    belief = (fit.noise_model or NoiseModel()).apply(fit.examples.X[rows], belief)
-    std, weights, support = (
-        np.sqrt(belief.variance + belief.noise),
-        fit.examples.weights[rows],
-        likelihood.support,
+    rows = fit.judged()[0]
+    (mean, variance, noise), weights = fit.belief.take(rows), fit.examples.weights[rows]
+
+    def scores(bound: float) -> Array:
+        return likelihood.shape.inverse((likelihood.warp(np.array(bound)) - mean) / np.sqrt(variance + noise))
+
+    # With few rows the spread is itself in doubt, and new rows lie farther out than the known ones.
+    is_near = not likelihood.warp.is_identity or stdtr(max(weights.sum() / 4, 1), scores(0.0).max()) > NEAR
+    if np.isinf(support.floor) and is_near:
+        floor = float(support(np.array(0.0)))  # the nearest point of a lattice
+        support = replace(
+            support, floor=0.0 if abs(floor) <= 1e-4 * support.spacing else floor % support.spacing
+        )
+    ceiling = float(10 ** np.ceil(np.log10(y.max())))
+    is_close = (
+        y.max() > 0.9 * ceiling and support.holds(np.array(ceiling)) and not fit.examples.censored.any()
     )
-    from scipy.special import ndtr, stdtr
-
-    def scores(bound: float) -> np.ndarray:
-        return (likelihood.warp(np.array(bound)) - belief.mean) / std
-
-    if np.isinf(support.floor) and y.min() >= 0:
-        # With few rows the spread is itself in doubt, and new rows lie farther out than the known ones.
-        is_near = stdtr(max(weights.sum() / 4, 1), scores(0.0).max()) > REACH
-        if is_near or not likelihood.warp.is_identity or fit.noise_model is not None:
-            support = replace(support, floor=0.0)
-    if np.isinf(support.ceiling) and y.min() >= 0 and not fit.examples.censored.any():
-        ceiling = float(10 ** np.ceil(np.log10(y.max())))
-        if (
-            y.max() > 0.9 * ceiling
-            and weights @ ndtr(-likelihood.shape.inverse(scores(ceiling + support.spacing / 2))) > 2
-        ):
-            support = replace(support, ceiling=ceiling)
-    if support.spacing and not replace(support, floor=-np.inf).holds(
-        np.array(max(support.floor, -1e300) if np.isfinite(support.floor) else support.origin)
-    ):
-        support = replace(support, floor=float(support.origin % support.spacing))
+    if is_close and weights @ ndtr(-scores(ceiling + support.spacing / 2)) > MISSING_ROWS:
+        support = replace(support, ceiling=ceiling)
     return replace(fit, likelihood=replace(likelihood, support=support))
