@@ -39,11 +39,12 @@ def fit_auto(task: Task, likelihood: Warped) -> Fit:
         return with_natural_bounds(task.search(likelihood))
     plain, start = first_fits(task, replace(likelihood, support=shown_support(examples)))
     fit = start = without_wild_targets(task, start, may_warp=True)
-    if interpolates(fit):
-        likelihood = replace(fit.likelihood, support=shown_support(examples, has_noise=False))
-        return within_marginal(with_natural_bounds(replace(fit, likelihood=likelihood)))
-
-    if not fit.latent.posterior.follows_noise:  # Weights would hide the errors that such a solver follows.
+    if is_exact := interpolates(fit):
+        fit = replace(fit, likelihood=replace(fit.likelihood, support=shown_support(examples, has_noise=False)))
+        if fit.likelihood.warp.is_identity:
+            return within_marginal(with_natural_bounds(fit))
+    # Weights would hide the errors that a solver's variances follow.
+    if not (is_exact or fit.latent.posterior.follows_noise):
         if has_intervals := bool(Residuals.of(fit, *fit.judged()).is_wide.any()):
             fit = fit.propagated(partial(with_noise, varies=False), INTERVAL_SWEEPS, holds_noise=True)
         fit = fit.propagated(with_noise, WEIGHTING_SWEEPS, holds_noise=has_intervals)
@@ -53,11 +54,12 @@ def fit_auto(task: Task, likelihood: Warped) -> Fit:
         return fit
 
     likelihood = Warped(support=fit.likelihood.support)
-    if start.likelihood.warp.is_identity:
+    if start.likelihood.warp.is_identity and not (start.aside & ~fit.aside).any():
         plain = start
-    elif start.aside.any() or plain.examples is not examples:  # Wild targets spoil the first fit's kernel.
-        source = start.latent if start.aside.any() else replace(plain.latent, solver=start.latent.solver)
-        plain = task.climb(likelihood, fit.aside, source)
+    elif (wild := start.aside & fit.aside).any():  # They have spoiled the first fit's kernel.
+        plain = task.climb(likelihood, wild, start.latent)
+    elif plain.examples is not examples:
+        plain = task.climb(likelihood, wild, replace(plain.latent, solver=start.latent.solver))
     plain = within_marginal(calibrated_at_face_value(replace(plain, likelihood=likelihood), fit))
     weight = weight_of_second(fit, plain)
     if os.environ.get("BOTH"):

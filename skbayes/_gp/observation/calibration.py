@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from skbayes._gaussian.likelihoods.base import MAX_VARIANCE_RATIO
-from skbayes._gaussian.likelihoods.mistakes import MISTAKE_SHARE
+from skbayes._gaussian.likelihoods.mistakes import MISTAKE_SHARE, are_mistakes
 from skbayes._gaussian.likelihoods.quadrature import NODES, WEIGHTS
 from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gp.observation.effects import fit_noise
@@ -20,7 +20,6 @@ from skbayes._utils.typing import Array
 MAX_MISTAKE_SHARE = (
     0.02  # More wild targets than this share of the rows, plus two, are the target's own tail.
 )
-MARGINAL_FACTOR = E_("MF", 1.25)  # The variance of f levels off beyond this multiple of that of the targets.
 
 
 def most_mistakes(n_rows: int) -> int:
@@ -59,8 +58,9 @@ def calibrated(fit: Fit) -> Fit:
 
 
 def calibrated_at_face_value(fit: Fit, other: Fit) -> Fit:
-    """Return a fit whose errors keep their mean of 0 and their variance, without the other's mistakes."""
-    fit = set_aside(fit, other.aside)
+    """Return a fit whose errors keep their mean of 0 and their variance, without the mistakes of both."""
+    mean, variance, noise = fit.cavity
+    fit = set_aside(fit, other.aside & are_mistakes((fit.examples.y - mean) / np.sqrt(variance + noise), np.inf))
     rows, belief = fit.judged()
     rows, belief = rows[is_kept := ~fit.aside[rows]], belief.take(is_kept)
     residuals = Residuals.of(replace(fit, likelihood=Warped()), rows, belief)
@@ -94,8 +94,8 @@ def within_marginal(fit: Fit) -> Fit:
     is_kept, weights = ~fit.aside[rows], fit.examples.weights[rows]
     values, weights = (belief.mean + Residuals.of(fit, rows, belief).errors)[is_kept], weights[is_kept]
     centre = float(np.average(values, weights=weights))
-    most = MARGINAL_FACTOR * float(np.average((values - centre) ** 2, weights=weights))
-    if not most > 0:
+    variance, span = float(np.average((values - centre) ** 2, weights=weights)), float(np.ptp(values))
+    if not variance > 0:
         return fit
-    marginal = centre, most, max(most, most**0.5 * float(np.ptp(values)) / 2)
+    marginal = centre, max(variance, (span / E_("SP", 4.5)) ** 2), (span / 2) ** 2
     return replace(fit, noise_model=replace(fit.noise_model or NoiseModel(), marginal=marginal))
