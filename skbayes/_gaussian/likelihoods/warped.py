@@ -39,6 +39,7 @@ from skbayes._utils.blocks import blocks
 from skbayes._utils.typing import Array
 
 LEAST_VARIANCE_SHARE = 1e-20  # of the latent variance; about what the outermost node would contribute
+LEAST_STEP_CHANCE = 1e-6  # No target on a lattice is surer than this.
 TABLE_SCORES = np.linspace(-6, 6, 61)  # Many draws of the noise-free function are interpolated between these.
 N_STEPS = 12  # Moments take so many of a lattice's first steps exactly, and the others as a slope.
 
@@ -226,7 +227,8 @@ class WarpedPredictive(Predictive):
         variance = np.square(self.series(self.include_noise)).sum(axis=1)
         # Far beyond a bound no node comes back within it, but a variance of 0 would claim certainty.
         latent = self.latent.variance + (self.latent.noise if self.include_noise else 0)
-        return np.where(variance > 0, variance, LEAST_VARIANCE_SHARE * latent)
+        least = LEAST_STEP_CHANCE * self.likelihood.support.spacing**2 * self.include_noise
+        return np.where(variance > least, variance, least + LEAST_VARIANCE_SHARE * latent)
 
     def quantiles(self, levels: Array) -> Array:
         if self.include_noise:

@@ -38,7 +38,7 @@ def fit_auto(task: Task, likelihood: Warped) -> Fit:
     if examples.weights.sum() < MIN_ROWS or np.ptp(examples.y) == 0:
         return with_natural_bounds(task.search(likelihood))
     plain, start = first_fits(task, replace(likelihood, support=shown_support(examples)))
-    fit = start = without_wild_targets(task, start, may_warp=True)
+    fit = start = weighted = without_wild_targets(task, start, may_warp=True)
     if is_exact := interpolates(fit):
         fit = replace(fit, likelihood=replace(fit.likelihood, support=shown_support(examples, has_noise=False)))
         if fit.likelihood.warp.is_identity:
@@ -47,8 +47,10 @@ def fit_auto(task: Task, likelihood: Warped) -> Fit:
     if not (is_exact or fit.latent.posterior.follows_noise):
         if has_intervals := bool(Residuals.of(fit, *fit.judged()).is_wide.any()):
             fit = fit.propagated(partial(with_noise, varies=False), INTERVAL_SWEEPS, holds_noise=True)
-        fit = fit.propagated(with_noise, WEIGHTING_SWEEPS, holds_noise=has_intervals)
-    is_plain = fit.latent is start.latent and fit.likelihood.warp.is_identity
+        # Large errors may be sharp features of f and not noise, and then it does harm to weight them down.
+        weighted = fit.propagated(with_noise, WEIGHTING_SWEEPS, holds_noise=has_intervals)
+        fit = min(weighted, fit, key=_absolute_error)
+    is_plain = weighted.latent is start.latent and fit.likelihood.warp.is_identity
     fit = within_marginal(with_natural_bounds(calibrated(fit)))
     if is_plain or examples.censored.any() or len(examples) > fit.latent.posterior.rows_to_leave_out:
         return fit
@@ -59,10 +61,16 @@ def fit_auto(task: Task, likelihood: Warped) -> Fit:
     elif (wild := start.aside & fit.aside).any():  # They have spoiled the first fit's kernel.
         plain = task.climb(likelihood, wild, start.latent)
     elif plain.examples is not examples:
-        plain = task.climb(likelihood, wild, replace(plain.latent, solver=start.latent.solver))
+        plain = task.climb(likelihood, wild, replace(plain.latent, solver=start.latent.solver), evaluations=0)
     plain = within_marginal(calibrated_at_face_value(replace(plain, likelihood=likelihood), fit))
     weight = weight_of_second(fit, plain)
     if os.environ.get("BOTH"):
         return replace(fit, rival=(weight, plain))
     lead, rival, weight = (fit, plain, weight) if weight <= 0.5 else (plain, fit, 1 - weight)
     return replace(lead, rival=(weight, rival)) if weight else lead
+
+
+def _absolute_error(fit: Fit) -> float:
+    rows, belief = fit.judged()
+    ends = fit.likelihood.errors(fit.sites.y[rows], belief.mean)
+    return float(fit.examples.weights[rows] @ abs(np.clip(0, *ends)))

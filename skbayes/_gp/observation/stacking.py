@@ -11,7 +11,7 @@ import numpy as np
 from skbayes._gp.observation.task import Fit
 
 LEVELS = (np.arange(10) + 0.5) / 10  # the quantiles that stand for a distribution
-LEAST_WEIGHT = 0.15  # A weight fades to 0 as it falls to this, which saves the second prediction.
+FADE = 0.25, 0.85  # Below the first weight and above the second, one fit predicts alone, which saves time.
 DUMP = []
 
 
@@ -36,6 +36,6 @@ def weight_of_second(first: Fit, second: Fit) -> float:
     squares = [weights @ each**2 for each in (means[0] - y, means[1] - y, means[0] - means[1])]
     terms = np.array([squares, [energy(p, y[:, None]), energy(q, y[:, None]), energy(p, q)]])
     DUMP[:] = [terms, y, weights, means, p, q]
-    a, b, d = np.array([1, 2]) / np.maximum(terms @ [0.5, 0.5, -0.25], 1e-300) @ terms
+    a, b, d = np.array([1, 4]) / np.maximum(terms @ [0.5, 0.5, -0.25], 1e-300) @ terms
     best = 0.5 + (a - b) / (2 * d) if d > 0 else 0.0
-    return float(np.clip((best - LEAST_WEIGHT) / (1 - 2 * LEAST_WEIGHT), 0, 1))
+    return float(np.interp(best, FADE, (0, 1)))

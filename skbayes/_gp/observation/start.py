@@ -25,7 +25,7 @@ PILOT_ROWS = 300  # With half as many rows again, the transform is first weighed
 # a search takes long, and a pilot's sparse rows say little of the dense ones, so it must gain the third.
 REFIT_GAIN, SEARCH_GAIN, LONG_SEARCH_GAIN = 0.005, 0.1, 0.5
 # An error misleads the search if it spans so many deviations, and alone adds this share to the squares.
-WILD_SCORE, WILD_SHARE = 6.0, 0.1
+WILD_SCORE, WILD_SHARE = 6.0, 0.5
 MAX_INTERPOLATION_ERROR = 0.05  # of noise-free targets, as a share of their spread
 
 
@@ -61,7 +61,7 @@ def first_fits(task: Task, likelihood: Warped) -> tuple[Fit, Fit]:
     with warnings.catch_warnings(action="ignore"):  # The fit to all rows warns of whatever matters.
         pilot = few.search(likelihood, model=model)
     warp, gain = weighted_warp(pilot, examples)
-    if gain > _search_gain(task) and not interpolates(pilot):
+    if (len(examples) <= MAX_EXACT_ROWS or gain > LONG_SEARCH_GAIN) and not interpolates(pilot):
         likelihood = replace(likelihood, warp=warp)
     fit = task.search(likelihood, model=model)
     return fit if likelihood.warp.is_identity else pilot, with_warp(task, fit)
@@ -77,7 +77,7 @@ def with_warp(task: Task, fit: Fit) -> Fit:
             break
         likelihood = replace(fit.likelihood, warp=warp)
         if gain < _search_gain(task):
-            return task.climb(likelihood, fit.aside, fit.latent)
+            return task.climb(likelihood, fit.aside, fit.latent, evaluations=1)
         fit = task.search(likelihood, fit.aside, fit.latent.model)
     return fit
 
