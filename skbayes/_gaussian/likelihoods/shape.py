@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -37,6 +37,12 @@ class Shape:
 
     def __call__(self, scores: Array) -> Array:
         return extrapolate(scores, self.scores, self.errors)
+
+    def tilted(self, tilt: float) -> Shape:
+        """Return the shape with the upper tail stretched by ``exp(tilt)``, and the lower one shrunk alike."""
+        scores = np.union1d(self.scores.round(9), [-3, -2, 2, 3])
+        errors, inner = self(scores), self(np.clip(scores, -2, 2))
+        return replace(self, scores=scores, errors=inner + (errors - inner) * np.exp(tilt * np.sign(scores)))
 
     def inverse(self, errors: Array) -> Array:
         """Return the standard normal scores of these errors."""

@@ -40,6 +40,7 @@ from skbayes._utils.typing import Array
 
 LEAST_VARIANCE_SHARE = 1e-20  # of the latent variance; about what the outermost node would contribute
 LEAST_STEP_CHANCE = 1e-6  # No target on a lattice is surer than this.
+NOTABLE_DOF = 30  # With more degrees of freedom, the noise is called Gaussian.
 TABLE_SCORES = np.linspace(-6, 6, 61)  # Many draws of the noise-free function are interpolated between these.
 N_STEPS = 12  # Moments take so many of a lattice's first steps exactly, and the others as a slope.
 
@@ -114,11 +115,13 @@ class Warped(Likelihood):
         )
 
     def describe(self) -> str:
-        noise = "heavy-tailed noise" if len(self.shape.scores) > 2 else "Gaussian noise"
+        is_heavy = self.dof < NOTABLE_DOF
         if self.shape.is_learned:
-            noise = "heavy-tailed " * bool(np.isfinite(self.dof)) + "noise of a learned shape"
-        elif np.isfinite(self.dof):
-            noise += f" (Student's t with {self.dof:.0f} degrees of freedom)"
+            noise = "heavy-tailed " * is_heavy + "noise of a learned shape"
+        elif is_heavy:
+            noise = f"heavy-tailed noise (Student's t with {self.dof:.0f} degrees of freedom)"
+        else:
+            noise = "Gaussian noise"
         if not self.warp.is_identity:
             noise += f" on {self.warp.describe()}" + " (log-normal)" * (not self.warp.scale)
         if self.support == Support(0.0, np.inf, 1.0, self.support.origin):

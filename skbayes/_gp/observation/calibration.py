@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy import optimize
 
 from skbayes._gaussian.likelihoods.base import MAX_VARIANCE_RATIO
 from skbayes._gaussian.likelihoods.mistakes import MISTAKE_SHARE, are_mistakes
@@ -15,11 +16,13 @@ from skbayes._gp.observation.noise import NoiseModel
 from skbayes._gp.observation.residuals import TAILS, Residuals, fit_shape, fit_tails
 from skbayes._gp.observation.task import Fit
 from skbayes._gp.observation.warps import E_
+from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.typing import Array
 
 MAX_MISTAKE_SHARE = (
     0.02  # More wild targets than this share of the rows, plus two, are the target's own tail.
 )
+TILT_PRIOR_STD, MAX_TILT_ROWS = 1.0, 2000
 
 
 def most_mistakes(n_rows: int) -> int:
@@ -33,6 +36,8 @@ def _categories(fit: Fit) -> Array:
 
 
 def _with_noise(fit: Fit, residuals: Residuals, varies: bool) -> tuple[Fit, Array]:
+    if residuals.are_mostly_open:  # Which side of a bound a row lies on says nothing of the noise's form.
+        residuals, varies = replace(residuals, tails=residuals.tails[:1]), False
     model, dof, variances = fit_noise(residuals, _categories(fit) if varies else None)
     # The more rows there are, the farther out chance puts some of them.
     share = min(MISTAKE_SHARE, 1 / len(fit.examples)) * residuals.has_mistakes
@@ -48,19 +53,67 @@ def with_noise(fit: Fit, varies: bool = True, tails: tuple[float, ...] = TAILS) 
     return _with_noise(fit, residuals, varies)[0]
 
 
+def _with_replicates(fit: Fit) -> Fit:
+    """Return the fit whose noise is at least the scatter among equal inputs, with the same total variance.
+
+    Leave-one-out errors show only the sum of the noise and the variance of f.
+    """
+    examples, sites, model = fit.examples, fit.sites, fit.noise_model
+    weights, values = examples.weights * ~fit.aside, fit.likelihood.warp(examples.y)
+    sizes = np.bincount(sites.rows, weights)[sites.rows]
+    if model is None or not (is_repeated := (sizes > 1) & ~fit.aside).any():
+        return fit
+    means = np.bincount(sites.rows, weights * values)[sites.rows]
+    y, means, sizes, weights = (each[is_repeated] for each in (values, means, sizes, weights))
+    squares, (_, variance, noise) = (
+        (y - means / sizes) ** 2 * sizes / (sizes - 1),
+        fit.belief.take(is_repeated),
+    )
+    weights = weights / (variance + noise)
+    # One pair's worth of prior, on the side of no change
+    share = weights @ (squares - noise) / (weights @ variance + 2)
+    return replace(fit, noise_model=replace(model, noise_share=float(np.clip(share, 0, 0.9))))
+
+
 def calibrated(fit: Fit) -> Fit:
     """Return the fit as it will predict: judged by its solver's own errors, and with their shape."""
     rows, belief = fit.judged(exactly=True)
     residuals = Residuals.of(fit, rows, belief)
     fit, variances = _with_noise(fit, residuals, varies=True)
     shape = fit_shape(residuals, variances, fit.likelihood.dof, ~fit.mistakes[rows])
-    return set_aside(replace(fit, likelihood=replace(fit.likelihood, shape=shape)), fit.mistakes)
+    fit = set_aside(replace(fit, likelihood=replace(fit.likelihood, shape=shape)), fit.mistakes)
+    return _with_replicates(fit)
+
+
+def unbiased(fit: Fit) -> Fit:
+    """Return the fit with its far tails tilted, so that the left-out means agree with the targets' mean.
+
+    Under a transform or a bound, the mean rests on tails that few rows show. The 95% interval stays as it is.
+    """
+    likelihood, rows = fit.likelihood, fit.judged()[0]
+    if fit.examples.censored.any() or (likelihood.warp.is_identity and not likelihood.support.describe()):
+        return fit
+    rows = evenly_spaced(rows[~fit.aside[rows]], MAX_TILT_ROWS)
+    y, weights, belief = fit.examples.y[rows], fit.examples.weights[rows], fit.belief.take(rows)
+
+    def errors(tilt: float) -> Array:
+        return replace(likelihood, shape=likelihood.shape.tilted(tilt)).predictive(belief).mean() - y
+
+    chance = np.sqrt(weights @ errors(0) ** 2) or 1.0  # the standard error of the summed errors
+
+    def loss(tilt: float) -> float:
+        return (weights @ errors(tilt) / chance) ** 2 + (tilt / TILT_PRIOR_STD) ** 2
+
+    tilt = optimize.minimize_scalar(loss, bounds=(-3, 3), options={"xatol": 0.05}).x
+    return replace(fit, likelihood=replace(likelihood, shape=likelihood.shape.tilted(tilt)))
 
 
 def calibrated_at_face_value(fit: Fit, other: Fit) -> Fit:
     """Return a fit whose errors keep their mean of 0 and their variance, without the mistakes of both."""
     mean, variance, noise = fit.cavity
-    fit = set_aside(fit, other.aside & are_mistakes((fit.examples.y - mean) / np.sqrt(variance + noise), np.inf))
+    fit = set_aside(
+        fit, other.aside & are_mistakes((fit.examples.y - mean) / np.sqrt(variance + noise), np.inf)
+    )
     rows, belief = fit.judged()
     rows, belief = rows[is_kept := ~fit.aside[rows]], belief.take(is_kept)
     residuals = Residuals.of(replace(fit, likelihood=Warped()), rows, belief)
@@ -69,7 +122,7 @@ def calibrated_at_face_value(fit: Fit, other: Fit) -> Fit:
     shape = fit_shape(residuals, variances, dof, slice(None))
     shape = replace(shape, errors=shape.errors - shape(NODES) @ WEIGHTS)
     likelihood = replace(fit.likelihood, shape=shape, dof=dof, mistake_share=other.likelihood.mistake_share)
-    return replace(fit, likelihood=likelihood, noise_model=model)
+    return _with_replicates(replace(fit, likelihood=likelihood, noise_model=model))
 
 
 def set_aside(fit: Fit, mistakes: Array) -> Fit:

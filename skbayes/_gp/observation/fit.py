@@ -76,12 +76,16 @@ def fit_output(
         variance *= raised.posterior.prior.noise / latent.posterior.prior.noise
         latent, output = raised, replace(output, posterior=raised.posterior)
     is_widened = noise is None and name != "gaussian" and output.likelihood.has_noise
-    output = _for_new_rows(output, latent, is_widened)
+    # Censored rows say little of the hyperparameters, so the optimism is that of the others alone.
+    seen_share = is_widened * (
+        1 if rows.censored is None else 1 - np.average(rows.censored[:, 0], weights=rows.counts)
+    )
+    output = _for_new_rows(output, latent, seen_share)
     if name == "auto" and fit.rival is not None:
         weight, rival = fit.rival
         output = replace(
             output,
-            rival=(weight, _for_new_rows(_as_output(rival, rows, places, True), rival.latent, is_widened)),
+            rival=(weight, _for_new_rows(_as_output(rival, rows, places, True), rival.latent, seen_share)),
         )
         variance += weight * (_noise_variance(rival) - variance)
     prior = latent.posterior.prior
@@ -122,7 +126,7 @@ def _fit(name: str, task: Task, has_seen_targets: bool) -> Fit:
             fit = replace(fit, likelihood=replace(fit.likelihood, shape=Shape.student(fit.likelihood.dof)))
             return fit if task.noise is None else replace(fit, noise_model=None)
 
-        fit = without_wild_targets(task, fit, may_warp=False) if has_tails else fit
+        fit = without_wild_targets(task, fit, is_auto=False) if has_tails else fit
         fit = fit.propagated(tune, MAX_SWEEPS, holds_noise=is_censored)
     return with_natural_bounds(fit) if name == "auto" else fit
 
@@ -145,6 +149,7 @@ def _is_gaussian(fit: Fit) -> bool:
     return bool(
         likelihood.has_noise
         and likelihood.describe() == Normal().describe()
+        and np.isinf(likelihood.dof)
         and not model.effects
         and fit.cavity.variance.max() < 2 * model.marginal[1]
         and fit.rival is None
@@ -196,16 +201,16 @@ def _with_held_out_noise(latent: LatentFit, sites: TrainingRows, held_out: Array
     )
 
 
-def _for_new_rows(output: Output, latent: LatentFit, is_widened: bool) -> Output:
+def _for_new_rows(output: Output, latent: LatentFit, seen_share: float) -> Output:
     """Return the output with what new rows need beyond the leave-one-out errors."""
-    output = _widened(output, latent) if is_widened else output
+    output = _widened(output, latent, seen_share) if seen_share else output
     return replace(output, gap_noise=gap_noise(output, latent.model.settings.encoder))
 
 
-def _widened(output: Output, latent: LatentFit) -> Output:
+def _widened(output: Output, latent: LatentFit, seen_share: float) -> Output:
     """Return the output with every variance multiplied by the fit's ``optimism``, and the same mean of f."""
     space, prior, model = latent.model.space, output.posterior.prior, output.noise_model
-    factor = optimism(space, prior, latent.data.without_copies())
+    factor = optimism(space, prior, latent.data.without_copies()) ** (1 / seen_share)
     if factor == 1:
         return output
     prior = prior.with_vector(prior.vector + np.log(factor) * space.scale_direction)

@@ -30,13 +30,9 @@ def gap_noise(output: Output, encoder: ColumnEncoder | None) -> Array | None:
     excess, weights = np.zeros((2, X.shape[1]))
     if len(wanted):
         rows, gaps = data.without_copies().take(wanted), gaps[wanted]
-        belief = without_rows(output.posterior, data, wanted).take(wanted)
-        # A site that was weighted down scatters more, which the gap must not be blamed for.
-        own = belief.noise * rows.counts / rows.precision
-        belief = output.corrected(rows.X, belief)
-        surprise = squared_errors(rows, belief.mean) - belief.variance - np.maximum(belief.noise, own)
-        trust = rows.counts * np.minimum(belief.noise / own, 1) ** 2
-        excess, weights = (trust * surprise / gaps.sum(axis=1)) @ gaps, trust @ gaps
+        belief = output.corrected(rows.X, without_rows(output.posterior, data, wanted).take(wanted))
+        surprise = squared_errors(rows, belief.mean) - belief.variance - belief.noise
+        excess, weights = (rows.counts * surprise / gaps.sum(axis=1)) @ gaps, rows.counts @ gaps
 
     typical = X[np.linspace(0, len(X) - 1, TYPICAL_ROWS).astype(int)] * ~encoder.marks_gap
     effects = np.zeros(X.shape[1])

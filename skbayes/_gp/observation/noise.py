@@ -70,6 +70,7 @@ class NoiseModel:
     # Far from the data, a smooth kernel lets f and its doubt grow far beyond the targets' own spread. So past
     # the second number the variance levels off, and by steps of the third the mean returns to the first.
     marginal: tuple[float, float, float] = (0.0, np.inf, np.inf)
+    noise_share: float = 0.0  # of the tested variance of f, which replicates show to be noise
 
     def scaled(self, factor: float) -> NoiseModel:
         """Return the model with all variances multiplied by a factor."""
@@ -99,4 +100,5 @@ class NoiseModel:
         excess = np.maximum(variance - most, 0)
         mean = latent.mean + (1 - 1 / np.hypot(1, excess / reach)) * (centre - latent.mean)
         variance = np.minimum(variance, most) + excess / np.hypot(1, excess / most)
-        return Latent(mean, variance, latent.noise * np.exp(self.log_noise_factor + h))
+        moved = self.noise_share * np.minimum(variance, factor * tested)
+        return Latent(mean, variance - moved, latent.noise * np.exp(self.log_noise_factor + h) + moved)

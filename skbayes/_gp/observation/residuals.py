@@ -23,6 +23,7 @@ TAILS_PENALTY, SHAPE_PENALTY = (
     4.5,
     10.0,
 )  # the log prior odds against heavy tails, and against a learned shape
+MIN_CLOSED_ROWS = 25
 NARROW = 0.5  # An interval of fewer standard deviations is as good as its middle.
 SHAPE_SCORES = np.array([-2.5, -2, -1.4, -0.7, 0, 0.7, 1.4, 2, 2.5])  # the knots of a learned shape
 SHAPE_PRIOR_ROWS = 5.0  # A knot with this many rows beyond it moves half way to their quantile.
@@ -49,6 +50,16 @@ class Residuals:
         ends = fit.likelihood.errors(examples.targets[rows], belief.mean)
         errors, is_wide = std * truncated_normal(*ends / std)[0], ends[1] - ends[0] > NARROW * std
         return Residuals(examples.X[rows], errors, belief, examples.weights[rows], is_wide, ends[:, is_wide])
+
+    @property
+    def n_open(self) -> float:
+        """The number of targets that are known only to lie beyond a bound."""
+        return float(self.weights[self.is_wide] @ np.isinf(self.ends).any(axis=0))
+
+    @property
+    def are_mostly_open(self) -> bool:
+        """Whether those are most, and the others are too few to show the form of the noise."""
+        return self.weights.sum() - self.n_open < min(self.n_open, MIN_CLOSED_ROWS)
 
     def log_likelihoods(self, variances: Array, dof: float) -> tuple[Array, Array]:
         """Return each error's log likelihood, and the derivative of that in the log of its variance."""
@@ -81,10 +92,7 @@ def _profile(residuals: Residuals, variances: Array, dof: float) -> tuple[float,
     weights, squares = residuals.weights, (residuals.errors**2 / variances)[~residuals.is_wide]
     # The median is a start that mistakes cannot move.
     factor = np.median(squares) / stats.chi2.median(1) if len(squares) > len(weights) / 2 else 1.0
-    factor, n_informative = (
-        max(float(factor), 1e-6),
-        weights.sum() - weights[residuals.is_wide] @ np.isinf(residuals.ends).any(axis=0) * 0.7,
-    )
+    factor, n_informative = max(float(factor), 1e-6), weights.sum() - 0.7 * residuals.n_open
     for _ in range(8):
         values, slopes = residuals.log_likelihoods(factor * variances, dof)
         factor *= max(1 + 2 * (weights @ slopes) / n_informative, 0.1) ** (1 + 1 / dof)
@@ -110,6 +118,8 @@ def _weighted_quantiles(values: Array, weights: Array, levels: Array) -> Array:
 def fit_shape(residuals: Residuals, variances: Array, dof: float, is_kept: Array | slice) -> Shape:
     """Return Student's shape, bent towards the errors' own quantiles as far as that makes them likelier."""
     student, stds = Shape.student(dof, LAST_SCORE), np.sqrt(variances)
+    if residuals.are_mostly_open:
+        return student
     errors, wide = residuals.errors / stds, residuals.is_wide
     # An interval is filled in at levels that the golden ratio spreads evenly.
     levels = (np.arange(1, wide.sum() + 1) * (np.sqrt(5) - 1) / 2) % 1

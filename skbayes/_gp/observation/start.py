@@ -10,11 +10,13 @@ from scipy import stats
 
 from skbayes._gaussian.likelihoods.mistakes import MISTAKE_SHARE
 from skbayes._gaussian.likelihoods.shape import Shape
+from skbayes._gaussian.likelihoods.support import Support
 from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gp.fitting.learn import NOISE_FREE
 from skbayes._gp.model.model import Model
 from skbayes._gp.observation.calibration import most_mistakes
 from skbayes._gp.observation.residuals import Residuals, fit_tails
+from skbayes._gp.observation.support import shown_support
 from skbayes._gp.observation.task import Fit, Task
 from skbayes._gp.observation.warps import weighted_warp
 from skbayes._gp.solvers.choose import MAX_EXACT_ROWS
@@ -26,6 +28,7 @@ PILOT_ROWS = 300  # With half as many rows again, the transform is first weighed
 REFIT_GAIN, SEARCH_GAIN, LONG_SEARCH_GAIN = 0.005, 0.1, 0.5
 # An error misleads the search if it spans so many deviations, and alone adds this share to the squares.
 WILD_SCORE, WILD_SHARE = 6.0, 0.5
+LOG_SIZE_RANGE = 10.0  # The sizes of mistakes are spread evenly over this range of their logarithm.
 MAX_INTERPOLATION_ERROR = 0.05  # of noise-free targets, as a share of their spread
 
 
@@ -89,27 +92,36 @@ def _wild_examples(fit: Fit) -> Array:
     squares, usual = (values**2 / (variance + noise) for values in (errors, fit.sites.values - mean))
     is_far = squares > WILD_SCORE**2 * np.median(usual) / stats.chi2.median(1)
     is_far &= squares > WILD_SHARE * weights @ (usual * ~is_far)
-    return is_far & (squares >= np.sort(squares)[-most_mistakes(len(squares))])
+    most, distances = most_mistakes(len(squares)), abs(fit.examples.y - np.median(fit.examples.y))
+    # A transform or a short length scale can hide a target that lies far from all ordinary ones.
+    is_isolated = distances > WILD_SCORE * (np.sort(distances)[-most - 1] or np.inf)
+    return is_isolated if is_isolated.any() else is_far & (squares >= np.sort(squares)[-most])
 
 
 def _score(fit: Fit) -> float:
     """Return the leave-one-out score, with mistakes that follow the same law in y whatever the fit."""
     examples, (mean, variance, noise) = fit.examples, fit.cavity
-    dof, factor = fit_tails(Residuals.of(fit, *fit.judged()))
+    dof, factor = fit_tails(
+        Residuals.of(replace(fit, likelihood=replace(fit.likelihood, support=Support())), *fit.judged())
+    )
     belief = fit.cavity._replace(variance=factor * variance, noise=factor * noise)
-    ordinary = replace(fit.likelihood, shape=Shape.student(dof)).log_predictive(examples.targets, belief)
-    spread = stats.iqr(examples.y) or examples.y.std()
-    mistaken = np.log(MISTAKE_SHARE) + stats.cauchy.logpdf(examples.y, np.median(examples.y), spread)
+    # Bounds would turn some densities into probabilities, which cannot be compared with them.
+    likelihood = replace(fit.likelihood, shape=Shape.student(dof), support=Support())
+    ordinary = likelihood.log_predictive(examples.targets, belief)
+    sizes = abs(examples.y - np.median(examples.y)) + (stats.iqr(examples.y) or examples.y.std())
+    mistaken = np.log(MISTAKE_SHARE / LOG_SIZE_RANGE / sizes)
     return float(examples.weights @ np.logaddexp(ordinary, mistaken))
 
 
-def without_wild_targets(task: Task, fit: Fit, may_warp: bool) -> Fit:
+def without_wild_targets(task: Task, fit: Fit, is_auto: bool) -> Fit:
     """Return the fit or, if that scores better, one that starts without the wildest targets.
 
     Heavy tails give the evidence two peaks. A fit that sees a wild target can bend until its error looks
     ordinary, and one that does not takes a rare group or a far row for a mistake. So both are climbed.
     """
-    if len(fit.examples) < 3 or interpolates(fit) or not (wild := _wild_examples(fit)).any():
+    if len(fit.examples) <= 3 or interpolates(fit) or not (wild := _wild_examples(fit)).any():
         return fit
-    other = task.search(fit.likelihood, wild, fit.latent.model)
-    return max(fit, with_warp(task, other) if may_warp else other, key=_score)
+    if not is_auto:
+        return max(fit, task.search(fit.likelihood, wild, fit.latent.model), key=_score)
+    likelihood = replace(fit.likelihood, support=shown_support(fit.examples.take(np.flatnonzero(~wild))))
+    return max(fit, with_warp(task, task.search(likelihood, wild, fit.latent.model)), key=_score)

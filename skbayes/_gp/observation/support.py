@@ -16,7 +16,7 @@ MIN_TIES, MIN_TIED_SHARE = 3.0, 0.01  # The least or the greatest target is a bo
 PILE = 2.0  # and, unless on a lattice, so many times as often as any value between the two.
 MAX_STEPS = 500  # A lattice counts if most rows tie, and the quartiles lie within so many steps.
 NEAR = 1e-3  # A floor at 0 matters if some row would pass it with this probability.
-MISSING_ROWS = 2.0  # If the fit expects more rows beyond a round ceiling, their absence is no chance.
+CLOSE, MISSING_ROWS = 0.85, 0.7  # A round ceiling takes a target at this share of it, and so many missing.
 
 
 def _lattice(values: Array) -> Support:
@@ -51,31 +51,32 @@ def shown_support(examples: Examples, has_noise: bool = True) -> Support:
 
 
 def with_natural_bounds(fit: Fit) -> Fit:
-    """Return the fit with a floor at 0, and a ceiling such as 1 or 100, if no target passes them.
+    """Return the fit with a bound at 0, and a ceiling such as 1 or 100, if no target passes them.
 
     A floor that no prediction comes near would change nothing. Data in any units lie below some power of ten,
     so that is a ceiling only if the targets come close to it, and the fit expects some beyond.
     """
-    y, likelihood, support = fit.examples.y, fit.likelihood, fit.likelihood.support
-    if y.min() < 0 or np.ptp(y) == 0:
+    y, support, warp = fit.examples.y[~fit.aside], fit.likelihood.support, fit.likelihood.warp
+    if y.min() < 0 < y.max() or np.ptp(y) == 0:
         return fit
-    rows = fit.judged()[0]
-    (mean, variance, noise), weights = fit.belief.take(rows), fit.examples.weights[rows]
+    rows, (mean, variance, noise) = fit.judged()
+    weights, sign = fit.examples.weights[rows], 1 if y.max() > 0 else -1
 
-    def scores(bound: float) -> Array:
-        return likelihood.shape.inverse((likelihood.warp(np.array(bound)) - mean) / np.sqrt(variance + noise))
+    def scores(bound: float) -> Array:  # under noise of one size, since a calibrated one adapts to a bound
+        return (warp(np.array(bound)) - mean) / np.sqrt(variance + noise)
 
+    ends = [support.floor, support.ceiling][::sign]  # the end towards 0 comes first
     # With few rows the spread is itself in doubt, and new rows lie farther out than the known ones.
-    is_near = not likelihood.warp.is_identity or stdtr(max(weights.sum() / 4, 1), scores(0.0).max()) > NEAR
-    if np.isinf(support.floor) and is_near:
-        floor = float(support(np.array(0.0)))  # the nearest point of a lattice
-        support = replace(
-            support, floor=0.0 if abs(floor) <= 1e-4 * support.spacing else floor % support.spacing
-        )
-    ceiling = float(10 ** np.ceil(np.log10(y.max())))
+    is_near = stdtr(max(weights.sum() / 4, 1), (sign * scores(0.0)).max()) > NEAR
+    if np.isinf(ends[0]) and (is_near or not warp.is_identity):
+        ends[0] = 0.0 if support.holds(np.array(0.0)) else support.origin % (sign * support.spacing)
+    ceiling = float(10 ** np.ceil(np.log10(y.max()))) if sign > 0 else np.inf
     is_close = (
-        y.max() > 0.9 * ceiling and support.holds(np.array(ceiling)) and not fit.examples.censored.any()
+        y.max() > CLOSE * ceiling and support.holds(np.array(ceiling)) and not fit.examples.censored.any()
     )
     if is_close and weights @ ndtr(-scores(ceiling + support.spacing / 2)) > MISSING_ROWS:
-        support = replace(support, ceiling=ceiling)
-    return replace(fit, likelihood=replace(likelihood, support=support))
+        ends[1] = min(ends[1], ceiling)
+    floor, ceiling = ends[::sign]
+    return replace(
+        fit, likelihood=replace(fit.likelihood, support=replace(support, floor=floor, ceiling=ceiling))
+    )

@@ -18,6 +18,7 @@ from skbayes._gp.left_out import MAX_JUDGED_ROWS, judged_size, without_rows
 from skbayes._gp.model.model import Model
 from skbayes._gp.observation.examples import Examples
 from skbayes._gp.observation.noise import NoiseModel
+from skbayes._gp.prior import Prior
 from skbayes._gp.settings import Settings
 from skbayes._utils.typing import Array
 
@@ -110,6 +111,12 @@ class Fit:
         if "judged" not in self._beliefs:
             self._beliefs["judged"] = without_rows(posterior, data, self.sites.rows[rows])
         return rows, self._with_scales(self.sites.cavity(self._beliefs["judged"])).take(rows)
+
+    def under(self, prior: Prior) -> Fit:
+        """Return the fit to the same sites under other hyperparameters."""
+        latent = self.latent
+        posterior = latent.solver.condition_within(latent.model.space, prior, latent.data)
+        return replace(self, latent=replace(latent, posterior=posterior), _beliefs={})
 
     def propagated(self, tune: Callable[[Fit], Fit], max_sweeps: int, holds_noise: bool) -> Fit:
         """Return the fit after the loop of sites, in each sweep of which the kernel climbs a little.
