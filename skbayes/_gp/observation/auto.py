@@ -13,7 +13,6 @@ from functools import partial
 
 import numpy as np
 
-from skbayes._gaussian.likelihoods.shape import Shape
 from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gp.observation.calibration import (
     calibrated,
@@ -107,9 +106,5 @@ def _with_intervals(task: Task, fit: Fit) -> Fit:
 
 
 def _log_score(fit: Fit) -> float:
-    rows = fit.judged()[0]
-    likelihood = replace(fit.likelihood, shape=Shape.student(fit.likelihood.dof))
-    scores = likelihood.log_predictive(fit.sites.y[rows], fit.belief.take(rows))
     prior = replace(fit.latent.posterior.prior, noise=float(np.median(fit.belief.noise)))
-    hyperprior = fit.latent.model.space.log_hyperprior(prior.vector)[0]
-    return float(fit.examples.weights[rows] @ (scores * ~fit.aside[rows]) + hyperprior)
+    return fit.log_evidence + fit.latent.model.space.log_hyperprior(prior.vector)[0]

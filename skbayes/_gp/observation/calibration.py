@@ -10,6 +10,7 @@ from scipy import optimize
 from skbayes._gaussian.likelihoods.base import MAX_VARIANCE_RATIO
 from skbayes._gaussian.likelihoods.mistakes import MISTAKE_SHARE, are_mistakes
 from skbayes._gaussian.likelihoods.quadrature import NODES, WEIGHTS
+from skbayes._gaussian.likelihoods.shape import Shape
 from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gp.observation.effects import fit_noise
 from skbayes._gp.observation.noise import NoiseModel
@@ -41,7 +42,7 @@ def _with_noise(fit: Fit, residuals: Residuals, varies: bool) -> tuple[Fit, Arra
     model, dof, variances = fit_noise(residuals, _categories(fit) if varies else None)
     # The more rows there are, the farther out chance puts some of them.
     share = min(MISTAKE_SHARE, 1 / len(fit.examples)) * residuals.has_mistakes
-    fit = replace(fit, likelihood=replace(fit.likelihood, dof=dof, mistake_share=share), noise_model=model)
+    fit = replace(fit, likelihood=replace(fit.likelihood, dof=dof, shape=Shape.student(dof), mistake_share=share), noise_model=model)
     if fit.mistakes.sum() > most_mistakes(len(fit.examples)):
         return _with_noise(fit, replace(residuals, has_mistakes=False), varies)
     return fit, variances

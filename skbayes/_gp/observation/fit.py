@@ -10,7 +10,6 @@ import numpy as np
 from skbayes._gaussian.likelihoods.base import Latent
 from skbayes._gaussian.likelihoods.censored import Censored
 from skbayes._gaussian.likelihoods.normal import Normal
-from skbayes._gaussian.likelihoods.shape import Shape
 from skbayes._gp.fitting.calibration import unexplained_variance
 from skbayes._gp.fitting.optimism import optimism
 from skbayes._gp.latent import LatentFit, fit_latent
@@ -67,8 +66,9 @@ def fit_output(
     else:
         examples, places = distinct_examples(rows, 0)
         fit = _fit(name, Task(settings, examples, noise, mean), has_seen_targets=len(held_out) > 0)
-        output, evidence, latent = _as_output(fit, rows, places), _log_evidence(fit), fit.latent
+        output, evidence, latent = _as_output(fit, rows, places), fit.log_evidence, fit.latent
         variance = _noise_variance(fit)
+        evidence = latent.log_evidence if output.is_gaussian else evidence
         if name not in ("auto", "series", "student"):
             output = replace(output, aside=None)
     if len(held_out) and output.likelihood.has_noise:
@@ -123,7 +123,6 @@ def _fit(name: str, task: Task, has_seen_targets: bool) -> Fit:
 
         def tune(fit: Fit) -> Fit:
             fit = with_noise(fit, varies=False, tails=TAILS[1:] if has_tails else TAILS[:1])
-            fit = replace(fit, likelihood=replace(fit.likelihood, shape=Shape.student(fit.likelihood.dof)))
             return fit if task.noise is None else replace(fit, noise_model=None)
 
         fit = without_wild_targets(task, fit, is_auto=False) if has_tails else fit
@@ -228,17 +227,3 @@ def _noise_variance(fit: Fit) -> float:
     belief = (fit.noise_model or NoiseModel()).apply(fit.examples.X[rows], belief)
     given_f = Latent(belief.mean, np.zeros(len(rows)), belief.noise / fit.examples.noise_scale[rows] ** 2)
     return float(np.average(fit.likelihood.predictive(given_f).variance(), weights=fit.examples.counts[rows]))
-
-
-def _log_evidence(fit: Fit) -> float:
-    """Return the log evidence of the targets, from that of their sites. Mistakes are left out.
-
-    As in expectation propagation, each site's leave-one-out density is exchanged for that of its target.
-    Under a mere transform that adds the log of its slope, and is exact.
-    """
-    examples, likelihood = fit.examples, fit.likelihood
-    if _is_gaussian(fit):
-        return fit.latent.log_evidence
-    exchange = likelihood.log_predictive(examples.targets, fit.belief) * ~fit.aside
-    exchange -= fit.sites.log_densities(fit.cavity._replace(noise=fit.cavity.noise / examples.noise_scale**2))
-    return fit.latent.log_evidence + float(examples.counts @ exchange)

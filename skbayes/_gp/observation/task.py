@@ -98,6 +98,17 @@ class Fit:
         """The examples that the likelihood would now set aside."""
         return self.likelihood.mistakes(self.sites.y, self.belief)
 
+    @property
+    def log_evidence(self) -> float:
+        """The log evidence of the targets, from that of their sites. Mistakes are left out.
+
+        Each site's leave-one-out density is exchanged for that of its target. Under a mere transform that
+        adds the log of its slope, and is exact.
+        """
+        exchange = self.likelihood.log_predictive(self.sites.y, self.belief) * ~self.aside
+        exchange -= self.sites.log_densities(self.sites.cavity(self._without_rows))
+        return self.latent.log_evidence + float(self.examples.counts @ exchange)
+
     def judged(self, exactly: bool = False) -> tuple[Array, Latent]:
         """Return the examples by which the fit is judged, and their cavities.
 
