@@ -85,8 +85,8 @@ def _restate_likelihoods(model: Any) -> None:
         return
     warn_user(
         "This FeatureGPRegressor was stored with counts whose dispersion differs from row to row, which "
-        "skbayes no longer has. It is fitted again from its stored rows and settings, so its answers change a "
-        "little. Store it again to skip this."
+        "skbayes no longer has. It is fitted again from its stored rows and settings, so its answers "
+        "change a little. Store it again to skip this."
     )
     model._learn(model._rows, False, as_generator(model.random_state))
 

@@ -22,7 +22,7 @@ def judged_size(posterior: Posterior) -> int:
 
 
 def without_rows(posterior: Posterior, data: Data, rows: Array | None = None) -> Latent:
-    """Return the belief at each merged row, given all others or those of its block; valid only at ``rows``."""
+    """Return the belief at each merged row, given all others or its block. It holds at ``rows`` only."""
     rows = np.arange(len(data)) if rows is None else np.unique(rows)
     moments = np.ones((3, len(data)))
     if len(rows) <= posterior.rows_to_leave_out:

@@ -43,7 +43,7 @@ class TrainingRows:
         return replace(self, Y=self.Y[:, k : k + 1], merged=[self.merged[k]], censored=censored)
 
     def targets(self, k: int) -> Array:
-        """Return one output's targets as a likelihood takes them: with a second column if some are censored."""
+        """Return one output's targets for a likelihood: with a second column if some are censored."""
         if self.censored is None or not self.censored[:, k].any():
             return self.Y[:, k]
         return np.column_stack([self.Y[:, k], self.censored[:, k]])

@@ -35,6 +35,11 @@ class Shape:
         scores = KNOT_SPACING * np.arange(-steps, steps + 1)
         return cls(scores, -np.sign(scores) * stdtrit(dof, ndtr(-abs(scores))) * np.sqrt(1 - 2 / dof))
 
+    @property
+    def is_normal(self) -> bool:
+        """Whether the errors are the scores."""
+        return np.array_equal(self.scores, self.errors)
+
     def __call__(self, scores: Array) -> Array:
         return extrapolate(scores, self.scores, self.errors)
 

@@ -112,7 +112,10 @@ class Blend(Warp):
         kept = [(weight, warp) for weight, warp in zip(weights, warps, strict=True) if weight > 0]
         if len(kept) == 1:
             return kept[0][1]
-        grids = [warp.inverse(np.linspace(*warp(np.array([low, high])), N_KNOTS)[1:-1]) for _, warp in kept]
+        grids = [
+            warp.inverse(np.linspace(warp(np.array(low)), warp(np.array(high)), N_KNOTS)[1:-1])
+            for _, warp in kept
+        ]
         knots = np.unique([low, *np.concatenate(grids), high])
         values = np.sum([weight * warp(knots) for weight, warp in kept], axis=0)
         is_apart = np.append(True, np.diff(values) > 1e-7 * np.ptp(values))

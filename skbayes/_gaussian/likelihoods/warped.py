@@ -59,6 +59,11 @@ class Warped(Likelihood):
     targets = "positive targets"  # Only under a logarithm is any target impossible.
     step = 1.0
 
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether it is plain Gaussian noise."""
+        return self.warp.is_identity and self.shape.is_normal and self.support == Support()
+
     def admits(self, y: Array) -> Array:
         is_inside = (y > self.warp.centre) | (self.warp.power != 0 or self.warp.is_shifted)
         return is_inside & self.support.holds(y)
@@ -85,7 +90,7 @@ class Warped(Likelihood):
         if (wide := low < high).any():
             masses = log_normal_mass(self.shape.inverse(low[wide]), self.shape.inverse(high[wide]))
             densities[wide] = masses - np.log(self.support.spacing or 1)
-        # Bounds are only inferred, so a target beyond one is taken for a mistake and not for an impossibility.
+        # Bounds are only inferred, so a target beyond one is a mistake and not an impossibility.
         is_beyond = (values < self.support.floor) | (values > self.support.ceiling)
         return densities + np.log(MISTAKE_SHARE) * (is_beyond & ~self.support.holds(values))
 

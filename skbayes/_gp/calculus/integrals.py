@@ -11,7 +11,6 @@ from skbayes._gp.calculus.kernel_means import KernelMean, has_kernel_mean
 from skbayes._gp.calculus.link import link_slope
 from skbayes._gp.calculus.measures import Measure
 from skbayes._gp.observation.output import Output
-from skbayes._gp.solvers.base import KernelExpansion
 from skbayes._gp.solvers.functional import Stencil
 from skbayes._utils.typing import Array
 
@@ -30,7 +29,7 @@ def predict_integral(
     """
     posterior, kernel, integral = output.posterior, output.posterior.prior.kernel, KernelMean(measure)
     is_direct = output.is_gaussian and to_features is None
-    if is_direct and isinstance(posterior, KernelExpansion) and has_kernel_mean(kernel):
+    if is_direct and posterior.applies_exactly and has_kernel_mean(kernel):
         mean, variance = posterior.apply(integral)
         return mean.item(), (variance + ROUNDING * integral.variance(kernel)).item()
 

@@ -60,11 +60,12 @@ def predict_slope(output: Output, slope: Slope, with_variance: bool) -> Array:
     blocks = [slope.take(rows) for rows in row_blocks(len(slope.X), n_centres, BLAS_SIZED // 4, min_rows=64)]
     if output.is_gaussian:
         return np.hstack([output.posterior.apply(block, with_variance) for block in blocks])
-    moments = np.zeros((2, len(slope.X)))
-    for weight, member in output.members:  # They err alike, so their standard deviations add up.
-        mean, variance = np.hstack([_through_likelihood(member, block) for block in blocks])
-        moments += weight * np.array([mean, np.sqrt(variance)])
-    return moments ** [[1], [2]]
+    weights, members = zip(*output.members, strict=True)
+    moments = np.array(
+        [np.hstack([_through_likelihood(each, block) for block in blocks]) for each in members]
+    )
+    # The members are taken to err alike, so their standard deviations add up.
+    return np.array([np.dot(weights, moments[:, 0]), np.dot(weights, np.sqrt(moments[:, 1])) ** 2])
 
 
 def slope_of_rough_mean(output: Output, slope: Slope) -> Array:

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import optimize, stats
 
 from skbayes._gaussian.factorize import cholesky, whiten
-from skbayes._gp.observation.candidates import weigh
 from skbayes._gp.observation.noise import LEVEL, N_KNOTS, Effect, NoiseModel
 from skbayes._gp.observation.residuals import Residuals, fit_tails
+from skbayes._gp.observation.weighing import weigh
 from skbayes._utils.typing import Array
 
 # The log prior odds against an effect. Once the noise is known to vary, a further one is likelier.

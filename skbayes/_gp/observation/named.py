@@ -1,15 +1,25 @@
-"""The likelihoods that a user can ask for by name."""
+"""The likelihoods that a user can ask for by name, and how each is fitted."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from skbayes._gaussian.likelihoods.base import Likelihood
+from skbayes._gaussian.likelihoods.censored import Censored
 from skbayes._gaussian.likelihoods.poisson import Poisson
 from skbayes._gaussian.likelihoods.warp import Warp
 from skbayes._gaussian.likelihoods.warped import Warped
+from skbayes._gp.observation.auto import fit_auto
+from skbayes._gp.observation.calibration import with_noise
+from skbayes._gp.observation.residuals import TAILS
+from skbayes._gp.observation.series import fit_series
+from skbayes._gp.observation.start import without_wild_targets
+from skbayes._gp.observation.support import with_natural_bounds
+from skbayes._gp.observation.task import Fit, Task
 from skbayes._utils.typing import Array
 
 NAMED: dict[str, Likelihood] = {
@@ -19,6 +29,7 @@ NAMED: dict[str, Likelihood] = {
     "lognormal": Warped(Warp.log()),
     "poisson": Poisson(),
 }
+MAX_SWEEPS = 10
 
 
 def check_targets(name: str, y: Array, means: Sequence[float | None]) -> None:
@@ -33,3 +44,40 @@ def check_targets(name: str, y: Array, means: Sequence[float | None]) -> None:
             f"likelihood={name!r} needs {likelihood.targets}, but y has {impossible[0]:g}. "
             "Use likelihood='auto', which allows any numbers."
         )
+
+
+def fit_named(name: str, task: Task, has_seen_targets: bool) -> Fit:
+    """Fit a likelihood of ``NAMED``, or "series", which is "auto" for a kernel with a trend or a season.
+
+    Where features were trained on the targets, leave-one-out errors say nothing of the noise.
+    """
+    likelihood: Any = NAMED["auto" if name == "series" else name]
+    examples, is_censored = task.examples, bool(task.examples.censored.any())
+    if not likelihood.warp.is_identity:  # f gets the units of y near a typical target.
+        typical = (
+            np.median(examples.y) if likelihood.has_noise else np.average(examples.y, weights=examples.counts)
+        )
+        likelihood = replace(
+            likelihood, warp=likelihood.warp.anchored(float(typical or 0.5 / examples.counts.sum()))
+        )
+    if not likelihood.has_noise:
+        return task.search(likelihood).propagated(_with_parameters, MAX_SWEEPS, holds_noise=True)
+    likelihood = Censored(**vars(likelihood)) if is_censored else likelihood
+    if name == "series" and not is_censored:
+        return fit_series(task)
+    if name == "auto" and not has_seen_targets:
+        return fit_auto(task, likelihood)
+    fit, has_tails = task.search(likelihood), bool(np.isfinite(likelihood.dof))
+
+    def tune(fit: Fit) -> Fit:
+        fit = with_noise(fit, varies=False, tails=TAILS[1:] if has_tails else TAILS[:1])
+        return fit if task.noise is None else replace(fit, noise_model=None)
+
+    fit = without_wild_targets(task, fit, is_auto=False) if has_tails else fit
+    fit = fit.propagated(tune, MAX_SWEEPS, holds_noise=is_censored) if has_tails or is_censored else fit
+    return with_natural_bounds(fit) if name in ("auto", "series") else fit
+
+
+def _with_parameters(fit: Fit) -> Fit:
+    examples, (rows, belief) = fit.examples, fit.judged()
+    return replace(fit, likelihood=fit.likelihood.tuned(examples.y[rows], belief, examples.weights[rows]))

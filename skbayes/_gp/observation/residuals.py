@@ -13,9 +13,9 @@ from skbayes._gaussian.likelihoods.mistakes import mistaken_log_density, ordinar
 from skbayes._gaussian.likelihoods.shape import Shape
 from skbayes._gaussian.likelihoods.support import log_normal_mass, truncated_normal
 from skbayes._gaussian.student import GAUSSIAN_DOF
-from skbayes._gp.observation.candidates import weigh
 from skbayes._gp.observation.noise import NoiseModel
 from skbayes._gp.observation.task import Fit
+from skbayes._gp.observation.weighing import weigh
 from skbayes._utils.typing import Array
 
 TAILS = (np.inf, 15.0, 8.0, 5.0, 4.0, 3.0)  # the degrees of freedom of the candidates

@@ -96,7 +96,7 @@ def fit_series(task: Task) -> Fit:
     dof = max(MIN_DOF, len(task.examples) / ROWS_PER_DOF)
     student = Shape.student(dof)
     shape = replace(student, errors=student.errors * (1 + 0.5 / dof))
-    return replace(fit, likelihood=replace(fit.likelihood, shape=shape, dof=dof))
+    return fit.with_likelihood(shape=shape, dof=dof)
 
 
 def warn_of_runaway_mean(kernel: Any, outputs: list[Output], X: Array) -> None:

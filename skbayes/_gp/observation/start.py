@@ -15,6 +15,7 @@ from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gp.fitting.learn import NOISE_FREE
 from skbayes._gp.model.model import Model
 from skbayes._gp.observation.calibration import most_mistakes
+from skbayes._gp.observation.noise import NoiseModel
 from skbayes._gp.observation.residuals import Residuals, fit_tails
 from skbayes._gp.observation.support import shown_support
 from skbayes._gp.observation.task import Fit, Task
@@ -100,14 +101,11 @@ def _wild_examples(fit: Fit) -> Array:
 
 def _score(fit: Fit) -> float:
     """Return the leave-one-out score, with mistakes that follow the same law in y whatever the fit."""
-    examples, (mean, variance, noise) = fit.examples, fit.cavity
-    dof, factor = fit_tails(
-        Residuals.of(replace(fit, likelihood=replace(fit.likelihood, support=Support())), *fit.judged())
-    )
-    belief = fit.cavity._replace(variance=factor * variance, noise=factor * noise)
     # Bounds would turn some densities into probabilities, which cannot be compared with them.
-    likelihood = replace(fit.likelihood, shape=Shape.student(dof), support=Support())
-    ordinary = likelihood.log_predictive(examples.targets, belief)
+    examples, fit = fit.examples, fit.with_likelihood(support=Support())
+    dof, factor = fit_tails(Residuals.of(fit, *fit.judged()))
+    belief = NoiseModel().scaled(factor).apply(examples.X, fit.cavity)
+    ordinary = replace(fit.likelihood, shape=Shape.student(dof)).log_predictive(examples.targets, belief)
     sizes = abs(examples.y - np.median(examples.y)) + (stats.iqr(examples.y) or examples.y.std())
     mistaken = np.log(MISTAKE_SHARE / LOG_SIZE_RANGE / sizes)
     return float(examples.weights @ np.logaddexp(ordinary, mistaken))

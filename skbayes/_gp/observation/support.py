@@ -77,6 +77,4 @@ def with_natural_bounds(fit: Fit) -> Fit:
     if is_close and weights @ ndtr(-scores(ceiling + support.spacing / 2)) > MISSING_ROWS:
         ends[1] = min(ends[1], ceiling)
     floor, ceiling = ends[::sign]
-    return replace(
-        fit, likelihood=replace(fit.likelihood, support=replace(support, floor=floor, ceiling=ceiling))
-    )
+    return fit.with_likelihood(support=replace(support, floor=floor, ceiling=ceiling))

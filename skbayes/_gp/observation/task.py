@@ -123,6 +123,21 @@ class Fit:
             self._beliefs["judged"] = without_rows(posterior, data, self.sites.rows[rows])
         return rows, self._with_scales(self.sites.cavity(self._beliefs["judged"])).take(rows)
 
+    def with_likelihood(self, **changes: Any) -> Fit:
+        """Return the fit with some of its likelihood's fields changed."""
+        return replace(self, likelihood=replace(self.likelihood, **changes))
+
+    def without(self, mistakes: Array) -> Fit:
+        """Return the fit in which just these examples have no say. The cavities are kept as they are."""
+        if not (differs := mistakes != self.aside).any():
+            return self
+        values = np.where(mistakes, self.cavity.mean, self.likelihood.warp(self.examples.y))
+        precisions = self.examples.noise_scale**-2.0 / np.where(mistakes, MAX_VARIANCE_RATIO, 1)
+        sites = self.examples.sites(
+            *np.where(differs, [values, precisions], [self.sites.values, self.sites.precisions])
+        )
+        return replace(self, latent=self.latent.refit(self.examples.data(sites)), sites=sites, aside=mistakes)
+
     def under(self, prior: Prior) -> Fit:
         """Return the fit to the same sites under other hyperparameters."""
         latent = self.latent

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -14,22 +13,20 @@ from skbayes._gaussian.likelihoods.support import log_normal_mass, truncated_nor
 from skbayes._gaussian.likelihoods.warp import Blend, Warp
 from skbayes._gp.fitting.composite import local_partition
 from skbayes._gp.left_out import BLOCK_ROWS
-from skbayes._gp.observation.candidates import weigh
 from skbayes._gp.observation.examples import Examples
 from skbayes._gp.observation.task import Fit
+from skbayes._gp.observation.weighing import weigh
 from skbayes._utils.typing import Array
-
-E_ = lambda k, d: float(os.environ.get(k, d))
 
 # The log prior odds against a transform. Plain ones, such as the log, are likelier than shifted ones.
 PLAIN_PENALTY, SHIFTED_PENALTY = 5.0, 8.0
 SHIFTS = (0.1, 0.3, 1.0, 3.0)  # of the shifted transforms, in distances from their centre to the median
 NEGLIGIBLE_SHIFT = 1e-3  # of a plain transform, as a share of the least target
-# A transform goes straight beyond this multiple of the farthest target's distance, and censored ones lie beyond.
-REACH, CENSORED_REACH = E_("REACH", 1.0), 100.0
+# A transform goes straight beyond the targets. Censored ones may lie so many times as far out.
+CENSORED_REACH = 100.0
 RATIO_FACTORS = 2.0 ** np.arange(-6, 6.1, 0.5)  # tried on the fitted ratio of the signal to the noise
 N_BLOCKS = 4  # The score is that of so many blocks of nearby rows,
-SCORE_DOF = E_("SDOF", 8.0)  # under Student's t, so that a few wild errors do not choose the transform.
+SCORE_DOF = 8.0  # under Student's t, so that a few wild errors do not choose the transform.
 EM_STEPS = 8
 
 
@@ -40,9 +37,9 @@ def power_warp(y: Array, power: float, reach: float, centre: float = 0.0, scale:
     return warp.anchored(float(np.median(y)))
 
 
-def _candidates(y: Array, is_censored: bool) -> dict[Warp, float]:
+def _candidates(y: Array, reach: float) -> dict[Warp, float]:
     """Return the transforms, each with the log of its prior odds."""
-    low, high, reach = float(y.min()), float(y.max()), CENSORED_REACH if is_censored else REACH
+    low, high, is_censored = float(y.min()), float(y.max()), reach > 1
     odds = {Warp(): 0.0}
     if low > 0:
         odds |= {power_warp(y, power, reach): -PLAIN_PENALTY for power in (0.0, 0.5)}
@@ -99,14 +96,13 @@ def _scores(warps: list[Warp], fit: Fit, blocks: list[Examples]) -> Array:
     diagonal = times([basis**2 for basis in bases], precisions)
 
     # EM: a target that is an interval is replaced by its mean within that, as the other rows predict it.
-    scale, is_wide = None, (low < high)[:, 0]
-    is_open = np.isinf(high - low)[:, 0]
-    for _ in range(EM_STEPS if is_wide.any() else 1):
+    scale, is_wide, is_open = np.ones(len(warps)), (low < high)[:, 0], np.isinf(high - low)[:, 0]
+    for step in range(EM_STEPS if is_wide.any() else 1):
         targets = rotated(values)
         targets -= ones * (ones * precisions * targets).sum(axis=0) / (ones**2 * precisions).sum(axis=0)
         errors = times(bases, precisions * targets) / diagonal
         means = values - errors
-        scale = (errors**2 * diagonal).mean(axis=0) + 1e-300 if scale is None else scale
+        scale = scale if step else (errors**2 * diagonal).mean(axis=0) + 1e-300
         stds = np.sqrt(scale / diagonal)
         shifts, spreads = truncated_normal((low - means) / stds, (high - means) / stds)
         values, squares = means + stds * shifts, shifts**2 + spreads
@@ -132,10 +128,9 @@ def weighted_warp(fit: Fit, everything: Examples | None = None) -> tuple[Warp, f
     y = (everything or examples).y
     if len(np.unique(examples.y)) < 3:
         return current, 0.0
-    odds = _candidates(y, fit.examples.censored.any())
+    odds = _candidates(y, reach := CENSORED_REACH if fit.examples.censored.any() else 1.0)
     scores = _scores([*odds, current], fit, _blocks(fit, examples))
     totals = scores.sum(axis=0)
     weights = weigh(totals[:-1] + list(odds.values()))
-    reach = CENSORED_REACH if fit.examples.censored.any() else REACH
     warp = Blend.of(list(odds), weights, y.min(), y.min() + reach * np.ptp(y))
     return warp, float(weights @ totals[:-1] - totals[-1]) / len(scores)

@@ -62,6 +62,7 @@ class Posterior(ABC):
 
     prior: Prior
     log_evidence: float  # of the merged rows, or the solver's estimate of it; see ``Evidence``
+    applies_exactly: ClassVar[bool] = False  # whether ``apply`` uses closed forms, and no stencil
     follows_noise: ClassVar[bool] = False  # whether its variances follow the errors of nearby rows
 
     @property
@@ -135,6 +136,8 @@ class Posterior(ABC):
 
 class KernelExpansion(Posterior):
     """A posterior whose mean is ``prior.mean + K(X, centres) @ coefficients``."""
+
+    applies_exactly = True
 
     @abstractmethod
     def _expansion(self) -> tuple[Array, Array]:

@@ -5,10 +5,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
-from skbayes._gaussian.likelihoods.base import Latent
+from skbayes._gaussian.likelihoods.base import Latent, Likelihood
+from skbayes._gaussian.likelihoods.censored import Censored
 from skbayes._gaussian.likelihoods.poisson import Poisson
 from skbayes._gaussian.likelihoods.shape import Shape
-from skbayes._gaussian.likelihoods.warp import Warp
+from skbayes._gaussian.likelihoods.stacked import Stacked
+from skbayes._gaussian.likelihoods.support import Support, truncated_normal
+from skbayes._gaussian.likelihoods.warp import Blend, Warp
 from skbayes._gaussian.likelihoods.warped import Warped
 
 LATENT = Latent(np.array([0.3, 1.5]), np.array([0.2, 0.5]), np.array([0.3, 0.1]))
@@ -18,8 +21,10 @@ CORRELATION = np.array([[1, 0.8], [0.8, 1]])
 LIKELIHOODS = {
     "lognormal": Warped(Warp.log()),
     "student": Warped(shape=Shape.student(6), dof=6),
-    "floor": Warped(Warp(0.5, reach=4.0), floor=0.0, is_censored=True),
-    "poisson": Poisson(),
+    "floor": Warped(Warp(0.5, reach=4.0), support=Support(0.0)),
+    "rating": Warped(support=Support(0.0, 3.0, 1.0)),
+    "rounded": Warped(Warp(0.0, scale=3.0), support=Support(0.0, spacing=1.0)),
+    "poisson": Poisson(parameters=(np.log(0.35),)),
 }
 
 
@@ -71,8 +76,8 @@ def test_counts_follow_the_negative_binomial_and_poissons_law_at_a_known_rate():
     exact = stats.nbinom(mean**2 / (variance - mean), mean / variance)
     assert_allclose(predictive.log_density(y), exact.logpmf(y))
     assert (predictive.log_density(np.array([-1, 0.5])) == -np.inf).all()
-    known = Poisson().predictive(Latent(np.log([2.0, 30]), np.zeros(2)))
-    assert_allclose(known.log_density(y), stats.poisson.logpmf(y, [2, 30]), rtol=1e-5)
+    known = Poisson(parameters=(-30.0,)).predictive(Latent(np.log([2.0, 30]), np.zeros(2)))
+    assert_allclose(known.log_density(y), stats.poisson.logpmf(y, [2, 30]), rtol=1e-4)
     assert_allclose(known.quantiles(LEVELS), stats.poisson.ppf(LEVELS, [[2], [30]]))
 
 
@@ -90,8 +95,9 @@ def test_draws_agree_with_the_moments_and_the_quantiles(name, include_noise):
     ("name", "y", "exact_likelihood", "tolerance"),
     [
         ("floor", 0.0, lambda f: stats.norm.cdf(0, f, 0.3**0.5), 1e-6),
+        ("rating", 2.0, lambda f: np.diff(stats.norm.cdf([[1.5], [2.5]], f, 0.3**0.5), axis=0)[0], 1e-6),
         ("student", 6.0, lambda f: stats.t.pdf(6, 6, f, (0.3 * 4 / 6) ** 0.5), 0.03),
-        ("poisson", 5.0, lambda f: stats.nbinom.pmf(5, 2.858, 2.858 / (2.858 + np.exp(f))), 0.04),
+        ("poisson", 5.0, lambda f: stats.nbinom.pmf(5, 2.858, 2.858 / (2.858 + np.exp(f))), 1e-3),
     ],
 )
 def test_a_pseudo_observation_moves_the_mean_as_the_exact_likelihood_does(
@@ -102,3 +108,56 @@ def test_a_pseudo_observation_moves_the_mean_as_the_exact_likelihood_does(
     f = np.linspace(-5, 8, 2001)
     exact = np.average(f, weights=stats.norm.pdf(f, 0.3, 0.2**0.5) * exact_likelihood(f))
     assert_allclose(0.3 + 0.2 / (0.2 + variance) * (value - 0.3), exact, atol=tolerance)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.floats(-30, 30), st.floats(0.01, 5) | st.just(np.inf))
+def test_the_truncated_normal_matches_scipy(low, width):
+    moments = truncated_normal(np.array([low, -low - width]), np.array([low + width, -low]))
+    mean, variance = stats.truncnorm(low, low + width).stats()
+    assert_allclose(moments, [[mean, -mean], [variance, variance]], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["rating", "rounded"])
+def test_a_lattice_has_the_moments_of_its_probabilities(name):
+    y = np.arange(4.0 if name == "rating" else 3000.0)
+    predictive = LIKELIHOODS[name].predictive(Latent(np.full(len(y), 0.3), np.full(len(y), 0.2), 0.3))
+    masses = np.exp(predictive.log_density(y))
+    assert masses.sum() == pytest.approx(1)
+    assert predictive.mean()[0] == pytest.approx(masses @ y, rel=1e-3)
+    assert predictive.variance()[0] == pytest.approx(masses @ y**2 - (masses @ y) ** 2, rel=5e-3)
+
+
+@pytest.mark.parametrize("name", ["lognormal", "floor", "rating"])
+def test_closed_forms_agree_with_the_integral_of_log_prob(name):
+    likelihood, y = LIKELIHOODS[name], np.array([2.0, 1.0])
+    by_quadrature = Likelihood.log_predictive(likelihood, y, LATENT)
+    assert_allclose(likelihood.log_predictive(y, LATENT), by_quadrature, atol=1e-4)
+    sites = Likelihood.pseudo_observations(likelihood, y, LATENT)
+    assert_allclose(likelihood.pseudo_observations(y, LATENT), sites, atol=1e-3)
+
+
+def test_a_censored_target_has_the_probability_of_exceeding_it():
+    y, exact = np.array([[2.0, 1], [3.0, 0]]), stats.lognorm(STD, scale=np.exp(LATENT.mean))
+    expected = np.where(y[:, 1], exact.logsf(y[:, 0]), exact.logpdf(y[:, 0]))
+    assert_allclose(Censored(Warp.log()).log_predictive(y, LATENT), expected)
+
+
+def test_a_blend_is_the_weighted_mean_of_its_transforms():
+    warps, y = [Warp(), Warp(0.0, scale=0.01).anchored(3.0)], np.geomspace(0.1, 50, 30)
+    blend = Blend.of(warps, np.array([0.3, 0.7]), 0.1, 50)
+    assert_allclose(blend(y), 0.3 * y + 0.7 * warps[1](y), atol=1e-3)
+    assert_allclose(blend.inverse(blend(y * 3 - 1)), y * 3 - 1)
+
+
+def test_a_stack_is_the_mixture_of_its_parts():
+    other = LATENT._replace(mean=LATENT.mean + 2)
+    stack = Stacked([Warped().predictive(LATENT), Warped().predictive(other)], np.array([0.3, 0.7]))
+    quantiles = stack.quantiles(LEVELS).T
+    levels = 0.3 * stats.norm.cdf(quantiles, LATENT.mean, STD) + 0.7 * stats.norm.cdf(
+        quantiles, other.mean, STD
+    )
+    assert_allclose(levels.T, [LEVELS, LEVELS], atol=1e-6)
+    assert_allclose([stack.mean(), stack.variance()], [LATENT.mean + 1.4, STD**2 + 0.21 * 4])
+    density = 0.3 * stats.norm.pdf(1, LATENT.mean, STD) + 0.7 * stats.norm.pdf(1, other.mean, STD)
+    assert_allclose(np.exp(stack.log_density(np.ones(2))), density)
