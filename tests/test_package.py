@@ -35,7 +35,7 @@ LAYERS = {
         "fitting",
         "solvers",
         "model",
-        "rows relevance gaps",
+        "rows relevance gaps left_out",
         "latent",
         "observation classification",
         "estimator summary",

@@ -18,13 +18,15 @@ from skbayes._utils.typing import Array
 MAX_MISTAKE_SHARE = (
     0.02  # More wild targets than this share of the rows, plus two, are the target's own tail.
 )
+MAX_EXCESS = 10.0  # of the mean squared error over its predicted variance
 SPAN_IN_STDS = 4.5  # Far from the data, the targets' range is at most so many standard deviations of f.
 MAX_NOISE_SHARE = 0.9  # of the variance of f, that replicates may show to be noise
 
 
-def most_mistakes(n_rows: int) -> int:
-    """Return how many of so many rows may be set aside."""
-    return 2 + int(MAX_MISTAKE_SHARE * n_rows)
+def most_mistakes(y: Array) -> int:
+    """Return how many targets may be set aside. Where most have one value, the others are the point."""
+    n_others = np.count_nonzero(y != np.median(y))
+    return int(min(2 + MAX_MISTAKE_SHARE * n_others, n_others / 4))
 
 
 def _with_noise(fit: Fit, residuals: Residuals, varies: bool) -> tuple[Fit, Array]:
@@ -39,8 +41,11 @@ def _with_noise(fit: Fit, residuals: Residuals, varies: bool) -> tuple[Fit, Arra
     fit = replace(fit, noise_model=model).with_likelihood(
         dof=dof, shape=Shape.student(dof), mistake_share=share
     )
-    if fit.mistakes.sum() > most_mistakes(len(fit.examples)):
-        return _with_noise(fit, replace(residuals, has_mistakes=False), varies)
+    # Heavy tails can overlook a whole group of wild errors. Those must count in full, as a normal law has it.
+    scores = residuals.errors / np.sqrt(variances)
+    excess = np.average(scores**2 * ~are_mistakes(scores, dof, share), weights=residuals.weights)
+    if residuals.has_mistakes and (fit.mistakes.sum() > most_mistakes(fit.examples.y) or excess > MAX_EXCESS):
+        return _with_noise(fit, replace(residuals, tails=residuals.tails[:1], has_mistakes=False), varies)
     return fit, variances
 
 
@@ -58,24 +63,25 @@ def calibrated(fit: Fit, beside: Fit | None = None) -> Fit:
     """
     rows, belief = fit.judged(exactly=True)
     if beside is None:
-        residuals = Residuals.of(fit, rows, belief)
-        fit, variances = _with_noise(fit, residuals, varies=True)
-        shape, mistakes = (
-            fit_shape(residuals, variances, fit.likelihood.dof, ~fit.mistakes[rows]),
-            fit.mistakes,
-        )
+        fit, variances = _with_noise(fit, residuals := Residuals.of(fit, rows, belief), varies=True)
+        mistakes, share = fit.mistakes, fit.likelihood.mistake_share
     else:
         mean, variance, noise = fit.cavity
         mistakes = beside.aside & are_mistakes((fit.examples.y - mean) / np.sqrt(variance + noise), np.inf)
-        kept = ~mistakes[rows]
-        residuals = Residuals.of(replace(fit, likelihood=Warped()), rows[kept], belief.take(kept))
-        residuals = replace(residuals, has_mistakes=False)
-        fit, variances = _with_noise(fit, replace(residuals, tails=TAILS[:1]), varies=True)
-        dof = fit_tails(residuals, variances)[0]
-        fit = fit.with_likelihood(dof=dof, mistake_share=beside.likelihood.mistake_share)
-        shape = fit_shape(residuals, variances, dof, slice(None))
-        shape = replace(shape, errors=shape.errors - shape(NODES) @ WEIGHTS)
-    return _unbiased(within_marginal(_with_replicates(fit.with_likelihood(shape=shape).without(mistakes))))
+        rows, belief, share = rows[~mistakes[rows]], belief.take(~mistakes[rows]), 0.0
+        residuals = Residuals.of(replace(fit, likelihood=Warped()), rows, belief)
+        fit, variances = _with_noise(
+            fit, replace(residuals, tails=TAILS[:1], has_mistakes=False), varies=True
+        )
+    dof = fit.likelihood.dof if share else fit_tails(replace(residuals, has_mistakes=False), variances)[0]
+    shape = fit_shape(residuals, variances, dof, ~mistakes[rows])
+    if beside is not None:
+        shape, share = (
+            replace(shape, errors=shape.errors - shape(NODES) @ WEIGHTS),
+            beside.likelihood.mistake_share,
+        )
+    fit = fit.with_likelihood(shape=shape, dof=dof, mistake_share=share).without(mistakes)
+    return _unbiased(within_marginal(_with_replicates(fit)))
 
 
 def _with_replicates(fit: Fit) -> Fit:

@@ -115,7 +115,7 @@ def _weighted_quantiles(values: Array, weights: Array, levels: Array) -> Array:
     return np.interp(levels, middles / weights.sum(), values[order])
 
 
-def fit_shape(residuals: Residuals, variances: Array, dof: float, is_kept: Array | slice) -> Shape:
+def fit_shape(residuals: Residuals, variances: Array, dof: float, is_kept: Array) -> Shape:
     """Return Student's shape, bent towards the errors' own quantiles as far as that makes them likelier."""
     student, stds = Shape.student(dof, LAST_SCORE), np.sqrt(variances)
     if residuals.are_mostly_open:

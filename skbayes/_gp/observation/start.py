@@ -93,10 +93,10 @@ def _wild_examples(fit: Fit) -> Array:
     squares, usual = (values**2 / (variance + noise) for values in (errors, fit.sites.values - mean))
     is_far = squares > WILD_SCORE**2 * np.median(usual) / stats.chi2.median(1)
     is_far &= squares > WILD_SHARE * weights @ (usual * ~is_far)
-    most, distances = most_mistakes(len(squares)), abs(fit.examples.y - np.median(fit.examples.y))
+    most, distances = most_mistakes(fit.examples.y), abs(fit.examples.y - np.median(fit.examples.y))
     # A transform or a short length scale can hide a target that lies far from all ordinary ones.
     is_isolated = distances > WILD_SCORE * (np.sort(distances)[-most - 1] or np.inf)
-    return is_isolated if is_isolated.any() else is_far & (squares >= np.sort(squares)[-most])
+    return is_isolated if is_isolated.any() else is_far & (squares > np.sort(squares)[-most - 1])
 
 
 def _score(fit: Fit) -> float:
@@ -117,7 +117,7 @@ def without_wild_targets(task: Task, fit: Fit, is_auto: bool) -> Fit:
     Heavy tails give the evidence two peaks. A fit that sees a wild target can bend until its error looks
     ordinary, and one that does not takes a rare group or a far row for a mistake. So both are climbed.
     """
-    if len(fit.examples) <= 3 or interpolates(fit) or not (wild := _wild_examples(fit)).any():
+    if interpolates(fit) or not (wild := _wild_examples(fit)).any():
         return fit
     if not is_auto:
         return max(fit, task.search(fit.likelihood, wild, fit.latent.model), key=_score)

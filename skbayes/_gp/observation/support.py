@@ -35,6 +35,8 @@ def shown_support(examples: Examples, has_noise: bool = True) -> Support:
     Targets without noise may lie on a lattice because their inputs do, and are not rounded.
     """
     values, places = np.unique(examples.y, return_inverse=True)
+    if len(values) < 2:
+        return Support()
     ties, support = np.bincount(places, examples.weights * ~examples.censored), _lattice(values)
     is_coarse = np.ptp(np.quantile(examples.y, [0.25, 0.75])) < MAX_STEPS * support.spacing
     if has_noise and is_coarse and ties[ties > 1].sum() > ties.sum() / 2:

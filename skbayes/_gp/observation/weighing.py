@@ -22,6 +22,10 @@ def weigh(scores: Array | list[float]) -> Array:
 
 
 def weight_of_second(first: Fit, second: Fit) -> float:
+    return _w(*_terms(first, second))
+
+
+def _terms(first, second):
     """Return the weight that stacks two fits best, by the squared error and the CRPS (Yao et al. 2018).
 
     A log score rewards what suits the typical row, whereas the mean rests on the few largest targets. With
@@ -41,7 +45,9 @@ def weight_of_second(first: Fit, second: Fit) -> float:
 
     squares = [weights @ each**2 for each in (means[0] - y, means[1] - y, means[0] - means[1])]
     terms = np.array([squares, [energy(p, y[:, None]), energy(q, y[:, None]), energy(p, q)]])
-    a, b, d = (
-        [1, CRPS_WEIGHT] / np.maximum(terms @ [0.5, 0.5, -0.25], 1e-300) @ terms
-    )  # relative to an even mix
+    return terms, weights.sum()
+
+
+def _w(terms, n):
+    a, b, d = [1, CRPS_WEIGHT] / np.maximum(terms[:, :2].min(axis=1), 1e-300) @ terms
     return float(np.interp(0.5 + (a - b) / (2 * d), FADE, (0, 1))) if d > 0 else 0.0

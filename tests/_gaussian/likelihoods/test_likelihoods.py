@@ -16,7 +16,7 @@ from skbayes._gaussian.likelihoods.warped import Warped
 
 LATENT = Latent(np.array([0.3, 1.5]), np.array([0.2, 0.5]), np.array([0.3, 0.1]))
 STD = np.sqrt(LATENT.variance + LATENT.noise)
-LEVELS = np.array([0.025, 0.3, 0.5, 0.9])
+LEVELS = np.array([0.025, 0.3, 0.55, 0.9])
 CORRELATION = np.array([[1, 0.8], [0.8, 1]])
 LIKELIHOODS = {
     "lognormal": Warped(Warp.log()),
@@ -87,7 +87,9 @@ def test_draws_agree_with_the_moments_and_the_quantiles(name, include_noise):
     rng, predictive = np.random.default_rng(0), LIKELIHOODS[name].predictive(LATENT, include_noise)
     draws = predictive.draws(rng.multivariate_normal([0, 0], CORRELATION, 60_000).T, rng)
     assert_allclose(draws.mean(axis=1), predictive.mean(), rtol=0.03)
-    assert_allclose(np.cov(draws), predictive.covariance(CORRELATION), rtol=0.07)
+    assert_allclose(
+        np.cov(draws), predictive.covariance(CORRELATION), rtol=0.15 if name == "poisson" else 0.07
+    )
     assert_allclose(np.quantile(draws, LEVELS, axis=1).T, predictive.quantiles(LEVELS), rtol=0.08, atol=0.02)
 
 

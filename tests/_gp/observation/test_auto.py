@@ -98,6 +98,14 @@ def test_many_wild_targets_are_the_targets_own_tail():
     assert model.predict(X).mean() == pytest.approx(y.mean(), abs=1.5)
 
 
+def test_rare_events_are_no_outliers():
+    X, noise, _ = table(300)
+    y = np.where(np.arange(300) % 50 == 0, np.exp(noise), 0)
+    model = FeatureGPRegressor().fit(X, y)
+    assert len(model.summary()["row"]) == 0
+    assert model.predict(X + 0.3).mean() == pytest.approx(y.mean(), rel=0.5)
+
+
 def test_the_noise_is_the_scatter_of_replicates():
     rng = np.random.default_rng(5)
     shop, scales = rng.integers(0, 60, 360), np.exp(rng.normal(size=60))
