@@ -171,7 +171,7 @@ def test_a_stored_search_is_fitted_again_like_a_new_one(path):
 def test_a_first_release_process_has_the_later_methods(path):
     model, _ = load(path)
     if not hasattr(model, "n_features_in_"):
-        model.fit(X, y)
+        model.set_params(likelihood="gaussian").fit(X, y)
     rows = DAYS[:4] if "dates" in path.name else NEW[:, : model.n_features_in_]
     mean, std = model.predict(rows, return_std=True)
     np.testing.assert_allclose(model.predict_quantiles(rows, [0.5]).squeeze(), mean, atol=1e-6)

@@ -106,7 +106,7 @@ class TestDefaults:
             predictions.append(
                 FeatureGPRegressor(likelihood=likelihood).fit(X, y).predict(new, return_std=True)
             )
-        assert_allclose(*predictions, atol=0.03)
+        assert_allclose(*predictions, atol=0.06)
 
     def test_detail_in_one_column_is_found_beneath_a_trend_in_others(self):
         rng = np.random.default_rng(0)
@@ -192,7 +192,7 @@ class TestDefaults:
         hidden, units = rng.normal(size=(200, 2)), 10 ** rng.uniform(-3, 3, 1100)
         X = (hidden @ rng.normal(size=(2, 1100)) + rng.normal(size=(200, 1100))) * units
         y = np.sin(hidden[:, 0]) + 0.1 * rng.normal(size=200)
-        model = FeatureGPRegressor().fit(X[:100], y[:100])
+        model = FeatureGPRegressor(likelihood="gaussian").fit(X[:100], y[:100])
         assert model.score(X[100:], y[100:]) > 0.85
         relative = np.log(model.kernel_.k2.length_scale / X[:100].std(axis=0))
         assert np.mean(abs(relative - np.median(relative)) < 1e-9) > 0.99

@@ -10,12 +10,22 @@ from scipy.special import betaln
 from skbayes._utils.typing import Array
 
 MISTAKE_SHARE = 1e-3  # the prior probability that a row is a mistake
+LOG_SIZE_RANGE = 10.0  # of the logarithm of a mistake's size
 MAX_ERROR = 1e150  # larger errors are cut, so that their squares are finite
 
 
 def mistaken_log_density(errors: Array) -> Array:
     """Return the joint log density of being a mistake and of these errors."""
     return np.log(MISTAKE_SHARE / np.pi) - np.log1p(np.minimum(abs(errors), MAX_ERROR) ** 2)
+
+
+def mistyped_log_density(y: Array) -> Array:
+    """Return the joint log density of being a mistake and of these targets, whatever their model.
+
+    The size of a mistake is spread evenly in its logarithm, towards 0 as well as away from the others.
+    """
+    sizes = abs(y - np.median(y)) + (np.ptp(np.quantile(y, [0.25, 0.75])) or y.std())
+    return np.log(MISTAKE_SHARE / LOG_SIZE_RANGE / np.where(y.min() > 0, np.minimum(sizes, y), sizes))
 
 
 def ordinary_log_density(errors: Array, dof: float) -> Array:

@@ -64,8 +64,11 @@ def predict_slope(output: Output, slope: Slope, with_variance: bool) -> Array:
     moments = np.array(
         [np.hstack([_through_likelihood(each, block) for block in blocks]) for each in members]
     )
-    # The members are taken to err alike, so their standard deviations add up.
-    return np.array([np.dot(weights, moments[:, 0]), np.dot(weights, np.sqrt(moments[:, 1])) ** 2])
+    # As in ``predict``, a stack has the correlations of its first member.
+    own = output.likelihood.predictive(output.latent(slope.X), include_noise=False).variance()
+    return np.array(
+        [np.dot(weights, moments[:, 0]), moments[0, 1] * output.predictive(slope.X, False).variance() / own]
+    )
 
 
 def slope_of_rough_mean(output: Output, slope: Slope) -> Array:

@@ -21,7 +21,8 @@ from skbayes._gp.observation.weighing import weight_of_second
 MIN_ROWS = 15  # Fewer rows cannot tell one likelihood from another.
 # The sweeps that settle targets which are intervals, and those that then weight the rows by their noise.
 INTERVAL_SWEEPS, WEIGHTING_SWEEPS = 3, 2
-PILED_SHARE = 0.3  # With more rows than this at the bounds, a fit at face value can be far off.
+PILED_SHARE = 0.3  # With more rows than this at the bounds, a fit at face value can be far off,
+LEAST_SKILL = 0.2  # and is dropped if its leave-one-out R² is lower than this.
 
 
 def fit_auto(task: Task, likelihood: Warped) -> Fit:
@@ -32,24 +33,21 @@ def fit_auto(task: Task, likelihood: Warped) -> Fit:
     first, start = first_fits(task, replace(likelihood, support=shown_support(examples)))
     fit = start = without_wild_targets(task, start, is_auto=True)
     residuals, posterior = Residuals.of(fit, *fit.judged()), fit.latent.posterior
+    is_piled = residuals.n_open > PILED_SHARE * residuals.weights.sum()
     if interpolates(fit):
         fit = fit.with_likelihood(support=shown_support(examples, has_noise=False))
         if fit.likelihood.warp.is_identity:
             return within_marginal(with_natural_bounds(fit))
     elif not posterior.follows_noise:  # Weights would hide the errors that such a solver follows.
         has_intervals = bool(residuals.is_wide.any())
-        fit = _with_intervals(fit, residuals) if has_intervals else fit
+        fit = _with_intervals(fit, is_piled) if has_intervals else fit
         # Large errors may be sharp features of f and not noise, and then it does harm to weight them down.
         fit = min(fit.propagated(with_noise, WEIGHTING_SWEEPS, has_intervals), fit, key=_absolute_error)
     is_plain = fit.latent is start.latent and fit.likelihood.warp.is_identity
     fit = calibrated(with_natural_bounds(fit))
-    # Censored targets have no face value, and a second fit of very many rows would take too long.
-    if (
-        is_plain
-        or residuals.are_mostly_open
-        or examples.censored.any()
-        or len(examples) > posterior.rows_to_leave_out
-    ):
+    # A second fit needs targets with a face value that tells something, and would take long on many rows.
+    is_useless = residuals.are_mostly_open or examples.censored.any() or (is_piled and not _has_skill(start))
+    if is_plain or is_useless or len(examples) > posterior.rows_to_leave_out:
         return fit
     plain = calibrated(_plain_fit(task, first, start, fit), beside=fit)
     weight = weight_of_second(fit, plain)
@@ -67,22 +65,28 @@ def _plain_fit(task: Task, first: Fit, start: Fit, fit: Fit) -> Fit:
     return task.climb(likelihood, wild, replace(first.latent, solver=start.latent.solver), evaluations=0)
 
 
+def _has_skill(fit: Fit) -> bool:
+    return bool(
+        np.mean((fit.sites.values - fit.cavity.mean) ** 2) < (1 - LEAST_SKILL) * fit.sites.values.var()
+    )
+
+
 def _absolute_error(fit: Fit) -> float:
     rows, belief = fit.judged()
     ends = fit.likelihood.errors(fit.sites.y[rows], belief.mean)
     return float(fit.examples.weights[rows] @ abs(np.clip(0, *ends)))
 
 
-def _with_intervals(fit: Fit, residuals: Residuals) -> Fit:
+def _with_intervals(fit: Fit, is_piled: bool) -> Fit:
     """Settle the sites of targets that are intervals.
 
     At face value, near rows that tie at a bound look like proof that there is no noise, and the kernel then
-    takes the noise for detail. So where it explains most errors, a smooth start competes on the evidence.
+    takes the noise for detail. So a smooth start competes on the evidence, or replaces a fit without skill.
     """
     starts, space, (mean, variance, noise) = [fit], fit.latent.model.space, fit.cavity
-    if residuals.n_open > PILED_SHARE * residuals.weights.sum() and np.median(noise) < np.median(variance):
+    if is_piled and (not _has_skill(fit) or np.median(noise) < np.median(variance)):
         smooth = replace(space.clip(space.typical), noise=float(np.mean((fit.sites.values - mean) ** 2)))
-        starts.append(fit.under(smooth))
+        starts = [fit] * _has_skill(fit) + [fit.under(smooth)]
 
     def log_posterior(fit: Fit) -> float:
         prior = replace(fit.latent.posterior.prior, noise=float(np.median(fit.belief.noise)))

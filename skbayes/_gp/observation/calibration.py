@@ -32,7 +32,14 @@ def most_mistakes(y: Array) -> int:
 def _with_noise(fit: Fit, residuals: Residuals, varies: bool) -> tuple[Fit, Array]:
     """Return the fit with a noise model and tails, and the variance of each error."""
     if residuals.are_mostly_open:  # Which side of a bound a row lies on says nothing of the noise's form.
-        residuals, varies = replace(residuals, tails=residuals.tails[:1]), False
+        residuals, varies = (
+            replace(
+                residuals,
+                tails=residuals.tails[:1],
+                has_mistakes=residuals.has_mistakes and bool(fit.aside.any()),
+            ),
+            False,
+        )
     encoder = fit.latent.model.settings.encoder
     is_category = np.zeros(fit.examples.X.shape[1], bool) if encoder is None else encoder.is_code
     model, dof, variances = fit_noise(residuals, is_category if varies else None)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import stats
 
-from skbayes._gaussian.likelihoods.mistakes import MISTAKE_SHARE
+from skbayes._gaussian.likelihoods.mistakes import mistyped_log_density
 from skbayes._gaussian.likelihoods.shape import Shape
 from skbayes._gaussian.likelihoods.support import Support
 from skbayes._gaussian.likelihoods.warped import Warped
@@ -29,7 +29,6 @@ PILOT_ROWS = 300  # With half as many rows again, the transform is first weighed
 REFIT_GAIN, SEARCH_GAIN, LONG_SEARCH_GAIN = 0.005, 0.1, 0.5
 # An error misleads the search if it spans so many deviations, and alone adds this share to the squares.
 WILD_SCORE, WILD_SHARE = 6.0, 0.5
-LOG_SIZE_RANGE = 10.0  # The sizes of mistakes are spread evenly over this range of their logarithm.
 MAX_INTERPOLATION_ERROR = 0.05  # of noise-free targets, as a share of their spread
 
 
@@ -92,6 +91,7 @@ def _wild_examples(fit: Fit) -> Array:
     errors = np.clip(0, *fit.likelihood.errors(fit.examples.targets, mean))
     squares, usual = (values**2 / (variance + noise) for values in (errors, fit.sites.values - mean))
     is_far = squares > WILD_SCORE**2 * np.median(usual) / stats.chi2.median(1)
+    is_far &= stats.iqr(fit.examples.y) > 0  # Where most targets are equal, no error is usual.
     is_far &= squares > WILD_SHARE * weights @ (usual * ~is_far)
     most, distances = most_mistakes(fit.examples.y), abs(fit.examples.y - np.median(fit.examples.y))
     # A transform or a short length scale can hide a target that lies far from all ordinary ones.
@@ -106,9 +106,7 @@ def _score(fit: Fit) -> float:
     dof, factor = fit_tails(Residuals.of(fit, *fit.judged()))
     belief = NoiseModel().scaled(factor).apply(examples.X, fit.cavity)
     ordinary = replace(fit.likelihood, shape=Shape.student(dof)).log_predictive(examples.targets, belief)
-    sizes = abs(examples.y - np.median(examples.y)) + (stats.iqr(examples.y) or examples.y.std())
-    mistaken = np.log(MISTAKE_SHARE / LOG_SIZE_RANGE / sizes)
-    return float(examples.weights @ np.logaddexp(ordinary, mistaken))
+    return float(examples.weights @ np.logaddexp(ordinary, mistyped_log_density(examples.y)))
 
 
 def without_wild_targets(task: Task, fit: Fit, is_auto: bool) -> Fit:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import eigh
 
-from skbayes._gaussian.likelihoods.mistakes import ordinary_log_density
+from skbayes._gaussian.likelihoods.mistakes import mistyped_log_density, ordinary_log_density
 from skbayes._gaussian.likelihoods.shape import Shape
 from skbayes._gaussian.likelihoods.support import log_normal_mass, truncated_normal
 from skbayes._gaussian.likelihoods.warp import Blend, Warp
@@ -96,8 +96,9 @@ def _scores(warps: list[Warp], fit: Fit, blocks: list[Examples]) -> Array:
     diagonal = times([basis**2 for basis in bases], precisions)
 
     # EM: a target that is an interval is replaced by its mean within that, as the other rows predict it.
+    # A wild one is moved in, so that it does not spoil the predictions of its neighbours.
     scale, is_wide, is_open = np.ones(len(warps)), (low < high)[:, 0], np.isinf(high - low)[:, 0]
-    for step in range(EM_STEPS if is_wide.any() else 1):
+    for step in range(EM_STEPS if is_wide.any() else 2):
         targets = rotated(values)
         targets -= ones * (ones * precisions * targets).sum(axis=0) / (ones**2 * precisions).sum(axis=0)
         errors = times(bases, precisions * targets) / diagonal
@@ -105,16 +106,17 @@ def _scores(warps: list[Warp], fit: Fit, blocks: list[Examples]) -> Array:
         scale = scale if step else (errors**2 * diagonal).mean(axis=0) + 1e-300
         stds = np.sqrt(scale / diagonal)
         shifts, spreads = truncated_normal((low - means) / stds, (high - means) / stds)
-        values, squares = means + stds * shifts, shifts**2 + spreads
+        values, squares = means + stds * shifts.clip(-3, 3), shifts**2 + spreads
         # Rows that are open on one side say little of the scale, so they are left out of the step's length.
         scale = scale * np.clip(1 + (squares - 1).sum(axis=0) / max((~is_open).sum(), len(y) / 3), 0.5, 2)
     factor = np.ones(len(warps))
     for _ in range(EM_STEPS):  # Student's scale, by EM too
         factor = ((SCORE_DOF + 1) * squares / (SCORE_DOF - 2 + squares / factor)).mean(axis=0) + 1e-300
-    stds = np.sqrt(scale * factor / diagonal)
+    stds *= np.sqrt(factor)
     low, high, shape = (low - means) / stds, (high - means) / stds, Shape.student(SCORE_DOF)
     slopes = np.column_stack([warp.log_slope(y) for warp in warps])
     scores = ordinary_log_density(low, SCORE_DOF) - np.log(stds) + slopes
+    scores = np.logaddexp(scores, mistyped_log_density(y)[:, None])
     scores[is_wide] = log_normal_mass(shape.inverse(low[is_wide]), shape.inverse(high[is_wide]))
     return scores
 
