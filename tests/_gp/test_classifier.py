@@ -283,3 +283,10 @@ def test_bad_input_is_named_and_changes_nothing(y, options, message):
         model.set_params(**options).fit(X, y)
     assert_array_equal(model.predict_proba(X), before)
     assert_array_equal(model.classes_, [5, 6])
+
+
+def test_the_amplitude_stays_bounded_where_many_classes_separate(monkeypatch):
+    monkeypatch.setattr(learn, "MAX_VARIANCE", 10.0)
+    X = np.linspace(0, 1, 60)[:, None]
+    model = FeatureGPClassifier().fit(X, np.arange(60) // 12)
+    assert_allclose(model.kernel_.diag(X), 10)

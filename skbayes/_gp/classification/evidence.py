@@ -65,10 +65,7 @@ class SharedKernel(Kernel):
 def condition_exactly(
     prior: Prior, rows: LabelledRows, tolerance: float
 ) -> tuple[float, list[Prior], Callable[[], list[Evidence]]]:
-    """Converge the sites, with a constant mean to be learned for each latent function.
-
-    Return the log evidence, the priors with those means, and a function for the evidence of their sites.
-    """
+    """Return the log evidence, the priors with learned means, and a function for their sites' evidence."""
     if is_weight_space(prior.kernel, rows.X):
         solver, evidences = WeightSpaceSolver(np.random.default_rng(0)), {}  # It never draws.
 

@@ -81,8 +81,7 @@ class LabelledRows:
 
     def leave_out(self, rows: Array, labels: Array, weights: Array) -> Latent:
         """Return the belief without so much weight of each of these labels at these rows."""
-        n_classes = len(self.likelihood.shares)
-        targets = np.searchsorted(self.sites.rows * n_classes + self.sites.y, rows * n_classes + labels)
-        sites, weights = self.sites, weights.reshape(-1, *self.sites.own.shape[1:])
+        sites, weights, k = self.sites, weights.reshape(-1, *self.sites.own.shape[1:]), labels.max() + 1
+        targets = np.searchsorted(sites.rows * k + sites.y, rows * k + labels)
         parts = Sites(labels, rows, weights, weights, sites.values[targets], sites.precisions[targets])
         return sites.cavity(self.without_row, parts)

@@ -24,6 +24,7 @@ MAX_ROWS, BLOCK_ROWS = 8000, 1000  # Of more rows, a sample is cut into blocks.
 FEW_FUNCTIONS = 4  # With more latent functions the blocks are smaller, so that the time stays the same.
 # A search stops when a step promises less log evidence than this: on the pilot, and for each final block.
 PILOT_GAIN, GAIN = 0.1, 0.5
+MAX_VARIANCE = 150.0  # Beyond it a softmax is a hard choice, yet the approximate gradient would lead on.
 START_TOLERANCE = 3e-3  # of the sweeps that compare the starts; see ``LabelledRows.converge``
 
 
@@ -80,6 +81,8 @@ def learn(
     space: HyperparameterSpace, X: Array, counts: Array, likelihood: ClassLikelihood, progress: Progress
 ) -> tuple[list[Prior], LabelledRows]:
     """Return the prior of each latent function, and all rows with sites that are near their end."""
+    if np.isfinite(space.max_log_ratio):  # The default kernel has its amplitude first.
+        space = replace(space, upper=np.append(min(space.upper[0], np.log(MAX_VARIANCE)), space.upper[1:]))
     if is_weight_space(space.typical.kernel, X):
         return search(space, space.typical, [LabelledRows.start(X, counts, likelihood)], PILOT_GAIN, progress)
 
