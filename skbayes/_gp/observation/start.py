@@ -72,8 +72,9 @@ def first_fits(task: Task, likelihood: Warped) -> tuple[Fit, Fit]:
 
 def with_warp(task: Task, fit: Fit) -> Fit:
     """Refit under the weighted transform, until that and the kernel agree."""
-    for _ in range(2):
-        if interpolates(fit):
+    for is_again in False, True:
+        # Wild targets have spoiled the kernel, which would now choose a transform that hides them.
+        if interpolates(fit) or (is_again and (_wild_examples(fit) & ~fit.aside).any()):
             break
         warp, gain = weighted_warp(fit)
         if gain < REFIT_GAIN and warp.is_identity <= fit.likelihood.warp.is_identity:

@@ -1,14 +1,15 @@
 """The weights of candidate models, from how well each predicts the targets that it has not seen."""
 
 import numpy as np
+from scipy.special import softmax
 
 from skbayes._gp.observation.task import Fit
 from skbayes._utils.typing import Array
 
 WINDOW = 0.1  # A candidate with this share of the best one's probability, or less, gets no weight.
 LEVELS = (np.arange(10) + 0.5) / 10  # the quantiles that stand for a distribution
-CRPS_WEIGHT = 4.0  # beside the squared error, which is the noisier of the two
-FADE = 0.25, 0.85  # Below the first weight and above the second, one fit predicts alone, which saves time.
+LOSS_WEIGHTS = np.array([0.06, 0.24])  # of a row's squared error, which is the noisier, and of its CRPS
+LEAST_WEIGHT = 0.15  # A weight fades to 0 as it falls to this, which saves the second prediction.
 
 
 def weigh(scores: Array | list[float]) -> Array:
@@ -22,11 +23,7 @@ def weigh(scores: Array | list[float]) -> Array:
 
 
 def weight_of_second(first: Fit, second: Fit) -> float:
-    return _w(*_terms(first, second))
-
-
-def _terms(first, second):
-    """Return the weight that stacks two fits best, by the squared error and the CRPS (Yao et al. 2018).
+    """Return the weight with which the second fit is stacked, by the squared error and the CRPS (Yao et al. 2018).
 
     A log score rewards what suits the typical row, whereas the mean rests on the few largest targets. With
     the losses a and b, and the distance d between the fits, each loss is ``(1 - w) a + w b - w (1 - w) d``.
@@ -45,9 +42,10 @@ def _terms(first, second):
 
     squares = [weights @ each**2 for each in (means[0] - y, means[1] - y, means[0] - means[1])]
     terms = np.array([squares, [energy(p, y[:, None]), energy(q, y[:, None]), energy(p, q)]])
-    return terms, weights.sum()
-
-
-def _w(terms, n):
-    a, b, d = [1, CRPS_WEIGHT] / np.maximum(terms[:, :2].min(axis=1), 1e-300) @ terms
-    return float(np.interp(0.5 + (a - b) / (2 * d), FADE, (0, 1))) if d > 0 else 0.0
+    a, b, d = (
+        LOSS_WEIGHTS / np.maximum(terms[:, :2].min(axis=1), 1e-300) @ terms
+    )  # relative to the better fit
+    # The mean under a Gibbs posterior (Bissiri et al. 2016) mixes the fits where the rows cannot choose.
+    w = np.linspace(0, 1, 201)
+    chances = softmax(-weights.sum() * ((1 - w) * a + w * b - w * (1 - w) * d))
+    return float(np.interp(chances @ w, (LEAST_WEIGHT, 1 - LEAST_WEIGHT), (0, 1)))
