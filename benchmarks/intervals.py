@@ -7,6 +7,7 @@
     python benchmarks/intervals.py floor     # the lowest bounds for counts and prices
     python benchmarks/intervals.py wide      # two useful columns among hundreds
     python benchmarks/intervals.py plain     # how often "auto" leaves Gaussian data alone
+    python benchmarks/intervals.py censored  # log-normal durations, of which 40% had not ended
 
 The real tables are R's data sets (Arel-Bundock's Rdatasets). Coverage is that of the 95% interval on new
 rows. Each figure is a mean over ``--seeds`` draws or splits, with its range.
@@ -139,7 +140,22 @@ def plain(seed, args):
             yield f"Gaussian, {n_rows} rows", name, fit(X, y + 100, args).likelihood_ == "Gaussian noise"
 
 
-SUITES = {suite.__name__: suite for suite in (few, ames, groups, mistake, floor, wide, plain)}
+def censored(seed, args):
+    rng = np.random.default_rng(seed)
+    for n_rows in (100, 500):
+        X = rng.normal(size=(n_rows + N_TEST, 3))
+        durations = np.exp(0.6 * X[:, 0] - 0.4 * np.sin(2 * X[:, 1]) + 0.6 * rng.normal(size=len(X)))
+        known = durations[:n_rows]
+        for kind, ends in (
+            ("at random", rng.lognormal(0.33, 0.9, n_rows)),
+            ("at one time", np.quantile(durations, 0.6)),
+        ):
+            model = FeatureGPRegressor(likelihood=args.likelihood)
+            model.fit(X[:n_rows], np.minimum(known, ends), censored=known > ends)
+            yield f"coverage, {n_rows} rows", kind, coverage(model, X[n_rows:], durations[n_rows:])
+
+
+SUITES = {suite.__name__: suite for suite in (few, ames, groups, mistake, floor, wide, plain, censored)}
 
 
 def main():

@@ -76,11 +76,11 @@ class FeatureGPRegressor(
     verbose : bool, default=False
         Show the progress of the fit.
     likelihood : {"auto", "gaussian", "student", "lognormal", "poisson"}, default="auto"
-        How the targets scatter around f. "auto" takes what the data support: a transformed target, noise
-        that varies with the input, heavy tails, counts, a floor such as zero. It is "gaussian" if they
-        support none of these, or if a kernel, ``noise_variance`` or ``noise_scale`` is given; with ``Trend``
-        or ``Seasonal`` it still picks a transform. "student" resists outliers, "lognormal" is for positive
-        targets with relative errors, and "poisson" is for counts, overdispersed or not.
+        How the targets scatter around f. "auto" weighs what the data support: a transformed target, noise
+        that varies with the input, heavy tails, steps as in counts, a floor and a ceiling. It is "gaussian"
+        if they support none of these, or if a kernel, ``noise_variance`` or ``noise_scale`` is given; with
+        ``Trend`` or ``Seasonal`` it still picks a transform. "student" resists outliers, "lognormal" is for
+        positive targets with relative errors, and "poisson" is for counts, overdispersed or not.
 
     Attributes
     ----------

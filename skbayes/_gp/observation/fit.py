@@ -56,7 +56,7 @@ def fit_output(
         if name not in ("auto", "series", "student"):
             output = replace(output, aside=None)
     prior = latent.posterior.prior
-    evidence, variance = latent.log_evidence, output.posterior.prior.noise / output.optimism
+    evidence, variance = latent.log_evidence, float(output.posterior.prior.noise / output.optimism)
     if not output.is_gaussian:
         evidence, variance = fit.log_evidence, noise or _noise_variance(fit) * variance / prior.noise
     level = float(output.likelihood.warp.inverse(np.array(prior.mean)))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from skbayes._gaussian.likelihoods.base import MAX_VARIANCE_RATIO, Latent, Likelihood, signal_share
+from skbayes._gaussian.likelihoods.base import MAX_VARIANCE_RATIO, Latent, Likelihood
 from skbayes._gaussian.sites import Sites, propagate
 from skbayes._gp.data import Data
 from skbayes._gp.latent import LatentFit, fit_latent
@@ -23,9 +23,7 @@ from skbayes._gp.settings import Settings
 from skbayes._utils.typing import Array
 
 EVALUATIONS = 3  # of the evidence, each time that the kernel climbs on
-# Sweeps end when they move a row's posterior by less, in Kullback-Leibler divergence, for each share of its
-# variance that is f's. Where f is all but known, the rows together still move the mean.
-TOLERANCE = 0.02
+TOLERANCE = 0.05  # of ``propagate``
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,14 +165,14 @@ class Fit:
             fit = tune(fit)
             return fit.likelihood, fit.belief
 
-        share = float(np.mean(signal_share(self.cavity)))
         # Sites so sharp that they cannot be factorised end the loop, and the last fit stands.
         with suppress(np.linalg.LinAlgError):
             propagate(
                 self.sites,
                 self.likelihood,
                 condition,
-                tolerance=TOLERANCE * share,
+                tolerance=TOLERANCE,
+                jointly=True,
                 max_sweeps=max_sweeps,
                 tune=tuned,
             )

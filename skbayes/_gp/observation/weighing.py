@@ -23,7 +23,7 @@ def weigh(scores: Array | list[float]) -> Array:
 
 
 def weight_of_second(first: Fit, second: Fit) -> float:
-    """Return the weight with which the second fit is stacked, by the squared error and the CRPS (Yao et al. 2018).
+    """Return the second fit's weight in a stack, by the squared error and the CRPS (Yao et al. 2018).
 
     A log score rewards what suits the typical row, whereas the mean rests on the few largest targets. With
     the losses a and b, and the distance d between the fits, each loss is ``(1 - w) a + w b - w (1 - w) d``.
