@@ -9,7 +9,8 @@ from skbayes._utils.typing import Array
 WINDOW = 0.1  # A candidate with this share of the best one's probability, or less, gets no weight.
 LEVELS = (np.arange(10) + 0.5) / 10  # the quantiles that stand for a distribution
 LOSS_WEIGHTS = np.array([0.06, 0.24])  # of a row's squared error, which is the noisier, and of its CRPS
-LEAST_WEIGHT = 0.15  # A weight fades to 0 as it falls to this, which saves the second prediction.
+SECOND_PENALTY = 2.0  # the log prior odds against the second fit
+LEAST_WEIGHT = 0.2  # A weight fades to 0 as it falls to this, which saves the second prediction.
 
 
 def weigh(scores: Array | list[float]) -> Array:
@@ -47,5 +48,5 @@ def weight_of_second(first: Fit, second: Fit) -> float:
     )  # relative to the better fit
     # The mean under a Gibbs posterior (Bissiri et al. 2016) mixes the fits where the rows cannot choose.
     w = np.linspace(0, 1, 201)
-    chances = softmax(-weights.sum() * ((1 - w) * a + w * b - w * (1 - w) * d))
+    chances = softmax(-weights.sum() * ((1 - w) * a + w * b - w * (1 - w) * d) - SECOND_PENALTY * w)
     return float(np.interp(chances @ w, (LEAST_WEIGHT, 1 - LEAST_WEIGHT), (0, 1)))
