@@ -13,8 +13,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -53,14 +53,17 @@ class NotDifferentiableError(ValueError):
 class Kernel(ABC):
     """An immutable covariance function. The matrices that it returns belong to the caller."""
 
+    parameter_names: ClassVar[tuple[str, ...]] = ()  # the fields of a dataclass that make up its theta
+
     @property
-    @abstractmethod
     def theta(self) -> Array:
         """The logarithms of the parameters."""
+        return np.log([getattr(self, name) for name in self.parameter_names])
 
-    @abstractmethod
-    def with_theta(self, theta: Array) -> Kernel:
+    def with_theta(self: Any, theta: Array) -> Kernel:
         """Return the same kernel with other parameters."""
+        values = dict(zip(self.parameter_names, np.exp(theta), strict=True))
+        return replace(self, **values) if values else self
 
     @abstractmethod
     def differentiate(self, A: Array, B: Array) -> tuple[Array, Pullback]:

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.gaussian_process import kernels as sk
 
 from skbayes._gp.kernels.base import Kernel, Pullback
+from skbayes._gp.kernels.parameters import parts_of
 from skbayes._utils.stored import Stored
 from skbayes._utils.tables.dates import times_as_seconds
 from skbayes._utils.tables.encoder import ColumnEncoder
@@ -42,9 +43,6 @@ class Selected(Kernel):
 
     def diagonal(self, A: Array) -> Array:
         return self.kernel.diagonal(self._of(A))
-
-    def diagonal_gradient(self, A: Array) -> Array:
-        return self.kernel.diagonal_gradient(self._of(A))
 
     def terms(self) -> list[tuple[float, Kernel]]:
         return [(variance, select(term, self.columns)) for variance, term in self.kernel.terms()]
@@ -184,8 +182,7 @@ def chosen_columns(kernel: OnColumns) -> list[Any]:
 
 def named_columns(kernel: sk.Kernel | None) -> list[Any]:
     """Return the names and positions in every ``OnColumns`` of a kernel."""
-    parts = [] if kernel is None else [kernel, *kernel.get_params().values()]
-    return [column for part in parts if isinstance(part, OnColumns) for column in chosen_columns(part)]
+    return [c for part in parts_of(kernel) if isinstance(part, OnColumns) for c in chosen_columns(part)]
 
 
 def narrow(encoder: ColumnEncoder, kernel: OnColumns) -> tuple[Array, ColumnEncoder]:

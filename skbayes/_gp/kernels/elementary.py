@@ -4,38 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from skbayes._gp.kernels.base import Kernel, Pullback, Scaled, row_sums
-from skbayes._gp.kernels.wiener import integrated_wiener, shared_time
 from skbayes._utils.typing import Array
 
 DIFFERENCE_STEP = 1e-5  # the step in theta of the central differences
 
 
 class _Parameterless(Kernel):
-    @property
-    def theta(self) -> Array:
-        return np.empty(0)
-
-    def with_theta(self, theta: Array) -> Kernel:
-        return self
-
     def differentiate(self, A: Array, B: Array) -> tuple[Array, Pullback]:
         K = self(A, B)
         return K, lambda W: np.empty((*K.shape[:-1], 0))
 
 
-class Ones(_Parameterless):
-    """1 everywhere; a constant kernel is a multiple of it."""
+class _Constant(_Parameterless):
+    value: ClassVar[float]
 
     def __call__(self, A: Array, B: Array) -> Array:
-        return np.ones((*A.shape[:-1], B.shape[-2]))
-
-    def swapped(self, A: Array, donors: Array, B: Array) -> Iterator[Array]:
-        return (self(A, B) for _ in A.T)
+        return np.full((*A.shape[:-1], B.shape[-2]), self.value)
 
     def slope(self, A: Array, V: Array, B: Array) -> Array:
         return np.zeros((*A.shape[:-1], B.shape[-2]))
@@ -44,20 +33,19 @@ class Ones(_Parameterless):
         return np.zeros(len(A))
 
 
-class Zero(_Parameterless):
+class Ones(_Constant):
+    """1 everywhere; a constant kernel is a multiple of it."""
+
+    value = 1.0
+
+
+class Zero(_Constant):
     """A function that is known to be 0, such as a season that was not found."""
 
-    def __call__(self, A: Array, B: Array) -> Array:
-        return np.zeros((*A.shape[:-1], B.shape[-2]))
+    value = 0.0
 
     def terms(self) -> list[tuple[float, Kernel]]:
         return []
-
-    def slope(self, A: Array, V: Array, B: Array) -> Array:
-        return self(A, B)
-
-    def slope_variance(self, A: Array, V: Array) -> Array:
-        return np.zeros(len(A))
 
 
 class Linear(_Parameterless):
@@ -96,6 +84,11 @@ class Line(_Parameterless):
         return V[:, 0] ** 2
 
 
+def shared_time(a: Array, b: Array) -> Array:
+    """Return how far the ways from the origin to a and to b run together: Brownian motion's covariance."""
+    return np.where((a > 0) == (b > 0), np.minimum(np.abs(a), np.abs(b)), 0.0)
+
+
 @dataclass(frozen=True, eq=False)
 class RandomWalk(_Parameterless):
     """Brownian motion that runs outwards from the origin in both directions, on one column."""
@@ -108,12 +101,14 @@ class RandomWalk(_Parameterless):
 
 @dataclass(frozen=True, eq=False)
 class Wiener(_Parameterless):
-    """The integrated Wiener process of unit amplitude, on one column."""
+    """The integral of ``RandomWalk``. Its halves on the two sides of the origin are independent."""
 
     origin: float
 
     def __call__(self, A: Array, B: Array) -> Array:
-        return integrated_wiener(A - self.origin, B.swapaxes(-1, -2) - self.origin)
+        a, b = A - self.origin, B.swapaxes(-1, -2) - self.origin
+        shared = shared_time(a, b)
+        return shared**2 * (shared / 3 + abs(a - b) / 2)
 
     def slope(self, A: Array, V: Array, B: Array) -> Array:
         # The slope is Brownian motion, whose covariance min(a, t) is integrated over t up to b.

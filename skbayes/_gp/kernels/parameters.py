@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from sklearn.gaussian_process import kernels as sk
 
 from skbayes._utils.typing import Array
 
@@ -41,6 +42,29 @@ class Parameter:
     def from_theta(self, theta: Array) -> Array:
         """Return the value for the entries of theta."""
         return np.exp(theta / self.power) / self.unit
+
+
+def describe(kernel: Any, name: str, role: Role, power: int = 1) -> Parameter:
+    """Return the description of one hyperparameter, after a check of its value and bounds."""
+    hyperparameter = next(h for h in kernel.hyperparameters if h.name == name)
+    value = np.asarray(kernel.get_params()[name], dtype=float)
+    if not (np.isfinite(value) & (value > 0)).all():
+        raise ValueError(f"kernel: {name} of {type(kernel).__name__} must be positive; got {value}.")
+    limit = MAX_VARIANCE if name.endswith(("constant_value", "noise_level")) else MAX_SCALE
+    if value.max() > limit or value.min() < 1 / limit:
+        raise ValueError(
+            f"kernel: {name} of {type(kernel).__name__} must lie between {1 / limit:g} and {limit:g}; "
+            f"got {value}. Rescale the data."
+        )
+    bounds = None if hyperparameter.fixed else np.asarray(hyperparameter.bounds, dtype=float)
+    if bounds is not None and not ((bounds[:, 0] >= 0) & (bounds[:, 0] <= bounds[:, 1])).all():
+        raise ValueError(f"kernel: {name}_bounds must be 'fixed' or (low, high) with 0 <= low <= high.")
+    return Parameter(name, role, bounds, value.size, power)
+
+
+def parts_of(kernel: Any) -> list[Any]:
+    """Return a scikit-learn kernel with all the kernels and settings within it; nothing for None."""
+    return [kernel, *kernel.get_params().values()] if isinstance(kernel, sk.Kernel) else []
 
 
 def free_entries(parameters: list[Parameter]) -> Iterator[tuple[Any, slice]]:

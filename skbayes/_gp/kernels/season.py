@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -32,14 +32,7 @@ class Season(Kernel):
     n_harmonics: int
     smoothness: float
     memory: float
-
-    @property
-    def theta(self) -> Array:
-        return np.log([self.smoothness, self.memory])
-
-    def with_theta(self, theta: Array) -> Kernel:
-        smoothness, memory = np.exp(theta).tolist()
-        return replace(self, smoothness=smoothness, memory=memory)
+    parameter_names = "smoothness", "memory"
 
     @cached_property
     def shares(self) -> Array:

@@ -96,9 +96,6 @@ class _Stationary(Kernel):
     def diagonal(self, A: Array) -> Array:
         return np.ones(A.shape[:-1])
 
-    def diagonal_gradient(self, A: Array) -> Array:
-        return np.zeros((len(A), len(self.theta)))
-
 
 @dataclass(frozen=True, eq=False)
 class Matern(_Stationary):
@@ -194,13 +191,7 @@ class RationalQuadratic(_Stationary):
 
     length_scale: float
     alpha: float
-
-    @property
-    def theta(self) -> Array:
-        return np.log([self.length_scale, self.alpha])
-
-    def with_theta(self, theta: Array) -> Kernel:
-        return RationalQuadratic(*np.exp(theta))
+    parameter_names = "length_scale", "alpha"
 
     def metric(self, n_columns: int) -> Array:
         return np.full(n_columns, self.length_scale**-2.0)
@@ -234,13 +225,7 @@ class Periodic(_Stationary):
 
     length_scale: float
     period: float
-
-    @property
-    def theta(self) -> Array:
-        return np.log([self.length_scale, self.period])
-
-    def with_theta(self, theta: Array) -> Kernel:
-        return Periodic(*np.exp(theta))
+    parameter_names = "length_scale", "period"
 
     @property
     def _unit(self) -> float:

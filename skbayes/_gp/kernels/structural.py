@@ -1,4 +1,4 @@
-"""The trend and the season of a structural time series model (Harvey 1989), as scikit-learn kernels."""
+"""scikit-learn kernels on one column: the parts of a structural time series model (Harvey 1989)."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from sklearn.gaussian_process import kernels as sk
 
 from skbayes._gp.kernels.base import Kernel, Scaled, Sum
 from skbayes._gp.kernels.elementary import Line, Ones, RandomWalk, Wiener, Zero
-from skbayes._gp.kernels.parameters import MAX_SCALE, Parameter
+from skbayes._gp.kernels.parameters import MAX_SCALE, Parameter, describe, parts_of
 from skbayes._gp.kernels.season import Season
 from skbayes._gp.kernels.stationary import Matern
 from skbayes._utils.memory import check_memory
@@ -52,8 +52,8 @@ def as_length(value: Any, name: str) -> float:
     return length
 
 
-class StructuralKernel(Stored, sk.Kernel):
-    """A kernel on one column of times. A fit learns whichever parameters are None, and keeps the others."""
+class OneColumnKernel(Stored, sk.Kernel):
+    """A scikit-learn kernel that computes through its fast form."""
 
     @abstractmethod
     def _translate(self) -> tuple[Kernel, list[Parameter]]:
@@ -69,20 +69,24 @@ class StructuralKernel(Stored, sk.Kernel):
         Y : array-like of shape (n_samples_Y, 1), default=None
             The right argument; X if None.
         eval_gradient : bool, default=False
-            Also return the gradient, which is empty: scikit-learn's optimiser leaves this kernel alone.
+            Also return the gradient with respect to the log of a free amplitude. Y must be None. It is empty
+            for a ``Trend`` or a ``Seasonal``, which scikit-learn's optimiser leaves alone.
 
         Returns
         -------
         K : ndarray of shape (n_samples_X, n_samples_Y)
             The covariances.
-        K_gradient : ndarray of shape (n_samples_X, n_samples_X, 0)
+        K_gradient : ndarray of shape (n_samples_X, n_samples_X, n_dims)
             Only with ``eval_gradient``.
         """
+        if eval_gradient and Y is not None:
+            raise ValueError("The gradient can only be evaluated when Y is None.")
         A = self._times(X)
         B = A if Y is None else self._times(Y)
         check_memory(len(A) * len(B), "Pass fewer rows in X, or use diag.")
+        self._variances(np.vstack([A, B]))  # If they are finite, so are the covariances.
         K = self._translate()[0].matrix(A, B)
-        return (K, np.empty((*K.shape, 0))) if eval_gradient else K
+        return (K, np.repeat(2 * K[:, :, None], self.n_dims, axis=2)) if eval_gradient else K
 
     def diag(self, X: Any) -> Array:
         """Return the prior variance of each row.
@@ -97,7 +101,88 @@ class StructuralKernel(Stored, sk.Kernel):
         ndarray of shape (n_samples,)
             The diagonal of ``self(X)``.
         """
-        return self._translate()[0].diagonal(self._times(X))
+        return self._variances(self._times(X))
+
+    def is_stationary(self) -> bool:
+        """Return False: the variance grows with the distance from the origin."""
+        return False
+
+    def _times(self, X: Any) -> Array:
+        X = np.asarray(times_as_seconds(X), dtype=np.float64)
+        if X.ndim != 2 or X.shape[1] != 1 or not np.isfinite(X).all():
+            raise ValueError(
+                f"{type(self).__name__} takes one input column without gaps, shape (n, 1); got shape "
+                f"{X.shape}. Choose a column with OnColumns."
+            )
+        return X
+
+    def _variances(self, times: Array) -> Array:
+        with np.errstate(over="ignore", invalid="ignore"):
+            variances = self._translate()[0].diagonal(times)
+        if not np.isfinite(variances).all():
+            raise ValueError(f"The variance of {self} is not finite. Rescale X, or lower its amplitude.")
+        return variances
+
+
+class IntegratedWiener(OneColumnKernel):
+    r"""The integral of Brownian motion: the prior behind the cubic smoothing spline.
+
+    For times :math:`a, b \ge 0` measured from the origin, and the amplitude :math:`\theta`,
+
+    .. math:: k(a, b) = \theta^2 \left( \min(a, b)^3 / 3 + |a - b| \min(a, b)^2 / 2 \right).
+
+    The function and its slope are zero at the origin. Left of it runs an independent mirror image of the
+    process. Add a vague linear trend, such as ``1e4 * DotProduct()``, and the posterior mean is the cubic
+    smoothing spline with the penalty ``noise_variance / amplitude**2``, wherever the origin lies.
+
+    The kernel takes one input column.
+
+    Parameters
+    ----------
+    amplitude : float, default=1.0
+        The standard deviation of the change in slope over one unit of the input.
+    amplitude_bounds : pair of floats or "fixed", default=(1e-5, 1e5)
+        The range in which the amplitude is learned.
+    origin : float or None, default=None
+        Where the process starts. With None, :class:`~skbayes.FeatureGPRegressor` places it left of the
+        data when it learns the kernel, and reports it in ``kernel_``; in every other use None means 0.
+
+    Examples
+    --------
+    >>> from skbayes.kernels import IntegratedWiener
+    >>> IntegratedWiener(amplitude=3.0)([[1.0], [2.0]]).round(2).tolist()
+    [[3.0, 7.5], [7.5, 24.0]]
+    """
+
+    def __init__(
+        self,
+        amplitude: float = 1.0,
+        amplitude_bounds: tuple[float, float] | str = (1e-5, 1e5),
+        origin: float | None = None,
+    ) -> None:
+        self.amplitude = amplitude
+        self.amplitude_bounds = amplitude_bounds
+        self.origin = origin
+
+    @property
+    def hyperparameter_amplitude(self) -> sk.Hyperparameter:
+        """The description of the amplitude that scikit-learn's optimiser reads."""
+        return sk.Hyperparameter("amplitude", "numeric", self.amplitude_bounds)
+
+    def __repr__(self) -> str:
+        origin = "" if self.origin is None else f", origin={self.origin:.10g}"
+        return f"{type(self).__name__}(amplitude={self.amplitude:.3g}{origin})"
+
+    def _translate(self) -> tuple[Kernel, list[Parameter]]:
+        origin = 0.0 if self.origin is None else self.origin
+        if not isinstance(origin, Real) or not np.isfinite(float(origin)):
+            raise ValueError(f"origin must be None or a finite number in the units of X; got {origin!r}.")
+        amplitude = describe(self, "amplitude", "roughness", power=2)
+        return Scaled(float(self.amplitude) ** 2, Wiener(float(origin))), [amplitude]
+
+
+class StructuralKernel(OneColumnKernel):
+    """A kernel on one column of times. A fit learns whichever parameters are None, and keeps the others."""
 
     def __repr__(self) -> str:
         given = [
@@ -106,15 +191,6 @@ class StructuralKernel(Stored, sk.Kernel):
             if value is not None and name != "origin"
         ]
         return f"{type(self).__name__}({', '.join(given)})"
-
-    def _times(self, X: Any) -> Array:
-        X = np.asarray(times_as_seconds(X), dtype=np.float64)
-        if X.ndim != 2 or X.shape[1] != 1 or not np.isfinite(X).all():
-            raise ValueError(
-                f"{type(self).__name__} takes one column of times without gaps, shape (n, 1); got shape "
-                f"{X.shape}. Choose a column with OnColumns."
-            )
-        return X
 
     def _number(self, name: str, stand_in: float, may_be_zero: bool = True) -> float:
         """Return a parameter after a check, or the stand-in if it is None."""
@@ -191,10 +267,6 @@ class Trend(StructuralKernel):
         self.memory = memory
         self.step = step
         self.origin = origin
-
-    def is_stationary(self) -> bool:
-        """Return False: the variance grows with the distance from the origin."""
-        return False
 
     def _translate(self) -> tuple[Kernel, list[Parameter]]:
         step = 1.0 if self.step is None else as_length(self.step, "step of Trend")
@@ -299,10 +371,6 @@ class Seasonal(StructuralKernel):
         return Scaled(amplitude**2, season), [Parameter("amplitude", "amplitude", None, power=2), *others]
 
 
-def _parts(kernel: Any) -> list[Any]:
-    return [kernel, *kernel.get_params().values()] if isinstance(kernel, sk.Kernel) else []
-
-
 def scales_itself(kernel: Any, kind: type = StructuralKernel) -> bool:
     """Return whether the kernel has a ``Trend`` or a ``Seasonal`` anywhere in it, or one of this ``kind``."""
-    return any(isinstance(part, kind) for part in _parts(kernel))
+    return any(isinstance(part, kind) for part in parts_of(kernel))

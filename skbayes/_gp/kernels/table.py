@@ -13,6 +13,7 @@ from sklearn.gaussian_process import kernels as sk
 
 from skbayes._gp.kernels.base import Kernel, Pullback, Scaled
 from skbayes._gp.kernels.embedding import Embedding
+from skbayes._gp.kernels.parameters import parts_of
 from skbayes._gp.kernels.stationary import Matern, _squared_distances
 from skbayes._utils.typing import Array
 
@@ -101,9 +102,6 @@ class EmbeddedMatern(Kernel):
 
     def diagonal(self, A: Array) -> Array:
         return np.ones(A.shape[:-1])
-
-    def diagonal_gradient(self, A: Array) -> Array:
-        return np.zeros((len(A), len(self.length_scale)))
 
     def differentiate(self, A: Array, B: Array) -> tuple[Array, Pullback]:
         A, B, views = self._inputs(A, B)
@@ -230,6 +228,4 @@ class TableMatern(sk.NormalizedKernelMixin, sk.Kernel):
 
 def takes_codes(kernel: Any) -> bool:
     """Return whether an estimator's ``kernel`` reads categories as codes: the default, fitted or not."""
-    return kernel is None or any(
-        isinstance(part, TableMatern) for part in [kernel, *kernel.get_params().values()]
-    )
+    return kernel is None or any(isinstance(part, TableMatern) for part in parts_of(kernel))

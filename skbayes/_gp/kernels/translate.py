@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -12,47 +13,23 @@ from sklearn.gaussian_process import kernels as sk
 
 from skbayes._gp.kernels.base import Kernel, Power, Product, Scaled, Sum
 from skbayes._gp.kernels.columns import OnColumns, narrow, select
-from skbayes._gp.kernels.elementary import Foreign, Linear, Ones, Wiener
-from skbayes._gp.kernels.parameters import (
-    AMPLITUDES,
-    MAX_SCALE,
-    MAX_VARIANCE,
-    UNSET_BOUNDS,
-    Parameter,
-    Role,
-    free_entries,
-)
+from skbayes._gp.kernels.elementary import Foreign, Linear, Ones
+from skbayes._gp.kernels.parameters import AMPLITUDES, UNSET_BOUNDS, Parameter, describe, free_entries
 from skbayes._gp.kernels.stationary import SMOOTHNESS, BesselMatern, Matern, Periodic, RationalQuadratic
-from skbayes._gp.kernels.structural import StructuralKernel
+from skbayes._gp.kernels.structural import IntegratedWiener, StructuralKernel
 from skbayes._gp.kernels.table import TableMatern
-from skbayes._gp.kernels.wiener import IntegratedWiener
 from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.typing import Array
 
 
-def describe(kernel: Any, name: str, role: Role, prefix: str = "", power: int = 1) -> Parameter:
-    """Return the description of one hyperparameter, after a check of its value and bounds."""
-    hyperparameter = next(h for h in kernel.hyperparameters if h.name == name)
-    value = np.asarray(kernel.get_params()[name], dtype=float)
-    if not (np.isfinite(value) & (value > 0)).all():
-        raise ValueError(f"kernel: {name} of {type(kernel).__name__} must be positive; got {value}.")
-    limit = MAX_VARIANCE if name.endswith(("constant_value", "noise_level")) else MAX_SCALE
-    if value.max() > limit or value.min() < 1 / limit:
-        raise ValueError(
-            f"kernel: {name} of {type(kernel).__name__} must lie between {1 / limit:g} and {limit:g}; "
-            f"got {value}. Rescale the data."
-        )
-    bounds = None if hyperparameter.fixed else np.asarray(hyperparameter.bounds, dtype=float)
-    if bounds is not None and not ((bounds[:, 0] >= 0) & (bounds[:, 0] <= bounds[:, 1])).all():
-        raise ValueError(f"kernel: {name}_bounds must be 'fixed' or (low, high) with 0 <= low <= high.")
-    return Parameter(prefix + name, role, bounds, value.size, power)
+def _translate_part(kernel: Any, name: str, encoder: ColumnEncoder) -> tuple[Kernel, list[Parameter]]:
+    fast, parameters = _translate(getattr(kernel, name), encoder)
+    return fast, [replace(p, path=f"{name}__{p.path}") for p in parameters]
 
 
-def _translate_product(kernel: Any, encoder: ColumnEncoder, prefix: str) -> tuple[Kernel, list[Parameter]]:
+def _translate_product(kernel: Any, encoder: ColumnEncoder) -> tuple[Kernel, list[Parameter]]:
     names = ["k2", "k1"] if type(kernel.k2) is sk.ConstantKernel else ["k1", "k2"]
-    (left, first), (right, second) = (
-        _translate(getattr(kernel, name), encoder, f"{prefix}{name}__") for name in names
-    )
+    (left, first), (right, second) = (_translate_part(kernel, name, encoder) for name in names)
     # A product needs only one amplitude, so a second one is not scaled to the data.
     if any(p.role in AMPLITUDES and p.bounds is not None for p in first):
         second = [replace(p, role="other") if p.role in AMPLITUDES else p for p in second]
@@ -61,35 +38,28 @@ def _translate_product(kernel: Any, encoder: ColumnEncoder, prefix: str) -> tupl
     return Product(left, right), first + second
 
 
-def _translate(kernel: Any, encoder: ColumnEncoder, prefix: str) -> tuple[Kernel, list[Parameter]]:
+def _translate(kernel: Any, encoder: ColumnEncoder) -> tuple[Kernel, list[Parameter]]:
     kind = type(kernel)  # not isinstance, because a subclass may compute anything
-    n_columns = len(encoder.slots)
-
-    def parameter(name: str, role: Role, power: int = 1) -> Parameter:
-        return describe(kernel, name, role, prefix, power)
-
+    n_columns, parameter = len(encoder.slots), partial(describe, kernel)
     if kind is sk.Sum:
-        left, first = _translate(kernel.k1, encoder, f"{prefix}k1__")
-        right, second = _translate(kernel.k2, encoder, f"{prefix}k2__")
+        (left, first), (right, second) = (_translate_part(kernel, name, encoder) for name in ("k1", "k2"))
         return Sum(left, right), first + second
     if kind is sk.Product:
-        return _translate_product(kernel, encoder, prefix)
+        return _translate_product(kernel, encoder)
     if kind is sk.Exponentiation and kernel.exponent >= 1:
-        base, parameters = _translate(kernel.kernel, encoder, f"{prefix}kernel__")
+        base, parameters = _translate_part(kernel, "kernel", encoder)
         parameters = [p if p.role == "length" else replace(p, role="other") for p in parameters]
         return Power(base, kernel.exponent), parameters
     if kind is OnColumns:
         positions, narrowed = narrow(encoder, kernel)
-        inner, parameters = _translate(kernel.kernel, narrowed, f"{prefix}kernel__")
+        inner, parameters = _translate_part(kernel, "kernel", narrowed)
         if np.array_equal(positions, np.arange(n_columns)):
             return inner, parameters
-        seen = (positions if p.columns is None else positions[p.columns] for p in parameters)
         return select(inner, positions), [
-            replace(p, columns=c) for p, c in zip(parameters, seen, strict=True)
+            replace(p, columns=positions if p.columns is None else positions[p.columns]) for p in parameters
         ]
-    if isinstance(kernel, StructuralKernel):
-        fast, parameters = kernel._translate()
-        return fast, [replace(p, path=prefix + p.path) for p in parameters]
+    if kind is IntegratedWiener or isinstance(kernel, StructuralKernel):
+        return kernel._translate()
     if kind is sk.ConstantKernel:
         return Scaled(float(kernel.constant_value), Ones()), [parameter("constant_value", "amplitude")]
     if kind is sk.DotProduct:
@@ -97,9 +67,6 @@ def _translate(kernel: Any, encoder: ColumnEncoder, prefix: str) -> tuple[Kernel
             return Linear(), []
         parameters = [parameter("sigma_0", "other", power=2)]
         return Sum(Scaled(float(kernel.sigma_0) ** 2, Ones()), Linear()), parameters
-    if kind is IntegratedWiener:
-        parameters = [parameter("amplitude", "roughness", power=2)]
-        return Scaled(float(kernel.amplitude) ** 2, Wiener(float(kernel.origin or 0))), parameters
     if kind is sk.RationalQuadratic:
         parameters = [parameter("length_scale", "length"), parameter("alpha", "other")]
         return RationalQuadratic(float(kernel.length_scale), float(kernel.alpha)), parameters
@@ -147,7 +114,7 @@ def _has_white_noise(kernel: Any, rows: Array, encoder: ColumnEncoder) -> bool:
 def translate(kernel: Any, X: Array, encoder: ColumnEncoder | None = None) -> tuple[Kernel, list[Parameter]]:
     """Return the fast form of a kernel without white noise, and what the entries of its theta mean."""
     encoder = encoder or ColumnEncoder.for_numbers(X.shape[1])
-    fast, parameters = _translate(kernel, encoder, "")
+    fast, parameters = _translate(kernel, encoder)
     if _has_white_noise(kernel, X[:3], encoder):
         raise ValueError(
             f"kernel has white noise inside another kernel: {kernel}. Add WhiteKernel at the top level or "

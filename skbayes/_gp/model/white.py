@@ -9,8 +9,7 @@ from sklearn.base import clone
 from sklearn.gaussian_process import kernels as sk
 
 from skbayes._gp.fitting.hyperparameters import NoiseRange
-from skbayes._gp.kernels.parameters import UNSET_BOUNDS, Parameter, free_entries
-from skbayes._gp.kernels.translate import describe
+from skbayes._gp.kernels.parameters import UNSET_BOUNDS, Parameter, describe, free_entries
 
 VARIANCE_PARAMETERS = {sk.WhiteKernel: "noise_level", sk.ConstantKernel: "constant_value"}
 White = tuple[float, NoiseRange]  # the result of ``noise_range``

@@ -19,15 +19,8 @@ from skbayes._gaussian.likelihoods.warp import Warp
 from skbayes._gp.data import Data
 from skbayes._gp.kernels.base import Kernel
 from skbayes._gp.kernels.parameters import UNSET_BOUNDS, Parameter
-from skbayes._gp.kernels.structural import (
-    USUAL_HARMONICS,
-    Seasonal,
-    StructuralKernel,
-    Trend,
-    as_length,
-)
+from skbayes._gp.kernels.structural import USUAL_HARMONICS, IntegratedWiener, Seasonal, Trend, as_length
 from skbayes._gp.kernels.translate import translate
-from skbayes._gp.kernels.wiener import IntegratedWiener
 from skbayes._gp.series.harmonics import Series, without_effects
 from skbayes._gp.series.leaves import Leaf, check_column, check_unit, columns_in_use, walk
 from skbayes._gp.series.seasons import HARMONIC_COST, MAX_HARMONICS, assign_periods
@@ -182,7 +175,7 @@ def adapt_kernel(
     by_column = defaultdict(list)
     for leaf in leaves:
         part, column = leaf.kernel, int(leaf.positions[0])
-        if isinstance(part, StructuralKernel):
+        if isinstance(part, Trend | Seasonal):
             check_column(leaf)
             check_unit(leaf, "step" if isinstance(part, Trend) else "period")
             by_column[column].append(leaf)

@@ -7,9 +7,8 @@ from dataclasses import replace
 import numpy as np
 from sklearn.base import clone
 
-from skbayes._gp.kernels.parameters import UNSET_BOUNDS
+from skbayes._gp.kernels.parameters import UNSET_BOUNDS, describe
 from skbayes._gp.kernels.structural import CALENDAR, Seasonal, as_length
-from skbayes._gp.kernels.translate import describe
 from skbayes._gp.series.harmonics import Series
 from skbayes._gp.series.leaves import Leaf
 from skbayes._gp.series.periods import (

@@ -16,9 +16,8 @@ import numpy as np
 from scipy.special import gammainc
 
 from skbayes._gp.kernels.base import Kernel
-from skbayes._gp.kernels.elementary import Line, Linear, Ones, RandomWalk, Wiener
+from skbayes._gp.kernels.elementary import Line, Linear, Ones, RandomWalk, Wiener, shared_time
 from skbayes._gp.kernels.stationary import Matern
-from skbayes._gp.kernels.wiener import shared_time
 from skbayes._utils.typing import Array
 
 MARKOV_KINDS = (Matern, RandomWalk, Wiener, Linear, Line, Ones)  # from the briefest memory to the longest
