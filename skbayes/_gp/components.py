@@ -1,7 +1,5 @@
 """Split a fitted function into the terms of its kernel's sum (Duvenaud 2014, section 2.4.5)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,10 +9,11 @@ from sklearn.gaussian_process import kernels as sk
 
 from skbayes._gp.gaps import over_gaps
 from skbayes._gp.kernels.base import Kernel, Sum
-from skbayes._gp.kernels.columns import OnColumns, Selected, chosen_columns, select
+from skbayes._gp.kernels.columns import OnColumns, Selected, select
 from skbayes._gp.kernels.structural import Seasonal, Trend
 from skbayes._gp.observation.output import Output
 from skbayes._gp.prior import Prior
+from skbayes._gp.series.leaves import Leaf, branches, leaves_of
 from skbayes._gp.solvers.base import Posterior
 from skbayes._gp.solvers.component import Component
 from skbayes._utils.blocks import MIN_PRODUCT_LENGTH
@@ -32,32 +31,17 @@ class Term(NamedTuple):
     columns: list[int]  # the user's columns that it sees
 
 
-def _split(term: Term, encoder: ColumnEncoder) -> Iterator[Term]:
+def _split(leaf: Leaf, fast: Kernel, places: dict[Any, int]) -> Iterator[Term]:
     """Yield the terms of a sum. A kernel and its fast form branch alike, so both are walked together."""
-    source, fast, columns = term
-    if type(source) is OnColumns:
-        columns = _columns_within(source, columns, encoder)
-        inner = fast.kernel if isinstance(fast, Selected) else fast
-        for part in _split(Term(source.kernel, inner, columns), encoder):
+    if type(leaf.kernel) is OnColumns:
+        for part in _split(next(branches(leaf)), fast.kernel if isinstance(fast, Selected) else fast, places):
             yield part._replace(fast=select(part.fast, fast.columns)) if isinstance(fast, Selected) else part
-    elif type(source) is sk.Sum and isinstance(fast, Sum):
-        yield from _split(Term(source.k1, fast.left, columns), encoder)
-        yield from _split(Term(source.k2, fast.right, columns), encoder)
+    elif type(leaf.kernel) is sk.Sum and isinstance(fast, Sum):
+        for branch, half in zip(branches(leaf), (fast.left, fast.right), strict=True):
+            yield from _split(branch, half, places)
     else:
-        yield Term(source, fast, _columns_seen(source, columns, encoder))
-
-
-def _columns_within(kernel: OnColumns, available: list[int], encoder: ColumnEncoder) -> list[int]:
-    return [encoder.index(c) if isinstance(c, str) else available[c] for c in chosen_columns(kernel)]
-
-
-def _columns_seen(kernel: Any, available: list[int], encoder: ColumnEncoder) -> list[int]:
-    if type(kernel) is OnColumns:
-        return _columns_seen(kernel.kernel, _columns_within(kernel, available, encoder), encoder)
-    if type(kernel) in (sk.Sum, sk.Product):
-        both = _columns_seen(kernel.k1, available, encoder) + _columns_seen(kernel.k2, available, encoder)
-        return list(dict.fromkeys(both))
-    return [] if type(kernel) is sk.ConstantKernel else available
+        seen = (places[column.name] for part in leaves_of(leaf) for column in part.encoder.columns)
+        yield Term(leaf.kernel, fast, list(dict.fromkeys(seen)))
 
 
 def _factors(kernel: Any) -> list[Any]:
@@ -80,16 +64,6 @@ def _name(term: Term, encoder: ColumnEncoder, has_many_seasons: bool) -> str:
     if 0 < len(term.columns) < len(encoder.columns):
         return ", ".join(str(encoder.columns[column].name) for column in term.columns)
     return " * ".join(type(factor).__name__ for factor in factors) or "constant"
-
-
-def named_terms(sources: list[Any], fasts: list[Kernel], encoder: ColumnEncoder) -> list[dict[str, Term]]:
-    """Return the terms of each output's kernel in their order, each under a name of its own."""
-    columns = list(range(len(encoder.columns)))
-    sums = [list(_split(Term(*pair, columns), encoder)) for pair in zip(sources, fasts, strict=True)]
-    has_many_seasons = any(
-        [_name(term, encoder, False) for term in terms].count("season") > 1 for terms in sums
-    )
-    return [_by_name(terms, encoder, has_many_seasons) for terms in sums]
 
 
 def _by_name(terms: list[Term], encoder: ColumnEncoder, has_many_seasons: bool) -> dict[str, Term]:
@@ -188,10 +162,16 @@ class ComponentsMixin:
         return (means, stds) if return_std else means
 
     def _terms(self) -> list[dict[str, Term]]:
-        """Return the terms of each output's kernel."""
+        """Return the terms of each output's kernel in their order, each under a name of its own."""
         sources = self.kernel_ if isinstance(self.kernel_, list) else [self.kernel_]
         encoder = self._encoder or ColumnEncoder.for_numbers(self._outputs[0].rows.merged[0].X.shape[1])
-        return named_terms(sources, [output.posterior.prior.kernel for output in self._outputs], encoder)
+        positions, places = np.arange(len(encoder.slots)), {c.name: j for j, c in enumerate(encoder.columns)}
+        sums = [
+            list(_split(Leaf(source, encoder, positions), output.posterior.prior.kernel, places))
+            for source, output in zip(sources, self._outputs, strict=True)
+        ]
+        n_seasons = max([_name(term, encoder, False) for term in terms].count("season") for terms in sums)
+        return [_by_name(terms, encoder, n_seasons > 1) for terms in sums]
 
 
 def _term_posteriors(output: Output, terms: dict[str, Term]) -> list[Posterior]:

@@ -1,7 +1,5 @@
 """What an estimator was told, in the form in which the layers below it read that."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

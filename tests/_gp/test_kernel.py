@@ -9,7 +9,7 @@ from sklearn.gaussian_process import kernels as sk
 
 from skbayes._gp.kernels.elementary import Foreign
 from skbayes._gp.kernels.translate import translate, write_back
-from skbayes._gp.model.white import noise_range, split_noise
+from skbayes._gp.model.noise import noise_range, split_noise
 from skbayes.kernels import IntegratedWiener
 
 

@@ -17,7 +17,7 @@ from skbayes._gp.classification.learn import learn
 from skbayes._gp.data import Data, merge_rows
 from skbayes._gp.kernels.elementary import is_weight_space
 from skbayes._gp.model.model import Model
-from skbayes._gp.model.white import split_noise
+from skbayes._gp.model.noise import split_noise
 from skbayes._gp.settings import Settings
 from skbayes._gp.solvers.base import Posterior, Solver
 from skbayes._gp.solvers.choose import choose_solver

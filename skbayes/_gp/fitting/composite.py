@@ -4,8 +4,6 @@ That is the sum of the exact evidences of small blocks of neighbouring rows. A r
 the data and would miss their fine structure, whereas a block is as dense as they are.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Find the hyperparameters: try several starts on a few rows, then refine the best on many."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from functools import partial

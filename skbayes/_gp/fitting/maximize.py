@@ -1,7 +1,5 @@
 """Maximise the evidence from one start, by a quasi-Newton trust-region method with bounds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 

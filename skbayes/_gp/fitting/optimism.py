@@ -1,7 +1,5 @@
 """How much surer of itself a model is because its hyperparameters were fitted to the rows that judge it."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from skbayes._gp.data import Data

@@ -4,8 +4,6 @@ A fit may take everything for noise, or find a trend and take the detail for noi
 differences between neighbouring targets, which bound the noise from above (Rice 1984).
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A kernel on some of the columns: as users write it, and in the form that solvers compute with."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any

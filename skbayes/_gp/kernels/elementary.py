@@ -1,7 +1,5 @@
 """Kernels with no parameter of their own, and the adapter for kernels that have no fast path."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -99,16 +97,20 @@ class RandomWalk(_Parameterless):
         return shared_time(A - self.origin, B.swapaxes(-1, -2) - self.origin)
 
 
+def integrated_wiener(a: Array, b: Array, amplitude: float = 1.0) -> Array:
+    """Return the covariance at times measured from the origin, whose two sides are independent."""
+    shared = shared_time(a, b)
+    return (amplitude * shared) ** 2 * (shared / 3 + np.abs(a - b) / 2)
+
+
 @dataclass(frozen=True, eq=False)
 class Wiener(_Parameterless):
-    """The integral of ``RandomWalk``. Its halves on the two sides of the origin are independent."""
+    """The integrated Wiener process of unit amplitude, on one column."""
 
     origin: float
 
     def __call__(self, A: Array, B: Array) -> Array:
-        a, b = A - self.origin, B.swapaxes(-1, -2) - self.origin
-        shared = shared_time(a, b)
-        return shared**2 * (shared / 3 + abs(a - b) / 2)
+        return integrated_wiener(A - self.origin, B.swapaxes(-1, -2) - self.origin)
 
     def slope(self, A: Array, V: Array, B: Array) -> Array:
         # The slope is Brownian motion, whose covariance min(a, t) is integrated over t up to b.

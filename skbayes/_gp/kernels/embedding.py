@@ -9,8 +9,6 @@ A column enters it in up to three ways, called *views*, and each view gets a len
   have steps and kinks along the column, as a tree's does.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import NamedTuple
 

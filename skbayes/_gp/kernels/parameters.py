@@ -1,7 +1,5 @@
 """What each entry of a kernel's theta stands for in the user's kernel."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal

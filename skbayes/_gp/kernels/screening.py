@@ -4,8 +4,6 @@ Terms enter a least-squares fit one at a time, while they explain more than the 
 would by chance. A term is a low polynomial in one column, or the product of two columns.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.polynomial.legendre import legvander
 from scipy import stats

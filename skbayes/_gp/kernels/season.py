@@ -1,7 +1,5 @@
 """A season that drifts, as a sum of damped harmonics (Harvey 1989, section 2.3.4)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

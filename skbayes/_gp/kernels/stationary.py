@@ -1,7 +1,5 @@
 """Kernels that depend on the distance between two rows alone."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """scikit-learn kernels on one column: the parts of a structural time series model (Harvey 1989)."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from datetime import timedelta
 from functools import reduce
@@ -12,8 +10,8 @@ import numpy as np
 from sklearn.gaussian_process import kernels as sk
 
 from skbayes._gp.kernels.base import Kernel, Scaled, Sum
-from skbayes._gp.kernels.elementary import Line, Ones, RandomWalk, Wiener, Zero
-from skbayes._gp.kernels.parameters import MAX_SCALE, Parameter, describe, parts_of
+from skbayes._gp.kernels.elementary import Line, Ones, RandomWalk, Wiener, Zero, integrated_wiener
+from skbayes._gp.kernels.parameters import MAX_SCALE, Parameter, parts_of
 from skbayes._gp.kernels.season import Season
 from skbayes._gp.kernels.stationary import Matern
 from skbayes._utils.memory import check_memory
@@ -53,11 +51,11 @@ def as_length(value: Any, name: str) -> float:
 
 
 class OneColumnKernel(Stored, sk.Kernel):
-    """A scikit-learn kernel that computes through its fast form."""
+    """scikit-learn's interface to a kernel on one column."""
 
     @abstractmethod
-    def _translate(self) -> tuple[Kernel, list[Parameter]]:
-        """Return the fast form, with stand-ins for what is None, and what the entries of its theta mean."""
+    def _covariance(self, A: Array, B: Array) -> Array:
+        """Return the covariances of the times (..., n, 1) and (..., m, 1)."""
 
     def __call__(self, X: Any, Y: Any = None, eval_gradient: bool = False) -> Any:
         """Return the kernel matrix and, on request, its gradient.
@@ -84,8 +82,7 @@ class OneColumnKernel(Stored, sk.Kernel):
         A = self._times(X)
         B = A if Y is None else self._times(Y)
         check_memory(len(A) * len(B), "Pass fewer rows in X, or use diag.")
-        self._variances(np.vstack([A, B]))  # If they are finite, so are the covariances.
-        K = self._translate()[0].matrix(A, B)
+        K = self._covariance(A, B)
         return (K, np.repeat(2 * K[:, :, None], self.n_dims, axis=2)) if eval_gradient else K
 
     def diag(self, X: Any) -> Array:
@@ -101,7 +98,8 @@ class OneColumnKernel(Stored, sk.Kernel):
         ndarray of shape (n_samples,)
             The diagonal of ``self(X)``.
         """
-        return self._variances(self._times(X))
+        times = self._times(X)[:, None]
+        return self._covariance(times, times)[:, 0, 0]
 
     def is_stationary(self) -> bool:
         """Return False: the variance grows with the distance from the origin."""
@@ -115,13 +113,6 @@ class OneColumnKernel(Stored, sk.Kernel):
                 f"{X.shape}. Choose a column with OnColumns."
             )
         return X
-
-    def _variances(self, times: Array) -> Array:
-        with np.errstate(over="ignore", invalid="ignore"):
-            variances = self._translate()[0].diagonal(times)
-        if not np.isfinite(variances).all():
-            raise ValueError(f"The variance of {self} is not finite. Rescale X, or lower its amplitude.")
-        return variances
 
 
 class IntegratedWiener(OneColumnKernel):
@@ -173,16 +164,30 @@ class IntegratedWiener(OneColumnKernel):
         origin = "" if self.origin is None else f", origin={self.origin:.10g}"
         return f"{type(self).__name__}(amplitude={self.amplitude:.3g}{origin})"
 
-    def _translate(self) -> tuple[Kernel, list[Parameter]]:
+    def _covariance(self, A: Array, B: Array) -> Array:
         origin = 0.0 if self.origin is None else self.origin
         if not isinstance(origin, Real) or not np.isfinite(float(origin)):
             raise ValueError(f"origin must be None or a finite number in the units of X; got {origin!r}.")
-        amplitude = describe(self, "amplitude", "roughness", power=2)
-        return Scaled(float(self.amplitude) ** 2, Wiener(float(origin))), [amplitude]
+        with np.errstate(over="ignore", invalid="ignore"):
+            K = integrated_wiener(A - float(origin), B.swapaxes(-1, -2) - float(origin), self.amplitude)
+        if not np.isfinite(K).all():
+            raise ValueError(
+                "IntegratedWiener's variance, amplitude² |X - origin|³ / 3, is not finite: rescale X, or "
+                "lower amplitude."
+            )
+        return K
 
 
 class StructuralKernel(OneColumnKernel):
     """A kernel on one column of times. A fit learns whichever parameters are None, and keeps the others."""
+
+    @abstractmethod
+    def _translate(self) -> tuple[Kernel, list[Parameter]]:
+        """Return the fast form, with stand-ins for what is None, and what the entries of its theta mean."""
+
+    def _covariance(self, A: Array, B: Array) -> Array:
+        fast = self._translate()[0]
+        return fast.matrix(A, B) if A.ndim == 2 else fast(A, B)
 
     def __repr__(self) -> str:
         given = [

@@ -1,7 +1,5 @@
 """The default kernel of a raw table: a Matérn kernel on the table's ``Embedding``."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass, replace
 from functools import partial

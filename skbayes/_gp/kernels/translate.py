@@ -1,7 +1,5 @@
 """From scikit-learn's kernels to ours, and back."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -13,7 +11,7 @@ from sklearn.gaussian_process import kernels as sk
 
 from skbayes._gp.kernels.base import Kernel, Power, Product, Scaled, Sum
 from skbayes._gp.kernels.columns import OnColumns, narrow, select
-from skbayes._gp.kernels.elementary import Foreign, Linear, Ones
+from skbayes._gp.kernels.elementary import Foreign, Linear, Ones, Wiener
 from skbayes._gp.kernels.parameters import AMPLITUDES, UNSET_BOUNDS, Parameter, describe, free_entries
 from skbayes._gp.kernels.stationary import SMOOTHNESS, BesselMatern, Matern, Periodic, RationalQuadratic
 from skbayes._gp.kernels.structural import IntegratedWiener, StructuralKernel
@@ -58,7 +56,7 @@ def _translate(kernel: Any, encoder: ColumnEncoder) -> tuple[Kernel, list[Parame
         return select(inner, positions), [
             replace(p, columns=positions if p.columns is None else positions[p.columns]) for p in parameters
         ]
-    if kind is IntegratedWiener or isinstance(kernel, StructuralKernel):
+    if isinstance(kernel, StructuralKernel):
         return kernel._translate()
     if kind is sk.ConstantKernel:
         return Scaled(float(kernel.constant_value), Ones()), [parameter("constant_value", "amplitude")]
@@ -67,6 +65,9 @@ def _translate(kernel: Any, encoder: ColumnEncoder) -> tuple[Kernel, list[Parame
             return Linear(), []
         parameters = [parameter("sigma_0", "other", power=2)]
         return Sum(Scaled(float(kernel.sigma_0) ** 2, Ones()), Linear()), parameters
+    if kind is IntegratedWiener:
+        parameters = [parameter("amplitude", "roughness", power=2)]
+        return Scaled(float(kernel.amplitude) ** 2, Wiener(float(kernel.origin or 0))), parameters
     if kind is sk.RationalQuadratic:
         parameters = [parameter("length_scale", "length"), parameter("alpha", "other")]
         return RationalQuadratic(float(kernel.length_scale), float(kernel.alpha)), parameters

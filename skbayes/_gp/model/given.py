@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.gaussian_process.kernels import DotProduct
 
 from skbayes._gp.data import Data
-from skbayes._gp.kernels.base import Kernel, Product
-from skbayes._gp.kernels.columns import Selected
-from skbayes._gp.kernels.elementary import Linear, is_weight_space
+from skbayes._gp.kernels.base import Kernel
+from skbayes._gp.kernels.elementary import is_weight_space
 from skbayes._gp.kernels.embedding import column_spreads
 from skbayes._gp.kernels.parameters import AMPLITUDES, MAX_VARIANCE, UNSET_BOUNDS, Parameter, free_entries
 from skbayes._gp.kernels.structural import scales_itself
-from skbayes._gp.kernels.translate import write_back
+from skbayes._gp.kernels.translate import translate, write_back
 from skbayes._gp.model.component import SAMPLE_ROWS, Component, Targets, bounds_of, check_log_variance
-from skbayes._gp.series.adapt import adapt_kernel
+from skbayes._gp.series.adapt import adapt_kernel, with_suggestion
+from skbayes._gp.series.leaves import Leaf, leaves_of
 from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.memory import check_memory
 from skbayes._utils.tables.encoder import ColumnEncoder
@@ -41,8 +42,11 @@ class GivenComponent(Component):
         cls, kernel: Any, data: Data, targets: Targets, encoder: ColumnEncoder | None, optimize: bool
     ) -> GivenComponent:
         """Return the component of a kernel without white noise."""
-        X = data.X
-        source, fast, parameters, noise_unit = adapt_kernel(kernel, data, encoder, optimize, *targets)
+        X, encoder = data.X, encoder or ColumnEncoder.for_numbers(data.X.shape[1])
+        root = Leaf(clone(kernel), encoder, np.arange(X.shape[1]))
+        source, suggested, noise_unit = adapt_kernel(root, data, optimize, *targets)
+        fast, parameters = translate(source, X, encoder)
+        parameters = [with_suggestion(parameter, suggested.get(parameter.path)) for parameter in parameters]
         if not optimize:
             parameters = [replace(parameter, bounds=None) for parameter in parameters]
         sizes = [p.size for p in parameters]
@@ -53,7 +57,7 @@ class GivenComponent(Component):
         if optimize and not np.isin(roles, [*AMPLITUDES, "other"]).any():
             _warn_of_fixed_scale(fast, X, targets.variance)
         if optimize and not is_weight_space(fast, X):
-            _warn_of_distant_origin(fast, X, encoder)
+            _warn_of_distant_origin(root, X)
         typical = _scale_to_data(fast, parameters, X, targets.variance)
         prior_stds = np.repeat([p.prior_std for p in parameters], sizes)
         # A start from the user's values is pointless if the data have suggested all that is learned.
@@ -124,27 +128,14 @@ def _warn_of_fixed_scale(kernel: Kernel, X: Array, variance: float) -> None:
         )
 
 
-def _linear_columns(kernel: Kernel, columns: Array) -> list[int]:
-    """Return those of the columns on which a linear kernel acts."""
-    found = []
-    for _, term in kernel.terms():
-        if isinstance(term, Linear):
-            found += columns.tolist()
-        elif isinstance(term, Selected):
-            found += _linear_columns(term.kernel, columns[term.columns])
-        elif isinstance(term, Product):
-            found += _linear_columns(term.left, columns) + _linear_columns(term.right, columns)
-    return found
-
-
-def _warn_of_distant_origin(kernel: Kernel, X: Array, encoder: ColumnEncoder | None) -> None:
-    columns = np.arange(X.shape[1])
-    if not (linear := _linear_columns(kernel, columns)):
+def _warn_of_distant_origin(root: Leaf, X: Array) -> None:
+    linear = [c for leaf in leaves_of(root) if type(leaf.kernel) is DotProduct for c in leaf.positions]
+    if not linear:
         return
-    is_linear, spreads = np.isin(columns, linear), column_spreads(X)
+    is_linear, spreads = np.isin(root.positions, linear), column_spreads(X)
     distances = abs(X.mean(axis=0)) / np.where(is_linear & (spreads > 0), spreads, np.inf)
     if distances.max() > MAX_LINEAR_OFFSET:
-        name = int(distances.argmax()) if encoder is None else encoder.names[distances.argmax()]
+        name = root.encoder.names[distances.argmax()]
         warn_user(
             f"A linear kernel such as DotProduct measures from 0, and column {name!r} lies "
             f"{distances.max():,.0f} times its spread from there: its slope may go unlearned. Centre it."

@@ -17,8 +17,7 @@ from skbayes._gp.model.component import Component, Targets
 from skbayes._gp.model.default import DefaultComponent
 from skbayes._gp.model.given import GivenComponent
 from skbayes._gp.model.linear import LinearComponent
-from skbayes._gp.model.noise import TYPICAL_NOISE, scaled_noise
-from skbayes._gp.model.white import White, noise_range, split_noise
+from skbayes._gp.model.noise import TYPICAL_NOISE, White, noise_range, scaled_noise, split_noise
 from skbayes._gp.prior import Prior
 from skbayes._gp.settings import Settings
 from skbayes._utils.blocks import evenly_spaced
@@ -78,9 +77,9 @@ def _component(settings: Settings, data: Data, targets: Targets) -> tuple[Compon
         return DefaultComponent.build(settings, data, targets), None
     signal, terms = split_noise(settings.kernel)
     given = GivenComponent.build(signal, data, targets, settings.encoder, settings.optimize)
-    return given, noise_range(
-        terms, signal, given.parameters, data.X.shape[1], settings.optimize
-    ) if terms else None
+    if not terms:
+        return given, None
+    return given, noise_range(terms, signal, given.parameters, data.X.shape[1], settings.optimize)
 
 
 def _space(

@@ -1,20 +1,90 @@
-"""The noise of a model: its prior and its bounds."""
+"""The noise of a model: its prior, and the bounds that the white terms of a user's kernel put on it."""
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.gaussian_process import kernels as sk
 
 from skbayes._gp.data import Data
 from skbayes._gp.fitting.hyperparameters import NoiseRange
+from skbayes._gp.kernels.parameters import UNSET_BOUNDS, Parameter, describe, free_entries
 from skbayes._gp.model.component import SAMPLE_ROWS, Component, check_log_variance
-from skbayes._gp.model.white import White
 from skbayes._utils.blocks import evenly_spaced
 
 # The least, the typical and the most noise variance, as shares of the variance of y.
 NOISE_FLOOR, TYPICAL_NOISE, NOISE_CEILING = 1e-9, 0.1, 1e12
 LOG_NOISE_PRIOR_STD = 3.0  # of the normal prior around the typical noise; a white term has a flat one
+VARIANCE_PARAMETERS = {sk.WhiteKernel: "noise_level", sk.ConstantKernel: "constant_value"}
+White = tuple[float, NoiseRange]  # the result of ``noise_range``
+
+
+def _products(kernel: Any) -> list[list[Any]]:
+    """Multiply the kernel out, and return the factors of each term."""
+    if type(kernel) is sk.Sum:
+        return _products(kernel.k1) + _products(kernel.k2)
+    if type(kernel) is sk.Product:
+        return [left + right for left in _products(kernel.k1) for right in _products(kernel.k2)]
+    return [[kernel]]
+
+
+def _signal(kernel: Any) -> Any:
+    """Return the kernel without the terms that contain white noise; None if nothing is left."""
+    if type(kernel) not in (sk.Sum, sk.Product):
+        return None if type(kernel) is sk.WhiteKernel else kernel
+    left, right = _signal(kernel.k1), _signal(kernel.k2)
+    if left is not None and right is not None:
+        return type(kernel)(left, right)
+    return None if type(kernel) is sk.Product else right if left is None else left
+
+
+def split_noise(kernel: Any) -> tuple[Any, list[list[Any]]]:
+    """Return a copy of the kernel without its white noise, and the factors of each term of that noise."""
+    kernel = clone(kernel)  # a part that is used twice becomes two parts, as in scikit-learn
+    terms = [term for term in _products(kernel) if sk.WhiteKernel in map(type, term)]
+    if not all(factor.is_stationary() for term in terms for factor in term):
+        raise ValueError(
+            f"kernel has white noise that differs from row to row: {kernel}. Add WhiteKernel at the top "
+            "level, and pass the differences as noise_scale."
+        )
+    if (signal := _signal(kernel)) is None:
+        raise ValueError("kernel is white noise alone; add a kernel for the signal, such as 1.0 * Matern().")
+    return signal, terms
+
+
+def _levels(factor: Any, n_columns: int, optimize: bool) -> list[float]:
+    """Return a factor's variance: as given, at least and at most."""
+    if type(factor) not in VARIANCE_PARAMETERS:
+        return 3 * [float(factor.diag(np.zeros((1, n_columns)))[0])]
+    name = VARIANCE_PARAMETERS[type(factor)]
+    bounds, value = describe(factor, name, "other").bounds, getattr(factor, name)
+    if bounds is None or not optimize:
+        return 3 * [value]
+    return [value, 0, np.inf] if (bounds == UNSET_BOUNDS).all() else [value, *bounds[0]]
+
+
+def noise_range(
+    terms: list[list[Any]], signal: Any, parameters: list[Parameter], n_columns: int, optimize: bool
+) -> White:
+    """Return the noise that the terms add up to as given, and its range; 0 and infinity mean no bound.
+
+    A learned constant that multiplies the signal too, as in ``1.0 * (RBF() + WhiteKernel())``, moves the
+    range along with it.
+    """
+    parts = signal.get_params()
+    shared = {  # for each learned constant of the signal, its position in theta
+        id(parts.get(parameter.path.removesuffix("__constant_value"))): entries.start
+        for parameter, entries in free_entries(parameters)
+    }
+    levels, powers = np.ones((3, len(terms))), np.zeros((len(terms), sum(p.size for p in parameters)))
+    for index, term in enumerate(terms):
+        for factor in term:
+            if id(factor) in shared:
+                powers[index, shared[id(factor)]] = 1
+                levels[0, index] *= factor.constant_value
+            else:
+                levels[:, index] *= _levels(factor, n_columns, optimize)
+    return float(levels[0].sum()), NoiseRange(levels[1:], powers)
 
 
 class Noise(NamedTuple):

@@ -4,27 +4,21 @@ The priors are log-normal. A short series cannot tell a drifting level from a dr
 and the most likely values then forecast badly (Corani, Benavoli and Zaffalon 2021).
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.gaussian_process import kernels as sk
 
 from skbayes._gaussian.likelihoods.warp import Warp
 from skbayes._gp.data import Data
-from skbayes._gp.kernels.base import Kernel
 from skbayes._gp.kernels.parameters import UNSET_BOUNDS, Parameter
 from skbayes._gp.kernels.structural import USUAL_HARMONICS, IntegratedWiener, Seasonal, Trend, as_length
-from skbayes._gp.kernels.translate import translate
 from skbayes._gp.series.harmonics import Series, without_effects
-from skbayes._gp.series.leaves import Leaf, check_column, check_unit, columns_in_use, walk
+from skbayes._gp.series.leaves import Leaf, check_column, check_unit, leaves_of
 from skbayes._gp.series.seasons import HARMONIC_COST, MAX_HARMONICS, assign_periods
-from skbayes._utils.tables.encoder import ColumnEncoder
 
 
 class LogNormal(NamedTuple):
@@ -52,15 +46,6 @@ CHANCE_SCORE = 3.0  # A random walk's mean growth seldom exceeds this many stand
 STEP_SLACK = 0.03  # A step of 31 days is called a month, and one of 92 a quarter.
 MAX_LOG_CHANGE = 0.1  # Under a logarithm, a larger change in one step is taken for noise, and not for drift.
 MIN_STEP_VARIANCE = 1e-8  # as a share of the variance of y; a series without noise would give 0
-
-
-class Adapted(NamedTuple):
-    """A kernel that is ready for the search."""
-
-    source: Any  # in scikit-learn's classes
-    fast: Kernel
-    parameters: list[Parameter]
-    noise_unit: float | None  # the variance to which the noise is scaled, if there is a trend
 
 
 def log_unit(warp: Warp) -> float:
@@ -149,7 +134,8 @@ def _with_copies(kernel: Any, leaves: list[Leaf]) -> Any:
     return sums[""] if "" in sums else kernel.set_params(**sums)
 
 
-def _with_suggestion(parameter: Parameter, value: float | None) -> Parameter:
+def with_suggestion(parameter: Parameter, value: float | None) -> Parameter:
+    """Return the parameter with a suggested value. One that was left open gets its prior around that."""
     if value is None or parameter.bounds is not None:
         return replace(parameter, suggested=value)
     prior_std = PRIORS[parameter.path.rpartition("__")[2]].log_std
@@ -157,21 +143,14 @@ def _with_suggestion(parameter: Parameter, value: float | None) -> Parameter:
 
 
 def adapt_kernel(
-    kernel: Any,
-    data: Data,
-    encoder: ColumnEncoder | None,
-    optimize: bool,
-    variance: float,
-    mean_square: float,
-    warp: Warp | None,
-) -> Adapted:
-    """Return a copy of the kernel with its periods, origins and sizes set from the data, and its fast form.
+    root: Leaf, data: Data, optimize: bool, variance: float, mean_square: float, warp: Warp | None
+) -> tuple[Any, dict[str, float], float | None]:
+    """Set a kernel's periods, origins and sizes from the data, in place.
 
-    ``model.component.Targets`` explains the last three arguments.
+    Return the kernel, the value that the data suggest for each path, and the variance to which the noise is
+    scaled if there is a trend. ``model.component.Targets`` explains the last three arguments.
     """
-    kernel, n_columns = clone(kernel), data.X.shape[1]
-    encoder = encoder or ColumnEncoder.for_numbers(n_columns)
-    leaves = list(walk(Leaf(kernel, "", np.arange(n_columns), encoder, is_relative=False)))
+    leaves = list(leaves_of(root))
     by_column = defaultdict(list)
     for leaf in leaves:
         part, column = leaf.kernel, int(leaf.positions[0])
@@ -188,8 +167,9 @@ def adapt_kernel(
             part.origin = float(times.min() - (np.ptp(times) or 1))
 
     noise_units, seasons, limit = [], [], MAX_LOG_CHANGE * log_unit(warp or Warp())
+    in_use = [position for leaf in leaves for position in leaf.positions]
     for column, group in by_column.items():
-        times, others = data.X[:, column], data.X[:, np.setdiff1d(columns_in_use(leaves), column)]
+        times, others = data.X[:, column], data.X[:, np.setdiff1d(in_use, column)]
         series = Series.of(times, without_effects(times, data.y, others), data.precision)
         trends = [leaf for leaf in group if isinstance(leaf.kernel, Trend)]
         periodic = [leaf for leaf in group if not isinstance(leaf.kernel, Trend)]
@@ -199,13 +179,11 @@ def adapt_kernel(
         noise_units.append(_adapt_column(trends, periods, series, variance, mean_square, limit))
         seasons += [leaf for _, leaf in periods]
 
-    kernel = _with_copies(kernel, seasons)
+    kernel = _with_copies(root.kernel, seasons)
     by_part = {id(leaf.kernel): leaf.suggested for leaf in leaves + seasons}
     suggested = {
         f"{path}__{name}".removeprefix("__"): value
         for path, part in [("", kernel), *kernel.get_params().items()]
         for name, value in by_part.get(id(part), {}).items()
     }
-    fast, parameters = translate(kernel, data.X, encoder)
-    parameters = [_with_suggestion(parameter, suggested.get(parameter.path)) for parameter in parameters]
-    return Adapted(kernel, fast, parameters, min(filter(None, noise_units), default=None))
+    return kernel, suggested, min(filter(None, noise_units), default=None)

@@ -1,7 +1,5 @@
 """The parts of a user's kernel, each with the columns that it sees."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -23,21 +21,16 @@ class Leaf:
     """A kernel within the user's, with the columns that it sees and the values that the data suggest."""
 
     kernel: Any
-    prefix: str  # of its parameters' paths
-    positions: Array
-    encoder: ColumnEncoder
-    is_relative: bool  # whether it multiplies a kernel that already has the size of y
+    encoder: ColumnEncoder  # of those columns
+    positions: Array  # their places in X
+    prefix: str = ""  # of its parameters' paths
+    is_relative: bool = False  # whether it multiplies a kernel that already has the size of y
     suggested: dict[str, float] = field(default_factory=dict)
 
     @property
     def is_dated(self) -> bool:
         """Whether its first column holds dates or durations."""
         return self.encoder.columns[0].kind in ("date", "duration")
-
-    @property
-    def column_name(self) -> Any:
-        """The user's name for its first column."""
-        return self.encoder.columns[0].name
 
     def in_users_units(self, length: float, slack: float = 0.0) -> Any:
         """Return a length along its column as a number or, on dates, as a calendar name or a duration.
@@ -55,9 +48,8 @@ class Leaf:
         self.kernel.set_params(**self.suggested)
 
 
-def walk(leaf: Leaf) -> Iterator[Leaf]:
-    """Yield the kernel and all that it contains."""
-    yield leaf
+def branches(leaf: Leaf) -> Iterator[Leaf]:
+    """Yield the kernels directly within a kernel."""
     kernel = leaf.kernel
     if type(kernel) is OnColumns:
         positions, encoder = narrow(leaf.encoder, kernel)
@@ -66,7 +58,15 @@ def walk(leaf: Leaf) -> Iterator[Leaf]:
         if isinstance(part, sk.Kernel):
             is_second_factor = type(kernel) is sk.Product and name == "k2" and scales_itself(kernel.k1)
             is_relative, prefix = leaf.is_relative or is_second_factor, f"{leaf.prefix}{name}__"
-            yield from walk(Leaf(part, prefix, leaf.positions, leaf.encoder, is_relative))
+            yield Leaf(part, leaf.encoder, leaf.positions, prefix, is_relative)
+
+
+def leaves_of(leaf: Leaf) -> Iterator[Leaf]:
+    """Yield the kernels that act on columns, and not those that only combine or scale others."""
+    if not isinstance(leaf.kernel, sk.KernelOperator | sk.Exponentiation | sk.ConstantKernel | OnColumns):
+        yield leaf
+    for branch in branches(leaf):
+        yield from leaves_of(branch)
 
 
 def check_column(leaf: Leaf) -> None:
@@ -105,9 +105,3 @@ def check_unit(leaf: Leaf, name: str) -> None:
         raise ValueError(
             f"{what} needs dates, but column {column.name!r} holds numbers. Give a number in their unit."
         )
-
-
-def columns_in_use(leaves: list[Leaf]) -> Array:
-    """Return the columns of X on which some kernel acts."""
-    passive = sk.KernelOperator | sk.Exponentiation | sk.ConstantKernel | OnColumns
-    return np.unique([c for leaf in leaves if not isinstance(leaf.kernel, passive) for c in leaf.positions])

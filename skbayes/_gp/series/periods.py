@@ -4,8 +4,6 @@ The evidence of a periodic kernel has a narrow peak at the period and at each mu
 them. A climb can therefore only polish a period that is already close.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -25,8 +23,7 @@ MIN_GAIN = 5.0  # The best of all periods gains this much by chance in about one
 ROUNDING_MARGIN = 3.0  # A whole number of steps is preferred if it loses less log likelihood than this.
 # The calendar periods that are tried, with what each must gain. A year covers the pattern of a quarter.
 CALENDAR_HANDICAPS = {"minute": 5.0, "hour": 5.0, "day": 0.0, "week": 0.0, "month": 5.0, "year": 0.0}
-CALENDAR_CYCLES = 3  # To displace a calendar period, another must repeat this often,
-CALENDAR_FACTOR = 1.25  # and gain clearly more than this multiple of its gain.
+CALENDAR_CYCLES = 3  # To displace a calendar period, another must repeat this often and gain clearly more.
 CLEAR_GAIN, CLEAR_GAIN_PER_ROW = 10.0, 0.02  # Long series have many slight seasons that are beyond chance.
 BINS_PER_CYCLE = 28  # A further season is judged by so many averages in each of its cycles.
 SINGLE_CYCLE_GAIN = 15.0  # It must gain this much if it has not yet repeated, as any bend may pass for it.
@@ -107,7 +104,6 @@ def _fundamental(
     series: Series, peak: float, max_harmonics: int, bounds: tuple[float, float]
 ) -> float | None:
     """Return the period within the bounds of which the peak is most likely a harmonic."""
-    peak = _polish(series, peak, 2, cycles=0.4)
     multiples = [k for k in range(1, MAX_MULTIPLE + 1) if bounds[0] <= k * peak <= 1.05 * bounds[1]]
     if not multiples:
         return None
@@ -168,7 +164,7 @@ def find_calendar_period(series: Series, max_harmonics: int, taken: list[float])
     name = max(gains, key=gains.__getitem__)
     bounds, known = (0, series.span / CALENDAR_CYCLES), CALENDAR[name] if gains[name] > 0 else 0
     other = find_period(series, max_harmonics, bounds, known)
-    to_beat = CALENDAR_FACTOR * max(gains[name], 0) + _clear_gain(series)
+    to_beat = max(gains[name], 0) + _clear_gain(series)
     return other.period if other is not None and other.gain > to_beat else CALENDAR[name]
 
 

@@ -1,7 +1,5 @@
 """Give each periodic kernel on a column its period, from what the others leave of the series."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -59,8 +57,8 @@ def _set_period(leaf: Leaf, series: Series, max_harmonics: int, taken: list[floa
     if period is None:
         leaf.kernel.amplitude = 0.0
         warn_user(
-            f"Seasonal found no period along column {leaf.column_name!r}, and adds nothing to the model. "
-            "Give period if you know it, or leave Seasonal out."
+            f"Seasonal found no period along column {leaf.encoder.columns[0].name!r}, and adds nothing to "
+            "the model. Give period if you know it, or leave Seasonal out."
         )
         return None
     leaf.kernel.period = leaf.in_users_units(period)
