@@ -91,10 +91,8 @@ def _space(
     given = signal.given or (typical if white else None)  # The level of a white term is a start too.
     # Raising the amplitudes rescales the whole kernel only if every term has one.
     amplitudes, rows = np.isin(roles, AMPLITUDES).astype(float), evenly_spaced(data.X, 10)
-    raised = typical.with_theta(typical.theta + amplitudes)
-    rescales = noise.noise_range is None and np.allclose(
-        raised(rows, rows), np.e * typical(rows, rows), 1e-9, 0
-    )
+    doubled = typical.with_theta(typical.theta + np.log(2) * amplitudes)(rows, rows)
+    rescales = noise.noise_range is None and np.allclose(doubled, 2 * typical(rows, rows), 1e-9, 0)
     return HyperparameterSpace(
         typical=Prior(typical, noise.typical, centre),
         given=None if given is None else Prior(given, noise.given, centre),
