@@ -13,12 +13,11 @@ import numpy as np
 from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gp.observation.calibration import calibrated, with_noise, within_marginal
 from skbayes._gp.observation.residuals import Residuals
-from skbayes._gp.observation.start import first_fits, interpolates, without_wild_targets
+from skbayes._gp.observation.start import MIN_ROWS, first_fits, interpolates, without_wild_targets
 from skbayes._gp.observation.support import shown_support, with_natural_bounds
 from skbayes._gp.observation.task import Fit, Task
 from skbayes._gp.observation.weighing import weight_of_second
 
-MIN_ROWS = 15  # Fewer rows cannot tell one likelihood from another.
 # The sweeps that settle targets which are intervals, and those that then weight the rows by their noise.
 INTERVAL_SWEEPS, WEIGHTING_SWEEPS = 3, 2
 PILED_SHARE = 0.3  # With more rows than this at the bounds, a fit at face value can be far off,

@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from skbayes._gaussian.likelihoods.shape import Shape
 from skbayes._gaussian.likelihoods.support import Support
 from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gp.kernels.structural import Trend, scales_itself
 from skbayes._gp.observation.output import Output
+from skbayes._gp.observation.start import MIN_ROWS, interpolates, wild_examples
 from skbayes._gp.observation.task import Fit, Task
 from skbayes._gp.observation.warps import power_warp
 from skbayes._gp.series.adapt import log_unit
@@ -24,11 +24,10 @@ POWER_PENALTIES = {1.0: 0.0, 0.5: 2.0, 0.0: 6.0}
 REACH = 2.0  # A transform goes straight beyond this multiple of the largest target.
 WARM_EVALUATIONS = 15  # the most evaluations of the evidence under each transform
 MIN_DOF, ROWS_PER_DOF = 4.0, 100
-MIN_ROWS = 15  # Fewer rows cannot show an outlier.
-OUTLIER_SCORE = 8.0  # An outlier lies this many robust standard deviations from what the other rows predict,
-OUTLIER_SHARE = 0.1  # and alone makes up this share of the squared errors.
-N_NEIGHBORS = 4  # So many of the rows that are most like it must all be far from it.
-ROUNDING = 1e-3  # An error below this share of the targets' spread is no outlier, however exact the rest is.
+OUTLIER_SHARE = (
+    0.1  # of the squared errors. A series weights no rows, so a smaller error than usual misleads.
+)
+N_NEIGHBORS = 4  # So many of the rows that are most like an outlier must all be far from it.
 MAX_INFLATION = 3.0  # A forecast warns if the doubt about its logarithm multiplies its mean by more.
 
 
@@ -61,19 +60,13 @@ def _best_transform(task: Task, aside: Array) -> Fit:
 
 
 def _outliers(fit: Fit) -> Array:
-    """Return which rows lie so far from what the others predict that they would spoil the fit."""
-    X, y = fit.examples.X, fit.examples.y
-    # In a series that is mostly 0, the other values are the point.
-    if len(y) < MIN_ROWS or np.median(y) == y.min():
-        return np.zeros(len(y), bool)
-    values, (mean, variance, noise) = fit.likelihood.warp(y), fit.cavity
-    errors = abs(values - mean)
-    scores = errors / np.sqrt(variance + noise)
-    is_far = scores > OUTLIER_SCORE * np.median(scores) / ndtri(0.75)
-    is_gross = (scores**2 > OUTLIER_SHARE * (scores @ scores)) & (errors > ROUNDING * values.std())
-    # A jump at the latest time may be a new level. That time is a column's largest, and few rows share it.
-    is_largest = X.max(axis=0) == X
-    is_outlier = is_far & is_gross & ~is_largest[:, is_largest.mean(axis=0) < 0.1].any(axis=1)
+    """Return the wild examples, but for those that may be the start of a new level."""
+    X, values = fit.examples.X, fit.sites.values
+    if len(X) < MIN_ROWS or interpolates(fit):
+        return np.zeros(len(X), bool)
+    # The latest time is a column's largest, and few rows share it.
+    is_largest, errors = X.max(axis=0) == X, abs(values - fit.cavity.mean)
+    is_outlier = wild_examples(fit, OUTLIER_SHARE) & ~is_largest[:, is_largest.mean(axis=0) < 0.1].any(axis=1)
 
     # The rows on both sides of a break are badly predicted too, but each agrees with its own side.
     kernel, others = fit.latent.posterior.prior.kernel, np.flatnonzero(~is_outlier)

@@ -23,12 +23,14 @@ from skbayes._gp.observation.warps import weighted_warp
 from skbayes._gp.solvers.choose import MAX_EXACT_ROWS
 from skbayes._utils.typing import Array
 
+MIN_ROWS = 15  # Fewer rows cannot tell one likelihood from another.
 PILOT_ROWS = 300  # With half as many rows again, the transform is first weighed on a sample of this size.
 # What a transform must gain in log score a row to be worth a refit, and a new search. Beyond the exact solver
 # a search takes long, and a pilot's sparse rows say little of the dense ones, so it must gain the third.
 REFIT_GAIN, SEARCH_GAIN, LONG_SEARCH_GAIN = 0.005, 0.1, 0.5
 # An error misleads the search if it spans so many deviations, and alone adds this share to the squares.
-WILD_SCORE, WILD_SHARE = 6.0, 0.5
+WILD_SCORE, WILD_SHARE = 8.0, 0.5
+ISOLATION = 6.0  # So does a target that lies so many times as far from the median as any ordinary one.
 MAX_INTERPOLATION_ERROR = 0.05  # of noise-free targets, as a share of their spread
 
 
@@ -74,7 +76,7 @@ def with_warp(task: Task, fit: Fit) -> Fit:
     """Refit under the weighted transform, until that and the kernel agree."""
     for is_again in False, True:
         # Wild targets have spoiled the kernel, which would now choose a transform that hides them.
-        if interpolates(fit) or (is_again and (_wild_examples(fit) & ~fit.aside).any()):
+        if interpolates(fit) or (is_again and (wild_examples(fit) & ~fit.aside).any()):
             break
         warp, gain = weighted_warp(fit)
         if gain < REFIT_GAIN and warp.is_identity <= fit.likelihood.warp.is_identity:
@@ -86,17 +88,17 @@ def with_warp(task: Task, fit: Fit) -> Fit:
     return fit
 
 
-def _wild_examples(fit: Fit) -> Array:
+def wild_examples(fit: Fit, share: float = WILD_SHARE) -> Array:
     """Return the examples whose errors are wild enough to have misled the search for hyperparameters."""
     (mean, variance, noise), weights = fit.cavity, fit.examples.weights
     errors = np.clip(0, *fit.likelihood.errors(fit.examples.targets, mean))
     squares, usual = (values**2 / (variance + noise) for values in (errors, fit.sites.values - mean))
     is_far = squares > WILD_SCORE**2 * np.median(usual) / stats.chi2.median(1)
     is_far &= stats.iqr(fit.examples.y) > 0  # Where most targets are equal, no error is usual.
-    is_far &= squares > WILD_SHARE * weights @ (usual * ~is_far)
+    is_far &= squares > share * weights @ (usual * ~is_far)
     most, distances = most_mistakes(fit.examples.y), abs(fit.examples.y - np.median(fit.examples.y))
     # A transform or a short length scale can hide a target that lies far from all ordinary ones.
-    is_isolated = distances > WILD_SCORE * (np.sort(distances)[-most - 1] or np.inf)
+    is_isolated = distances > ISOLATION * (np.sort(distances)[-most - 1] or np.inf)
     return is_isolated if is_isolated.any() else is_far & (squares > np.sort(squares)[-most - 1])
 
 
@@ -116,7 +118,7 @@ def without_wild_targets(task: Task, fit: Fit, is_auto: bool) -> Fit:
     Heavy tails give the evidence two peaks. A fit that sees a wild target can bend until its error looks
     ordinary, and one that does not takes a rare group or a far row for a mistake. So both are climbed.
     """
-    if interpolates(fit) or not (wild := _wild_examples(fit)).any():
+    if interpolates(fit) or not (wild := wild_examples(fit)).any():
         return fit
     if not is_auto:
         return max(fit, task.search(fit.likelihood, wild, fit.latent.model), key=_score)
