@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from skbayes._compat.classes import moved
 from skbayes._gp.data import Data
 from skbayes._gp.prior import Prior
 from skbayes._gp.solvers.cg.solver import CGPosterior
-from skbayes._gp.solvers.cholesky import CholeskyPosterior, ExtendedPosterior
+from skbayes._gp.solvers.cholesky import CholeskyPosterior
 from skbayes._gp.solvers.kalman.posterior import KalmanPosterior
 from skbayes._gp.solvers.low_rank import LowRankPosterior
 from skbayes._utils.typing import Array
+
+moved("_gp.solvers.cholesky:ExtendedPosterior", "_gp.solvers.cholesky:CholeskyPosterior")
 
 
 def upgrade_posterior(part: Any) -> None:
@@ -21,10 +24,12 @@ def upgrade_posterior(part: Any) -> None:
     if isinstance(part, CholeskyPosterior) and "factor" in state:
         factor = state["_factor"] = state.pop("factor")
         part.precision = _precision(part.prior, part.X, factor)
-    elif isinstance(part, ExtendedPosterior) and "precision" not in state:
-        upgrade_posterior(part.base)
-        added = _precision(part.prior, part.X[len(part.base.X) :], np.hstack([part.border, part.corner]))
-        part.precision = np.append(part.base.precision, added)
+    elif isinstance(part, CholeskyPosterior) and "base" in state:  # Rows were added to another posterior.
+        base, border, corner, innovations = map(state.pop, ("base", "border", "corner", "innovations"))
+        upgrade_posterior(base)
+        added = _precision(part.prior, part.X[len(base.X) :], np.hstack([border, corner]))
+        part.precision = np.append(base.precision, added)
+        state.update(weights=base.weights, _factor=base.factor, _added=(border, corner, innovations))
     elif isinstance(part, CGPosterior) and "system" in state:
         system, ones = state.pop("system"), np.ones(len(part.weights))
         y = part.prior.mean + system.multiply(part.weights[:, None])[:, 0]

@@ -15,7 +15,7 @@ from skbayes._gp.observation.output import Output
 from skbayes._gp.prior import Prior
 from skbayes._gp.series.leaves import Leaf, branches, leaves_of
 from skbayes._gp.solvers.base import Posterior
-from skbayes._gp.solvers.component import Component
+from skbayes._gp.solvers.functional import Component
 from skbayes._utils.blocks import MIN_PRODUCT_LENGTH
 from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.typing import Array

@@ -10,7 +10,7 @@ from scipy.linalg import blas
 from skbayes._gaussian.factorize import cholesky, log_determinant, lower_inverse, solve
 from skbayes._gp.data import Data
 from skbayes._gp.prior import MEAN, NOISE, Evidence, Prior
-from skbayes._utils.blocks import for_each_block, kernel_blocks, map_blocks, row_blocks
+from skbayes._utils.blocks import for_each_block, kernel_blocks, map_blocks
 from skbayes._utils.threads import one_blas_thread
 from skbayes._utils.typing import Array
 
@@ -44,16 +44,6 @@ def kernel_mean(prior: Prior, centres: Array, weights: Array, X: Array) -> Array
     return prior.mean + np.concatenate(
         list(map_blocks(lambda rows: prior.kernel(X[rows], centres) @ weights, blocks))
     )
-
-
-def kernel_swap_effects(prior: Prior, centres: Array, weights: Array, X: Array, donors: Array) -> Array:
-    """Return ``Posterior.swap_effects`` for the mean of ``kernel_mean``."""
-
-    def effects(rows: slice) -> Array:
-        means = [K @ weights for K in prior.kernel.swapped(X[rows], donors[rows], centres)]
-        return (means - prior.kernel(X[rows], centres) @ weights).T
-
-    return np.vstack(list(map_blocks(effects, row_blocks(len(X), len(centres), min_rows=8))))
 
 
 def assemble_evidence(value: float, slopes: Array, products: Array, rest: Array) -> Evidence:

@@ -67,22 +67,15 @@ class ImputingPosterior(Posterior):
         return mean
 
     def marginals(self, X: Array) -> tuple[Array, Array]:
-        return self._mixed(X, *self.complete.marginals(fill_gaps(X, self.training_X)))
+        return self.marginals_with_noise(X)[:2]
 
-    def _mixed(self, X: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """Overwrite the moments of the rows that have gaps with those of their mixtures."""
+    def marginals_with_noise(self, X: Array) -> tuple[Array, Array, Array]:
+        mean, variance, noise = self.complete.marginals_with_noise(fill_gaps(X, self.training_X))
         if (has_gap := np.isnan(X).any(axis=1)).any():
             moments = self.complete.marginals(self._imputations(X[has_gap]))
             means, variances = np.reshape(moments, (2, N_IMPUTATIONS, -1))
             mean[has_gap], variance[has_gap] = means.mean(axis=0), variances.mean(axis=0) + means.var(axis=0)
-        return mean, variance
-
-    def noise(self, X: Array) -> Array:
-        return self.complete.noise(fill_gaps(X, self.training_X))
-
-    def marginals_with_noise(self, X: Array) -> tuple[Array, Array, Array]:
-        mean, variance, noise = self.complete.marginals_with_noise(fill_gaps(X, self.training_X))
-        return *self._mixed(X, mean, variance), noise
+        return mean, variance, noise
 
     def covariance(self, X: Array) -> Array:
         covariance, has_gap = self.complete.covariance(fill_gaps(X, self.training_X)), np.isnan(X).any(axis=1)

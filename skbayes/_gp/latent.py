@@ -8,7 +8,7 @@ from skbayes._gp.data import Data
 from skbayes._gp.model.model import Model
 from skbayes._gp.settings import Settings
 from skbayes._gp.solvers.base import Posterior, Solver
-from skbayes._gp.solvers.choose import choose_solver, fit_with
+from skbayes._gp.solvers.choose import choose_solver
 
 
 @dataclass(frozen=True)
@@ -53,4 +53,5 @@ def fit_latent(
 ) -> LatentFit:
     """Choose the solver, search the hyperparameters and condition; ``choose_solver`` explains the options."""
     kind = choose_solver(settings, model.space.typical.kernel, data, n_conditionings, is_noisy)
-    return LatentFit(model, *fit_with(kind, settings, model.space, data), data)
+    solver = kind(settings.rng, settings.solver_size, settings.progress)
+    return LatentFit(model, *solver.fit(model.space, data), data)

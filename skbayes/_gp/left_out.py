@@ -26,10 +26,10 @@ def without_rows(posterior: Posterior, data: Data, rows: Array | None = None) ->
     rows = np.arange(len(data)) if rows is None else np.unique(rows)
     moments = np.ones((3, len(data)))
     if len(rows) <= posterior.rows_to_leave_out:
-        moments[:, rows] = posterior.leave_some_out(data, rows)
+        moments[:, rows] = posterior.leave_one_out_with_noise(data, rows)
         return Latent(*moments)
 
-    def leave_out(block: Array) -> tuple[Array, Array, Array]:
+    def leave_out(block: Array) -> Array:
         part = data.take(block)
         return CholeskyPosterior.given(posterior.prior, part).leave_one_out_with_noise(part)
 

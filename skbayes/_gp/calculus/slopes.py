@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skbayes._gaussian.likelihoods.base import Latent
-from skbayes._gp.calculus.link import link_slope, predicted_mean
 from skbayes._gp.kernels.base import Kernel
 from skbayes._gp.observation.output import Output
 from skbayes._gp.solvers.functional import Functional, Stencil
@@ -86,6 +85,16 @@ def slope_of_rough_mean(output: Output, slope: Slope) -> Array:
     return np.stack([mean, np.full(len(mean), np.inf)])
 
 
+def link_slope(output: Output, X: Array, latent: Latent) -> Array:
+    """Return the factor by which an error of f becomes an error of the predicted mean.
+
+    It is the ratio of their standard deviations, so at a single row it gives what ``predict`` does.
+    """
+    variance = latent.variance + 1e-6 * latent.noise  # The ratio needs a width even where f is known.
+    belief = output.corrected(X, latent._replace(variance=variance))
+    return np.sqrt(output.likelihood.predictive(belief, include_noise=False).variance() / variance)
+
+
 def _through_likelihood(output: Output, slope: Slope) -> tuple[Array, Array]:
     """Apply the chain rule: the predicted mean depends on the mean and the variance of f, and on the row."""
     posterior, step = output.posterior, slope.step
@@ -102,9 +111,9 @@ def _through_likelihood(output: Output, slope: Slope) -> tuple[Array, Array]:
         return slope.X + distance * slope.directions, belief
 
     ahead, behind = moved(step), moved(-step)
-    mean = (predicted_mean(output, *ahead) - predicted_mean(output, *behind)) / (2 * step)
+    high, low = (output.likelihood.predictive(output.corrected(*side)).mean() for side in (ahead, behind))
     # With g the slope of the link, the error of the result is g (error of f') + g' (error of f).
     g_ahead, g_behind = link_slope(output, *ahead), link_slope(output, *behind)
     g, g_slope = (g_ahead + g_behind) / 2, (g_ahead - g_behind) / (2 * step)
     variance = g**2 * slope_variance + 2 * g * g_slope * covariance + g_slope**2 * latent.variance
-    return mean, variance.clip(0)
+    return (high - low) / (2 * step), variance.clip(0)

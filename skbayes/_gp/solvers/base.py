@@ -16,16 +16,17 @@ import numpy as np
 
 from skbayes._gaussian.factorize import square_root
 from skbayes._gp.data import Data
-from skbayes._gp.exact import block_evidence, exact_evidence, kernel_mean, kernel_swap_effects
-from skbayes._gp.fitting.composite import BLOCK_ROWS, local_blocks
+from skbayes._gp.exact import block_evidence, exact_evidence, kernel_mean
+from skbayes._gp.fitting.composite import BLOCK_ROWS, learn_from_blocks, local_blocks
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
 from skbayes._gp.fitting.maximize import Objective, maximize
 from skbayes._gp.kernels.base import Kernel, swap_columns
 from skbayes._gp.prior import NOISE, Prior
 from skbayes._gp.solvers.functional import Functional
-from skbayes._utils.blocks import row_blocks
+from skbayes._utils.blocks import BLAS_SIZED, map_blocks, row_blocks
 from skbayes._utils.typing import Array
 
+ALL_ROWS = slice(None)
 MAX_DENSE_ROWS = 30_000  # No larger n x n array is built; this one takes 7.2 GB.
 STENCIL_ROWS = 512  # The covariance of the points of stencils is computed for about this many at a time.
 WARM_TOLERANCE = 1.0  # ``relearn`` stops when a step promises less log evidence than this.
@@ -67,12 +68,12 @@ class Posterior(ABC):
 
     @property
     def rows_to_leave_out(self) -> float:
-        """How many rows ``leave_some_out`` can take at about the cost of a fit."""
+        """How many rows ``leave_one_out_with_noise`` can take at about the cost of a fit."""
         return np.inf
 
-    @abstractmethod
     def mean(self, X: Array) -> Array:
-        """Return the mean, (n,). Where the variance costs extra, this does not compute it."""
+        """Return the mean, (n,). Override this where the variance costs extra."""
+        return self.marginals(X)[0]
 
     @abstractmethod
     def marginals(self, X: Array) -> tuple[Array, Array]:
@@ -86,13 +87,9 @@ class Posterior(ABC):
         """Return how far the mean moves when one column at a time is taken from the donors, (n, d)."""
         return (np.array([self.mean(rows) for rows in swap_columns(X, donors)]) - self.mean(X)).T
 
-    def noise(self, X: Array) -> Array:
-        """Return the noise variance of a new observation at each row."""
-        return np.full(len(X), self.prior.noise)
-
     def marginals_with_noise(self, X: Array) -> tuple[Array, Array, Array]:
-        """Return the results of ``marginals``, and the noise variance at each row."""
-        return *self.marginals(X), self.noise(X)
+        """Return the results of ``marginals``, and the noise variance of a new observation at each row."""
+        return *self.marginals(X), np.full(len(X), self.prior.noise)
 
     def draw(self, X: Array, n_samples: int, rng: np.random.Generator) -> Array:
         """Return joint draws, (n, n_samples)."""
@@ -103,13 +100,9 @@ class Posterior(ABC):
         """Return the mean and the variance at each row, given the others. ``data`` is the training data."""
         return remove_own_row(self.prior, data, *self.marginals(data.X))
 
-    def leave_one_out_with_noise(self, data: Data) -> tuple[Array, Array, Array]:
-        """Return the results of ``leave_one_out``, and the noise variance at each row."""
-        return *self.leave_one_out(data), self.noise(data.X)
-
-    def leave_some_out(self, data: Data, rows: Array) -> Array:
-        """Return ``leave_one_out_with_noise`` at some rows, (3, len(rows)); some solvers save time by it."""
-        return np.array(self.leave_one_out_with_noise(data))[:, rows]
+    def leave_one_out_with_noise(self, data: Data, rows: Array | slice = ALL_ROWS) -> Array:
+        """Return ``leave_one_out`` and the noise variance, (3, n). Some solvers save time on few ``rows``."""
+        return np.array([*self.leave_one_out(data), np.full(len(data), self.prior.noise)])[:, rows]
 
     def apply(self, functional: Functional, with_variance: bool = True) -> tuple[Array, Array]:
         """Return the mean and the variance of ``L f``, both (q,). A variance that is not wanted is 0."""
@@ -138,6 +131,7 @@ class KernelExpansion(Posterior):
     """A posterior whose mean is ``prior.mean + K(X, centres) @ coefficients``."""
 
     applies_exactly = True
+    block_elements: ClassVar[int] = BLAS_SIZED // 4  # the covariances with the centres that are held at once
 
     @abstractmethod
     def _expansion(self) -> tuple[Array, Array]:
@@ -158,8 +152,23 @@ class KernelExpansion(Posterior):
     def mean(self, X: Array) -> Array:
         return kernel_mean(self.prior, *self._expansion(), X)
 
+    def marginals(self, X: Array) -> tuple[Array, Array]:
+        kernel, (centres, coefficients) = self.prior.kernel, self._expansion()
+        mean, variance = np.empty((2, len(X)))
+        for rows in row_blocks(len(X), len(centres), self.block_elements, min_rows=256):
+            cross = kernel.matrix(X[rows], centres)
+            mean[rows] = np.einsum("ij,j->i", cross, coefficients)
+            variance[rows] = self._remaining_variance(cross, kernel.diagonal(X[rows]))
+        return self.prior.mean + mean, variance
+
     def swap_effects(self, X: Array, donors: Array) -> Array:
-        return kernel_swap_effects(self.prior, *self._expansion(), X, donors)
+        kernel, (centres, coefficients) = self.prior.kernel, self._expansion()
+
+        def effects(rows: slice) -> Array:
+            means = [K @ coefficients for K in kernel.swapped(X[rows], donors[rows], centres)]
+            return (means - kernel(X[rows], centres) @ coefficients).T
+
+        return np.vstack(list(map_blocks(effects, row_blocks(len(X), len(centres), min_rows=8))))
 
 
 @dataclass(eq=False)
@@ -183,13 +192,13 @@ class Solver(ABC):
         """Return whether the solver can handle this kernel."""
         return True
 
-    @abstractmethod
     def learn(self, space: HyperparameterSpace, data: Data) -> Prior:
         """Return the hyperparameters in ``space`` with the highest evidence, or an approximation to them.
 
         It is not called if no hyperparameter is free. A solver that can compute an ``Evidence`` passes that
-        function to ``fitting.learn.refine``; one that cannot uses ``fitting.composite.learn_from_blocks``.
+        function to ``fitting.learn.refine``. The default needs nothing of the solver.
         """
+        return learn_from_blocks(space, data, self.rng, self.progress)
 
     @abstractmethod
     def condition(self, prior: Prior, data: Data) -> Posterior:
@@ -198,6 +207,11 @@ class Solver(ABC):
         It must work without a call of ``learn``, and may be called more than once. If the covariance is not
         positive definite in floating point, raise ``LinAlgError``: the caller may retry with more noise.
         """
+
+    def fit(self, space: HyperparameterSpace, data: Data) -> tuple[Solver, Posterior]:
+        """Learn and condition. Return the solver that later refits are to use, and the posterior."""
+        prior = self.learn(space, data.without_copies()) if space.free.any() else space.clip(space.typical)
+        return self, self.condition_within(space, prior, data)
 
     def quick_evidence(self, start: Prior, data: Data) -> tuple[Objective, Data]:
         """Return an evidence that is cheap to climb near ``start``, and the rows that it takes."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -18,7 +17,6 @@ from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
 from skbayes._gp.fitting.learn import multi_start, refine, search
 from skbayes._gp.prior import Prior
 from skbayes._gp.solvers.base import KernelExpansion, Posterior, Solver
-from skbayes._utils.blocks import BLAS_SIZED, row_blocks
 from skbayes._utils.typing import Array
 
 MAX_PILOT_ROWS = 750  # Up to this many rows, every start of the search is tried on all of them.
@@ -27,46 +25,23 @@ PILOT_SAMPLE = 300  # With more rows, the starts are tried on a sample of this s
 MAX_GAIN_OVER_BLOCKS = 25.0
 
 
-class _ExactPosterior(KernelExpansion):
-    """The mean is ``k' C^-1 y`` and the variance is ``k(x, x) - k' C^-1 k``; ``C = K + noise = L L'``."""
-
-    rows_to_leave_out = 4000
-
-    @abstractmethod
-    def _whiten(self, cross: Array) -> Array:
-        """Return ``L^-1 cross'``. It may overwrite ``cross``."""
-
-    def _remaining_variance(self, cross: Array, prior_variance: Array) -> Array:
-        whitened = self._whiten(cross)
-        return np.maximum(prior_variance - np.einsum("ij,ij->j", whitened, whitened), 0)
-
-    def marginals(self, X: Array) -> tuple[Array, Array]:
-        kernel, (centres, weights) = self.prior.kernel, self._expansion()
-        mean, variance = np.empty((2, len(X)))
-        for rows in row_blocks(len(X), len(centres), BLAS_SIZED // 4, min_rows=256):
-            cross = kernel.matrix(X[rows], centres)
-            mean[rows] = np.einsum("ij,j->i", cross, weights)
-            variance[rows] = self._remaining_variance(cross, kernel.diagonal(X[rows]))
-        return self.prior.mean + mean, variance
-
-    def covariance(self, X: Array) -> Array:
-        whitened = self._whiten(self.prior.kernel.matrix(X, self._expansion()[0]))
-        covariance = self.prior.kernel.matrix(X, X)
-        covariance -= whitened.T @ whitened
-        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0))
-        return covariance
-
-
 @dataclass(eq=False)
-class CholeskyPosterior(_ExactPosterior):
-    """The exact posterior, from one factorisation."""
+class CholeskyPosterior(KernelExpansion):
+    """The mean is ``k' C^-1 y`` and the variance is ``k(x, x) - k' C^-1 k``; ``C = K + noise = L L'``.
+
+    After k rows were added to n, L is ``[[factor, 0], [border, corner]]``. The blocks are kept apart, because
+    a copy of the n x n factor would take longer than the update.
+    """
 
     prior: Prior
     log_evidence: float
     X: Array
-    weights: Array  # C^-1 (y - mean)
+    weights: Array  # C^-1 (y - mean), before rows were added
     precision: Array  # of each row, as in ``Data``
-    _factor: Array | None = None  # A pickle leaves it out.
+    _factor: Array | None = None  # A pickle leaves L out.
+    _added: tuple[Array, Array, Array] | None = None  # border, corner, and the last k of L^-1 (y - mean)
+
+    rows_to_leave_out = 4000
 
     @classmethod
     def given(cls, prior: Prior, data: Data) -> CholeskyPosterior:
@@ -77,7 +52,7 @@ class CholeskyPosterior(_ExactPosterior):
 
     @property
     def factor(self) -> Array:
-        """The lower Cholesky factor of C. If rounding on another machine defeats it, the noise is raised."""
+        """L, before rows were added. If rounding on another machine defeats it, the noise is raised."""
         share = 1.0
         while self._factor is None:
             rows = Data(self.X, self.weights, share * self.precision, *np.zeros((3, len(self.X))))
@@ -89,93 +64,64 @@ class CholeskyPosterior(_ExactPosterior):
         return self._factor
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_factor": None}
+        return vars(self) | {"weights": self._all_weights, "_factor": None, "_added": None}
+
+    @cached_property
+    def _all_weights(self) -> Array:
+        if self._added is None:
+            return self.weights
+        border, corner, innovations = self._added
+        added = solve_triangular(corner, innovations, lower=True, trans="T", check_finite=False)
+        shift = solve_triangular(self.factor, added @ border, lower=True, trans="T", check_finite=False)
+        return np.append(self.weights - shift, added)
 
     def _expansion(self) -> tuple[Array, Array]:
-        return self.X, self.weights
+        return self.X, self._all_weights
 
     def _whiten(self, cross: Array) -> Array:
-        return whiten(self.factor, cross.T, overwrite=True)
+        """Return ``L^-1 cross'``. It may overwrite ``cross``."""
+        old = whiten(self.factor, cross[:, : len(self.weights)].T, overwrite=True)
+        if self._added is None:
+            return old
+        border, corner, _ = self._added
+        return np.vstack([old, whiten(corner, cross[:, len(old) :].T - border @ old)])
+
+    def _remaining_variance(self, cross: Array, prior_variance: Array) -> Array:
+        whitened = self._whiten(cross)
+        return np.maximum(prior_variance - np.einsum("ij,ij->j", whitened, whitened), 0)
+
+    def covariance(self, X: Array) -> Array:
+        whitened = self._whiten(self.prior.kernel.matrix(X, self.X))
+        covariance = self.prior.kernel.matrix(X, X)
+        covariance -= whitened.T @ whitened
+        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0))
+        return covariance
 
     def leave_one_out(self, data: Data) -> tuple[Array, Array]:
+        # Added rows are not in the order of ``data``, and leaving out costs O(n³) in any case.
+        if self._added is not None or not np.array_equal(self.X, data.X):
+            return self.given(self.prior, data).leave_one_out(data)
         inverse_factor = lapack.dtrtri(self.factor, lower=1)[0]
         variance = 1 / np.einsum("ij,ij->j", inverse_factor, inverse_factor)
         return data.y - self.weights * variance, np.maximum(variance - self.prior.noise / data.precision, 0)
 
     def extend(self, new: Data, everything: Data) -> Posterior:
-        return self._extensible().extend(new, everything)
-
-    def _extensible(self) -> ExtendedPosterior:
-        no_rows = np.empty((0, len(self.X))), np.empty((0, 0)), np.empty(0)
-        return ExtendedPosterior(self.prior, self.log_evidence, self, self.X, self.precision, *no_rows)
-
-
-@dataclass(eq=False)
-class ExtendedPosterior(_ExactPosterior):
-    """The exact posterior after k rows were added to n.
-
-    Its factor is ``[[base.factor, 0], [border, corner]]``. The blocks are kept apart, because a copy of the
-    n x n factor would take longer than the update.
-    """
-
-    prior: Prior
-    log_evidence: float
-    base: CholeskyPosterior
-    X: Array  # (n + k, d)
-    precision: Array  # (n + k,)
-    border: Array  # (k, n)
-    corner: Array  # (k, k)
-    innovations: Array  # (k,) the last entries of L^-1 (y - mean)
-
-    @cached_property
-    def weights(self) -> Array:
-        """``C^-1 (y - mean)``, which is solved for when it is first needed."""
-        if not len(self.corner):
-            return self.base.weights
-        added = solve_triangular(self.corner, self.innovations, lower=True, trans="T", check_finite=False)
-        shift = solve_triangular(
-            self.base.factor, added @ self.border, lower=True, trans="T", check_finite=False
-        )
-        return np.append(self.base.weights - shift, added)
-
-    def __getstate__(self) -> dict[str, Any]:
-        base = CholeskyPosterior(self.prior, self.log_evidence, self.X, self.weights, self.precision)
-        return vars(base._extensible())
-
-    def _expansion(self) -> tuple[Array, Array]:
-        return self.X, self.weights
-
-    def _whiten(self, cross: Array) -> Array:
-        n = len(self.base.X)
-        old = whiten(self.base.factor, cross[:, :n].T)
-        if not len(self.corner):
-            return old
-        return np.vstack([old, whiten(self.corner, cross[:, n:].T - self.border @ old)])
-
-    def leave_one_out(self, data: Data) -> tuple[Array, Array]:
-        # The added rows are not in the order of ``data``, and leaving out costs O(n³) in any case.
-        return CholeskyPosterior.given(self.prior, data).leave_one_out(data)
-
-    def extend(self, new: Data, everything: Data) -> Posterior:
-        prior, n = self.prior, len(self.base.X)
+        prior, n = self.prior, len(self.weights)
+        border, corner, earlier = self._added or (np.empty((0, n)), np.empty((0, 0)), np.empty(0))
         cross = prior.kernel.matrix(new.X, self.X)
-        whitened = self._whiten(cross).T
         # Given the earlier rows, the new targets have this mean and the Schur complement as their covariance.
-        mean = prior.mean + cross[:, :n] @ self.base.weights + whitened[:, n:] @ self.innovations
+        mean = prior.mean + cross[:, :n] @ self.weights
+        whitened = self._whiten(cross).T
+        mean += whitened[:, n:] @ earlier
         covariance = prior.kernel.matrix(new.X, new.X) - whitened @ whitened.T
         factor = cholesky(covariance + np.diag(prior.noise / new.precision))
         innovations = whiten(factor, new.y - mean)
         gain = -(innovations @ innovations + log_determinant(factor) + len(new) * np.log(2 * np.pi)) / 2
-        return ExtendedPosterior(
-            prior,
-            self.log_evidence + float(gain),
-            self.base,
-            np.vstack([self.X, new.X]),
-            np.append(self.precision, new.precision),
-            np.vstack([self.border, whitened[:, :n]]),
-            np.block([[self.corner, np.zeros((len(self.corner), len(new)))], [whitened[:, n:], factor]]),
-            np.append(self.innovations, innovations),
-        )
+        corner = np.block([[corner, np.zeros((len(corner), len(new)))], [whitened[:, n:], factor]])
+        added = np.vstack([border, whitened[:, :n]]), corner, np.append(earlier, innovations)
+        X, precision = np.vstack([self.X, new.X]), np.append(self.precision, new.precision)
+        log_evidence = self.log_evidence + float(gain)
+        return CholeskyPosterior(prior, log_evidence, X, self.weights, precision, self.factor, added)
 
 
 class CholeskySolver(Solver):

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from skbayes._gp.data import Data
 from skbayes._gp.fitting.calibration import validation_loss
-from skbayes._gp.fitting.composite import learn_from_blocks
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
 from skbayes._gp.kernels.base import Kernel
 from skbayes._gp.kernels.elementary import is_weight_space
+from skbayes._gp.prior import Prior
 from skbayes._gp.settings import Settings
 from skbayes._gp.solvers.base import MAX_DENSE_ROWS, Posterior, Solver
 from skbayes._gp.solvers.cg.solver import CGSolver
@@ -30,7 +28,6 @@ SOLVERS: dict[str, type[Solver]] = {
 }
 # The rules of "auto". Their numbers of rows count distinct rows.
 MIN_KALMAN_ROWS = 1000  # Up to here, the Cholesky solver is used even where the Kalman solver could be.
-MAX_EXACT_LEARNING_ROWS = CholeskySolver.max_whole_rows  # Beyond this, it learns from blocks.
 MAX_EXACT_ROWS = 10_000  # What costs more than one Cholesky factor of so many rows is approximated,
 MAX_EXACT_ELEMENTS = 4e8  # as it is if the factors of all outputs hold more numbers than this.
 SCREENING_ROWS = 30_000  # The inducing points first get a cheap trial on this many rows,
@@ -57,9 +54,9 @@ def choose_solver(
     if KalmanSolver.supports(kernel, n_columns):
         return KalmanSolver
     if n_conditionings * n_rows**3 <= MAX_EXACT_ROWS**3 and n_outputs * n_rows**2 <= MAX_EXACT_ELEMENTS:
-        return CholeskySolver
+        return CholeskySolver if n_rows <= CholeskySolver.max_whole_rows else CholeskyAfterBlocks
     if not is_noisy and NeighborSolver.supports(kernel, n_columns):
-        return NeighborSolver
+        return NeighborsOrInducing
     check_memory(2 * n_outputs * DEFAULT_SIZE**2, "Merge rare classes, or pass solver and solver_size.")
     return InducingSolver
 
@@ -90,45 +87,32 @@ def takes_views(settings: Settings, data: Data) -> bool:
     return settings.solver not in ("kalman", "fourier") and not is_long_series
 
 
-def fit_with(
-    kind: type[Solver], settings: Settings, space: HyperparameterSpace, data: Data
-) -> tuple[Solver, Posterior]:
-    """Learn the hyperparameters of one output, and condition on its data.
+class CholeskyAfterBlocks(CholeskySolver):
+    """The exact posterior, at hyperparameters that come from blocks of rows."""
 
-    Under "auto", the neighbours give way to inducing points if those predict better.
-    """
-    rng, progress, is_auto = settings.rng, settings.progress, settings.solver == "auto"
-    if is_auto and kind is NeighborSolver:
-        return _best_approximation(space, data, rng, progress)
-    solver = kind(rng, settings.solver_size, progress)
-    if not space.free.any():
-        prior = space.clip(space.typical)
-    elif is_auto and kind is CholeskySolver and len(data) > MAX_EXACT_LEARNING_ROWS:
-        prior = learn_from_blocks(space, data.without_copies(), rng, progress)
-    else:
-        prior = solver.learn(space, data.without_copies())
-    return solver, solver.condition_within(space, prior, data)
+    def learn(self, space: HyperparameterSpace, data: Data) -> Prior:
+        return Solver.learn(self, space, data)
 
 
-def _best_approximation(
-    space: HyperparameterSpace, data: Data, rng: np.random.Generator, progress: Callable[[str], None]
-) -> tuple[Solver, Posterior]:
-    """Fit the neighbours and the inducing points, and return whichever predicts left-out rows better."""
-    distinct = data.without_copies()
-    prior = (
-        learn_from_blocks(space, distinct, rng, progress) if space.free.any() else space.clip(space.typical)
-    )
-    neighbors, inducing = NeighborSolver(rng, None, progress), InducingSolver(rng, None, progress)
-    rows, moments = neighbors.tune(space, prior, distinct)
-    held_out = distinct.take(rows)
-    to_beat = validation_loss(held_out, *moments)
+class NeighborsOrInducing(NeighborSolver):
+    """The neighbours, which give way to inducing points if those predict left-out rows better."""
 
-    others = rng.permutation(np.setdiff1d(np.arange(len(data)), rows, assume_unique=True))[:SCREENING_ROWS]
-    trial = InducingSolver(rng, LEARNING_SIZE, progress).condition_within(
-        space, prior, distinct.take(np.append(rows, others))
-    )
-    if validation_loss(held_out, *trial.leave_one_out_with_noise(held_out)) < to_beat + SCREENING_MARGIN:
-        posterior = inducing.condition_within(space, prior, data)
-        if validation_loss(held_out, *posterior.leave_one_out_with_noise(data.take(rows))) < to_beat:
-            return inducing, posterior
-    return neighbors, neighbors.condition_within(space, prior, data)
+    def fit(self, space: HyperparameterSpace, data: Data) -> tuple[Solver, Posterior]:
+        distinct, rng = data.without_copies(), self.rng
+        prior = Solver.learn(self, space, distinct) if space.free.any() else space.clip(space.typical)
+        neighbors, inducing = (
+            NeighborSolver(rng, None, self.progress),
+            InducingSolver(rng, None, self.progress),
+        )
+        rows, moments = neighbors.tune(space, prior, distinct)
+        held_out = distinct.take(rows)
+        to_beat = validation_loss(held_out, *moments)
+
+        others = rng.permutation(np.setdiff1d(np.arange(len(data)), rows, assume_unique=True))
+        sample = distinct.take(np.append(rows, others[:SCREENING_ROWS]))
+        trial = InducingSolver(rng, LEARNING_SIZE, self.progress).condition_within(space, prior, sample)
+        if validation_loss(held_out, *trial.leave_one_out_with_noise(held_out)) < to_beat + SCREENING_MARGIN:
+            posterior = inducing.condition_within(space, prior, data)
+            if validation_loss(held_out, *posterior.leave_one_out_with_noise(data, rows)) < to_beat:
+                return inducing, posterior
+        return neighbors, neighbors.condition_within(space, prior, data)

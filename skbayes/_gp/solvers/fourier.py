@@ -11,7 +11,6 @@ from scipy.stats import qmc
 from skbayes._gaussian.weights import GaussianWeights
 from skbayes._gp.data import Data
 from skbayes._gp.fitting.calibration import unexplained_variance
-from skbayes._gp.fitting.composite import learn_from_blocks
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
 from skbayes._gp.kernels.base import Kernel, Product
 from skbayes._gp.kernels.elementary import Ones
@@ -100,7 +99,7 @@ class FourierSolver(Solver):
         return has_spectrum(as_euclidean(kernel, np.zeros((1, n_columns)))[0], n_columns)
 
     def learn(self, space: HyperparameterSpace, data: Data) -> Prior:
-        prior = learn_from_blocks(space, data, self.rng, self.progress)
+        prior = super().learn(space, data)
         if not space.free[NOISE] or len(data) < 100:
             return prior
         # The posterior of the waves ignores what they cannot express, so held-out rows measure it.

@@ -1,14 +1,15 @@
-"""Linear functionals of a Gaussian process, such as its slopes and integrals. They are Gaussian too."""
+"""Linear functionals of a Gaussian process, such as slopes, integrals and terms. They are Gaussian too."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from skbayes._gp.exact import kernel_mean
 from skbayes._gp.kernels.base import Kernel
-from skbayes._utils.blocks import kernel_blocks, map_blocks
+from skbayes._gp.prior import Prior
 from skbayes._utils.typing import Array
 
 
@@ -47,18 +48,38 @@ class Stencil(Functional):
         return self.weights.sum(axis=1)
 
     def cross(self, kernel: Kernel, B: Array) -> Array:
-        return np.array([_weighted_rows(kernel, *pair, B) for pair in self._pairs()])
+        pairs = zip(self.points, self.weights, strict=True)
+        return np.array([kernel_mean(Prior(kernel, 0, 0), A, weights, B) for A, weights in pairs])
 
     def variance(self, kernel: Kernel) -> Array:
-        return np.array([_weighted_rows(kernel, A, weights, A) @ weights for A, weights in self._pairs()])
+        pairs = zip(self.points, self.weights, strict=True)
+        return np.array([kernel_mean(Prior(kernel, 0, 0), A, weights, A) @ weights for A, weights in pairs])
 
     def stencil(self, kernel: Kernel) -> Stencil:
         return self
 
-    def _pairs(self) -> zip[tuple[Array, Array]]:
-        return zip(self.points, self.weights, strict=True)
 
+@dataclass(frozen=True, eq=False)
+class Component(Functional):
+    """The values at X of the part of the function that goes with ``term``, without the prior's mean.
 
-def _weighted_rows(kernel: Kernel, A: Array, weights: Array, B: Array) -> Array:
-    """Return ``weights @ K(A, B)``, in blocks."""
-    return np.hstack(list(map_blocks(lambda rows: kernel(B[rows], A) @ weights, kernel_blocks(B, len(A)))))
+    The function is the sum of independent ones, each with a term of the kernel's sum as its kernel.
+    """
+
+    term: Kernel
+    X: Array
+
+    def of_one(self) -> Array:
+        return np.zeros(len(self.X))
+
+    def cross(self, kernel: Kernel, B: Array) -> Array:
+        return self.term.matrix(self.X, B)
+
+    def variance(self, kernel: Kernel) -> Array:
+        return self.term.diagonal(self.X)
+
+    def stencil(self, kernel: Kernel) -> Stencil:
+        raise ValueError("This solver cannot split its function into components. Use solver='cholesky'.")
+
+    def local_parts(self) -> list[tuple[Array, Functional]]:
+        return [(row, replace(self, X=row[None])) for row in self.X]

@@ -9,7 +9,6 @@ import numpy as np
 
 from skbayes._gp.data import Data
 from skbayes._gp.exact import assemble_evidence
-from skbayes._gp.fitting.composite import learn_from_blocks
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
 from skbayes._gp.fitting.learn import refine
 from skbayes._gp.prior import NOISE, Evidence, Prior
@@ -84,7 +83,7 @@ class InducingSolver(Solver):
     name = "inducing"
 
     def learn(self, space: HyperparameterSpace, data: Data) -> Prior:
-        start = learn_from_blocks(space, data, self.rng, self.progress)
+        start = super().learn(space, data)
         rows = data.sample(LEARNING_ROWS, self.rng)
         with one_blas_thread():
             bound = partial(

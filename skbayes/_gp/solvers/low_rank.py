@@ -14,7 +14,7 @@ from skbayes._gaussian.weights import GaussianWeights
 from skbayes._gp.data import Data
 from skbayes._gp.kernels.base import Kernel
 from skbayes._gp.prior import Prior
-from skbayes._gp.solvers.base import KernelExpansion, remove_own_row
+from skbayes._gp.solvers.base import ALL_ROWS, KernelExpansion, remove_own_row
 from skbayes._gp.solvers.pivots import JITTER, pivoted_cholesky
 from skbayes._utils.blocks import BLAS_SIZED, evenly_spaced, map_blocks, row_blocks
 from skbayes._utils.typing import Array
@@ -162,8 +162,8 @@ class LowRankPosterior(KernelExpansion):
         covariance += self.weights.covariance(features)
         return covariance
 
-    def leave_some_out(self, data: Data, rows: Array) -> Array:
-        return np.array(self.leave_one_out_with_noise(data.take(rows)))
+    def leave_one_out_with_noise(self, data: Data, rows: Array | slice = ALL_ROWS) -> Array:
+        return super().leave_one_out_with_noise(data.take(rows))
 
     def leave_one_out(self, data: Data) -> tuple[Array, Array]:
         """Each row is treated on its own, so ``data`` may be any subset of the training rows."""

@@ -12,12 +12,12 @@ from scipy.stats import norm
 from skbayes._gp.data import Data
 from skbayes._gp.exact import factorize
 from skbayes._gp.fitting.calibration import Calibration, calibrate, squared_errors
-from skbayes._gp.fitting.composite import BLOCK_ROWS, learn_from_blocks
+from skbayes._gp.fitting.composite import BLOCK_ROWS
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
 from skbayes._gp.kernels.base import Kernel
 from skbayes._gp.local import LocalFit, NeighborIndex, local_fit, local_weights
 from skbayes._gp.prior import NOISE, Prior
-from skbayes._gp.solvers.base import Posterior, Solver
+from skbayes._gp.solvers.base import ALL_ROWS, Posterior, Solver
 from skbayes._gp.solvers.cholesky import CholeskyPosterior
 from skbayes._gp.solvers.functional import Functional
 from skbayes._utils.blocks import BLAS_SIZED, row_blocks
@@ -70,33 +70,19 @@ class NeighborPosterior(Posterior):
             moments[:, rows] = fit.mean, on_signal * fit.variance, on_signal, on_noise * self.prior.noise
         return moments
 
-    def mean(self, X: Array) -> Array:
-        return self._moments(X)[0]
-
     def marginals(self, X: Array) -> tuple[Array, Array]:
-        mean, variance, _, _ = self._moments(X)
-        return mean, variance
-
-    def noise(self, X: Array) -> Array:
-        return self._moments(X)[3]
+        return self.marginals_with_noise(X)[:2]
 
     def marginals_with_noise(self, X: Array) -> tuple[Array, Array, Array]:
         mean, variance, _, noise = self._moments(X)
         return mean, variance, noise
 
-    def leave_some_out(self, data: Data, rows: Array) -> Array:
-        if len(data) == 1:
-            return super().leave_some_out(data, rows)
-        return self._moments(data.X[rows], rows)[[0, 1, 3]]
-
     def leave_one_out(self, data: Data) -> tuple[Array, Array]:
-        return self.leave_one_out_with_noise(data)[:2]
+        mean, variance, _ = self.leave_one_out_with_noise(data)
+        return mean, variance
 
-    def leave_one_out_with_noise(self, data: Data) -> tuple[Array, Array, Array]:
-        if len(data) == 1:
-            return np.array([self.prior.mean]), self.prior.kernel.diagonal(data.X), self.noise(data.X)
-        mean, variance, _, noise = self._moments(data.X, np.arange(len(data)))
-        return mean, variance, noise
+    def leave_one_out_with_noise(self, data: Data, rows: Array | slice = ALL_ROWS) -> Array:
+        return self._moments(data.X[rows], np.arange(len(data))[rows])[[0, 1, 3]]
 
     def covariance(self, X: Array) -> Array:
         # The errors are f(X) - B y, so their covariance is K** - B K.* - K*. B' + B (K + noise) B'.
@@ -155,17 +141,15 @@ class NeighborSolver(Solver):
         return bool(kernel.metric(n_columns).any())
 
     def learn(self, space: HyperparameterSpace, data: Data) -> Prior:
-        prior = learn_from_blocks(space, data, self.rng, self.progress)
+        prior = super().learn(space, data)
         if len(data) > 1:
             self.tune(space, prior, data)
         return prior
 
-    def tune(
-        self, space: HyperparameterSpace, prior: Prior, data: Data
-    ) -> tuple[Array, tuple[Array, Array, Array]]:
+    def tune(self, space: HyperparameterSpace, prior: Prior, data: Data) -> tuple[Array, Array]:
         """Choose the size and the calibration by leave-one-out predictions of a sample of rows.
 
-        Return the indices of those rows, and their predicted mean, variance and noise.
+        Return the indices of those rows, and their predicted mean, variance and noise, (3, n).
         """
         index, rows = NeighborIndex(prior.kernel, data.X), self.rng.permutation(len(data))[:CALIBRATION_ROWS]
 
@@ -188,7 +172,7 @@ class NeighborSolver(Solver):
         if space.free[NOISE]:
             self.calibration = calibrate(fit, prior_variance, prior.noise, data.take(rows))
         on_signal, on_noise = self.calibration.factors(fit, prior_variance)
-        return rows, (fit.mean, on_signal * fit.variance, on_noise * prior.noise)
+        return rows, np.array([fit.mean, on_signal * fit.variance, on_noise * prior.noise])
 
     def condition(self, prior: Prior, data: Data) -> Posterior:
         size = self.size or DEFAULT_SIZE

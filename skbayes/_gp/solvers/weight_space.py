@@ -50,9 +50,8 @@ class WeightPosterior(Posterior):
 
     def apply(self, functional: Functional, with_variance: bool = True) -> tuple[Array, Array]:
         design = functional.cross(Linear(), np.eye(len(self.weights.mean)))  # L applied to each column
-        return self.prior.mean * functional.of_one() + self.weights.predict(design), self.weights.variance(
-            design
-        )
+        mean = self.prior.mean * functional.of_one() + self.weights.predict(design)
+        return mean, self.weights.variance(design)
 
     def extend(self, new: Data, everything: Data) -> WeightPosterior:
         weights, gain = update_weights(self.weights, lambda X: X, self.prior, new)

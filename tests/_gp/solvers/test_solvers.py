@@ -205,7 +205,7 @@ class TestAuto:
     @pytest.fixture
     def low_limits(self, monkeypatch):
         monkeypatch.setattr(choose, "MAX_EXACT_ROWS", 1200)
-        monkeypatch.setattr(choose, "MAX_EXACT_LEARNING_ROWS", 1000)
+        monkeypatch.setattr(choose.CholeskySolver, "max_whole_rows", 1000)
         monkeypatch.setattr(neighbors, "SIZES", (25, 50, 100))
 
     @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from skbayes._gp.data import Data
-from skbayes._gp.fitting.composite import BLOCK_ROWS, learn_from_blocks
+from skbayes._gp.fitting.composite import BLOCK_ROWS
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
 from skbayes._gp.fitting.learn import refine
 from skbayes._gp.prior import NOISE, Prior
@@ -17,7 +17,7 @@ from skbayes._gp.solvers.cg.evidence import N_PROBES, QUADRATURE_ERROR, Stochast
 from skbayes._gp.solvers.cg.iterate import Solution, conjugate_gradients
 from skbayes._gp.solvers.cg.recycle import DeflationSpace
 from skbayes._gp.solvers.cg.system import KernelSystem
-from skbayes._gp.solvers.cholesky import CholeskySolver
+from skbayes._gp.solvers.cholesky import CholeskyPosterior, CholeskySolver
 from skbayes._utils.blocks import row_blocks
 from skbayes._utils.typing import Array
 
@@ -26,9 +26,7 @@ MAX_RECYCLED = 256  # the largest dimension of the deflation space
 NOISE_FLOOR_PER_ROW = 1e-9  # A learned noise stays above n times this share of the variance of y.
 MEAN_ERROR = 0.01  # the error allowed in a predicted mean, in posterior standard deviations
 VARIANCE_ERROR = 0.01  # the relative error allowed in a predicted variance; it is always upwards
-LEAVE_ONE_OUT_ERROR = 1e-6  # the relative error allowed in the diagonal of C^-1
-MAX_LEAVE_ONE_OUT_ROWS = 10_000  # Leave-one-out takes a solve for every row, so more rows are refused.
-SOLVE_ELEMENTS = 2**24  # the most numbers in the right-hand sides of one solve
+MAX_LEAVE_ONE_OUT_ROWS = 10_000  # Leave-one-out takes the Cholesky factor, so more rows are refused.
 
 
 @dataclass(eq=False)
@@ -42,7 +40,8 @@ class CGPosterior(KernelExpansion):
     size: int | None
     seed: int  # of the probes
 
-    rows_to_leave_out = 0  # Each would take a solve of its own.
+    rows_to_leave_out = 0  # It takes the Cholesky factor, which a fit must do without.
+    block_elements = 2**24  # the right-hand sides of one solve
 
     @cached_property
     def _operators(self) -> tuple[KernelSystem, DeflationSpace]:
@@ -53,47 +52,28 @@ class CGPosterior(KernelExpansion):
     def _expansion(self) -> tuple[Array, Array]:
         return self.data.X, self.weights
 
-    def marginals(self, X: Array) -> tuple[Array, Array]:
-        variances = [self._remaining_variance(*self._prior_moments(X[rows])) for rows in self._blocks(len(X))]
-        return self.mean(X), np.concatenate(variances)
-
     def _remaining_variance(self, cross: Array, prior_variance: Array) -> Array:
         return np.maximum(prior_variance - self._solve_for(cross, prior_variance).quadratic_form, 0)
 
     def covariance(self, X: Array) -> Array:
         # This is the covariance of the errors of the linear predictors x' y, so it is semidefinite:
         # K - k' x - x' k + x' C x = K - k' x - x' r.
-        x, residual = np.empty((2, len(self.weights), len(X)))
-        for rows in self._blocks(len(X)):
-            x[:, rows], residual[:, rows] = self._solve_for(*self._prior_moments(X[rows]))[:2]
-        covariance = self.prior.kernel.matrix(X, X)
-        covariance -= self.prior.kernel.matrix(X, self.data.X) @ x + x.T @ residual
+        kernel, (x, residual) = self.prior.kernel, np.empty((2, len(self.weights), len(X)))
+        cross, covariance = kernel.matrix(X, self.data.X), kernel.matrix(X, X)
+        for rows in row_blocks(len(X), len(self.weights), self.block_elements):
+            x[:, rows], residual[:, rows] = self._solve_for(cross[rows], kernel.diagonal(X[rows]))[:2]
+        covariance -= cross @ x + x.T @ residual
         covariance = (covariance + covariance.T) / 2
         np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0))
         return covariance
 
     def leave_one_out(self, data: Data) -> tuple[Array, Array]:
-        n = len(data)
-        if n > MAX_LEAVE_ONE_OUT_ROWS:
+        if len(data) > MAX_LEAVE_ONE_OUT_ROWS:
             raise ValueError(
-                "Leave-one-out predictions under solver='cg' take a solve for every row, and stop at "
-                f"{MAX_LEAVE_ONE_OUT_ROWS:,} distinct rows; got {n:,}. Hold out a test set, or use another "
-                "solver."
+                f"Leave-one-out predictions under solver='cg' stop at {MAX_LEAVE_ONE_OUT_ROWS:,} distinct "
+                f"rows; got {len(data):,}. Hold out a test set, or use another solver."
             )
-        system, subspace = self._operators
-        variance, share = np.empty(n), LEAVE_ONE_OUT_ERROR / system.slack
-        for rows in self._blocks(n):
-            units = np.eye(n, rows.stop - rows.start, -rows.start)
-            found = conjugate_gradients(system, subspace, units, lambda form: share * form)
-            variance[rows] = 1 / found.quadratic_form
-        return data.y - self.weights * variance, np.maximum(variance - system.noise, 0)
-
-    def _blocks(self, n_columns: int) -> list[slice]:
-        return row_blocks(n_columns, len(self.weights), SOLVE_ELEMENTS)
-
-    def _prior_moments(self, X: Array) -> tuple[Array, Array]:
-        """Return the covariances of the rows with the training rows, and their variances."""
-        return self.prior.kernel.matrix(self.data.X, X).T, self.prior.kernel.diagonal(X)
+        return CholeskyPosterior.given(self.prior, data).leave_one_out(data)
 
     def _solve_for(self, cross: Array, prior_variance: Array) -> Solution:
         """Solve ``C x = k`` for each row k of ``cross``."""
@@ -118,7 +98,7 @@ class CGSolver(Solver):
         lower = space.lower.copy()
         lower[NOISE] = np.clip(floor, lower[NOISE], space.upper[NOISE])
         space = replace(space, lower=lower)
-        start = learn_from_blocks(space, data, self.rng, self.progress)
+        start = super().learn(space, data)
         estimator = self._estimator(start, data)
         # The noise of the probes alone makes a step seem to gain about this many nats.
         tolerance = max(space.free.sum() / (2 * N_PROBES), 0.25)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,9 +13,8 @@ from skbayes._gp.data import Data
 from skbayes._gp.kernels.base import Kernel
 from skbayes._gp.prior import Prior
 from skbayes._gp.solvers.base import KernelExpansion, Posterior
-from skbayes._gp.solvers.component import Component
-from skbayes._gp.solvers.functional import Functional
-from skbayes._gp.solvers.kalman.block_filter import BLOCK_ROWS, BlockFilter
+from skbayes._gp.solvers.functional import Component, Functional
+from skbayes._gp.solvers.kalman.block_filter import BLOCK_ROWS, Block, BlockFilter
 from skbayes._utils.blocks import BLAS_SIZED, row_blocks
 from skbayes._utils.threads import one_blas_thread
 from skbayes._utils.typing import Array
@@ -41,11 +41,15 @@ class BlockPosterior(KernelExpansion):
     row_noise: Array
 
     @classmethod
-    def given(cls, prior: Prior, X: Array, column: int, targets: Array, noise: Array) -> BlockPosterior:
-        """Condition the prior on rows in any order."""
+    def given(
+        cls, prior: Prior, X: Array, column: int, targets: Array, noise: Array, settled: Sequence[Block] = ()
+    ) -> BlockPosterior:
+        """Condition the prior on rows in any order. ``BlockFilter`` explains ``settled``."""
         order = np.argsort(X[:, column], kind="stable")
-        posterior = cls(prior, np.nan, X[order], column, targets[order], noise[order])
-        posterior.log_evidence = posterior.forward.log_evidence
+        rows = X[order], column, targets[order], noise[order]
+        forward = BlockFilter(prior, *rows, settled)
+        posterior = cls(prior, forward.log_evidence, *rows)
+        posterior.forward = forward
         return posterior
 
     @cached_property
@@ -66,16 +70,11 @@ class BlockPosterior(KernelExpansion):
     def extend(self, new: Data, everything: Data) -> Posterior | None:
         if len(everything) < len(self.X) + len(new):  # Rows have merged, and the old ones have changed.
             return None
-        data = everything.take(np.argsort(everything.X[:, self.column], kind="stable"))
-        targets, noise = data.y - self.prior.mean, self.prior.noise / data.precision
+        targets, noise = everything.y - self.prior.mean, self.prior.noise / everything.precision
         # A block stays as it is if it ends before the first new row. The last block ends at the last row.
         n_settled = np.searchsorted(self.forward.edges[1:-1], new.X[:, self.column].min())
-        forward = BlockFilter(
-            self.prior, data.X, self.column, targets, noise, self.forward.blocks[:n_settled]
-        )
-        posterior = BlockPosterior(self.prior, forward.log_evidence, data.X, self.column, targets, noise)
-        posterior.forward = forward
-        return posterior
+        settled = self.forward.blocks[:n_settled]
+        return self.given(self.prior, everything.X, self.column, targets, noise, settled)
 
     def _expansion(self) -> tuple[Array, Array]:
         return self.X, self._backward.weights

@@ -7,8 +7,6 @@ the true state at the start of each segment, and the later sweeps run from there
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from skbayes._gp.solvers.kalman.algebra import (
@@ -29,15 +27,6 @@ from skbayes._gp.solvers.kalman.algebra import (
 )
 from skbayes._gp.solvers.kalman.states import MaternProcess, StateSpace
 from skbayes._utils.typing import Array
-
-
-class FilterGradient(NamedTuple):
-    """The derivatives of the log evidence."""
-
-    log_variances: Array  # per process
-    log_length_scales: Array  # per process; zero where it has none
-    log_noise: float
-    mean: float
 
 
 class KalmanFilter:
@@ -78,9 +67,10 @@ class KalmanFilter:
         if not np.isfinite(self.log_evidence) or np.finfo(float).eps * vaguest * self.precisions.max() > 1:
             raise np.linalg.LinAlgError("The noise is lost in the rounding of the kernel's variance.")
 
-    def gradient(self) -> FilterGradient:
+    def gradient(self) -> Array:
         """Return the gradient of the evidence, by running the filter's adjoint backwards.
 
+        Its entries are for the processes' log variances, their log length scales, the log noise and the mean.
         The derivative with respect to a predicted mean m is r, and to its covariance P it is
         G = (r r' - N) / 2, with r and N of Durbin and Koopman's (2012) disturbance smoother. Each ``by_x``
         sums the derivative with respect to x over the rows.
@@ -125,9 +115,8 @@ class KalmanFilter:
             if isinstance(process, MaternProcess):
                 F, W = process.dynamics()
                 by_length[index] = -(F * by_drift[block, block] + W * by_diffusion[block, block]).sum()
-        return FilterGradient(
-            np.array([by_variance[b, b].trace() for b in model.blocks]), by_length, by_noise, by_mean
-        )
+        by_process = [by_variance[block, block].trace() for block in model.blocks]
+        return np.array([*by_process, *by_length, by_noise, by_mean])
 
     def before_each_row(self) -> StateMoments:
         """Return the distribution of each row's state, given the earlier rows."""

@@ -17,7 +17,7 @@ from skbayes._gp.kernels.base import Kernel
 from skbayes._gp.kernels.columns import Selected
 from skbayes._gp.kernels.elementary import Linear, Ones
 from skbayes._gp.kernels.season import Season
-from skbayes._gp.solvers.kalman.states import MaternProcess, as_process, is_markov
+from skbayes._gp.solvers.kalman.states import MaternProcess, Process, as_process, is_markov
 from skbayes._utils.typing import Array
 
 DIFFERENCE_STEP = 1e-5  # the step in theta of the central differences in ``Generators.jacobians``
@@ -30,11 +30,7 @@ class _Part(ABC):
     variance: float
     kernel: Kernel
     columns: Array
-
-    @property
-    @abstractmethod
-    def size(self) -> int:
-        """The number of entries."""
+    size: int  # the number of entries
 
     @abstractmethod
     def reading(self, start: Array, X: Array) -> Array:
@@ -60,16 +56,11 @@ class _Part(ABC):
         return X[:, self.columns[0]]
 
 
+@dataclass
 class _MarkovPart(_Part):
     """One of the processes of ``states``."""
 
-    def __init__(self, variance: float, kernel: Kernel, columns: Array) -> None:
-        super().__init__(variance, kernel, columns)
-        self.process = as_process(variance, kernel, unit=1.0)
-
-    @property
-    def size(self) -> int:
-        return self.process.size
+    process: Process
 
     def reading(self, start: Array, X: Array) -> Array:
         return self.transition(start, self._times(X))[:, 0]
@@ -89,10 +80,6 @@ class _SeasonPart(_Part):
     """The coefficients of the waves, each of which is an Ornstein-Uhlenbeck process."""
 
     kernel: Season
-
-    @property
-    def size(self) -> int:
-        return 2 * self.kernel.n_harmonics
 
     @property
     def _rate(self) -> float:
@@ -123,10 +110,6 @@ class _SeasonPart(_Part):
 class _WeightsPart(_Part):
     """The weights of a linear model, or a constant. They do not change with time."""
 
-    @property
-    def size(self) -> int:
-        return 1 if isinstance(self.kernel, Ones) else len(self.columns)
-
     def reading(self, start: Array, X: Array) -> Array:
         return np.ones((len(X), 1)) if isinstance(self.kernel, Ones) else X[:, self.columns]
 
@@ -140,6 +123,15 @@ class _WeightsPart(_Part):
 def _unwrap(term: Kernel, n_columns: int) -> tuple[Kernel, Array]:
     """Return a term without its selection of columns, and the columns that it sees."""
     return (term.kernel, term.columns) if isinstance(term, Selected) else (term, np.arange(n_columns))
+
+
+def _part(variance: float, term: Kernel, columns: Array) -> _Part:
+    if isinstance(term, Linear | Ones):
+        return _WeightsPart(variance, term, columns, 1 if isinstance(term, Ones) else len(columns))
+    if isinstance(term, Season):
+        return _SeasonPart(variance, term, columns, 2 * term.n_harmonics)
+    process = as_process(variance, term, unit=1.0)
+    return _MarkovPart(variance, term, columns, process.size, process)
 
 
 def time_column(kernel: Kernel, n_columns: int) -> int | None:
@@ -159,14 +151,7 @@ class Generators:
 
     def __init__(self, kernel: Kernel, n_columns: int) -> None:
         self.kernel, self.n_columns = kernel, n_columns
-        self.parts: list[_Part] = []
-        for variance, term in kernel.terms():
-            inner, columns = _unwrap(term, n_columns)
-            if isinstance(inner, Linear | Ones):
-                self.parts.append(_WeightsPart(variance, inner, columns))
-            else:
-                kind = _SeasonPart if isinstance(inner, Season) else _MarkovPart
-                self.parts.append(kind(variance, inner, columns))
+        self.parts = [_part(variance, *_unwrap(term, n_columns)) for variance, term in kernel.terms()]
         self.size = sum(part.size for part in self.parts)
 
     def reading(self, start: Array, X: Array) -> Array:

@@ -12,8 +12,7 @@ import numpy as np
 from skbayes._gp.data import Data
 from skbayes._gp.prior import Prior
 from skbayes._gp.solvers.base import Posterior
-from skbayes._gp.solvers.component import Component
-from skbayes._gp.solvers.functional import Functional
+from skbayes._gp.solvers.functional import Component, Functional
 from skbayes._gp.solvers.kalman.algebra import (
     StateInformation,
     StateMoments,
@@ -73,9 +72,6 @@ class KalmanPosterior(Posterior):
         """Each row's state given the earlier rows, the later rows' likelihood of it, and the evidence."""
         forward = KalmanFilter(self._model, self.times, self.targets, self.row_noise)
         return forward.before_each_row(), forward.after_each_row(), forward.log_evidence
-
-    def mean(self, X: Array) -> Array:
-        return self.marginals(X)[0]  # the variance is a by-product
 
     def marginals(self, X: Array) -> tuple[Array, Array]:
         times = X[:, 0] / self.unit

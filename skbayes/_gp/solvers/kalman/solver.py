@@ -14,7 +14,7 @@ from skbayes._gp.fitting.learn import CLEAR_MARGIN, refine
 from skbayes._gp.fitting.maximize import Objective, Optimum, maximize
 from skbayes._gp.fitting.restart import short_length_start
 from skbayes._gp.kernels.base import Kernel
-from skbayes._gp.prior import MEAN, Evidence, Prior
+from skbayes._gp.prior import MEAN, NOISE, Evidence, Prior
 from skbayes._gp.solvers.base import Posterior, Solver
 from skbayes._gp.solvers.kalman.block_filter import BLOCK_ROWS
 from skbayes._gp.solvers.kalman.block_posterior import BlockPosterior
@@ -22,14 +22,13 @@ from skbayes._gp.solvers.kalman.filter import KalmanFilter
 from skbayes._gp.solvers.kalman.generators import Generators, time_column
 from skbayes._gp.solvers.kalman.posterior import KalmanPosterior
 from skbayes._gp.solvers.kalman.states import is_markov, state_space, term_jacobian
+from skbayes._utils.memory import check_memory
 from skbayes._utils.typing import Array
 
 PILOT_ROWS = 1500  # The search tries its starts on this many rows,
 RUN_LENGTH = 375  # which come in runs of this many consecutive rows,
 SCATTERED_ROWS = 300  # and on this many single rows from all over the series.
 SUBSET_GROWTH = 10  # Each later stage of the search has this many times more rows.
-MAX_BYTES = 16e9  # A fit that needs more memory is refused.
-BYTES_PER_ENTRY = 64  # At its peak, a fit holds about eight state covariances for each row.
 DIFFERENCE_STEP = 1e-3  # the step of the finite differences in ``_fisher_information``
 STALE_DISTANCE = 0.5  # A cached information matrix is dropped once a log hyperparameter moves this far.
 MIN_ROWS_TO_RESCALE = 10_000  # One from this many rows may be scaled up to stand for more rows,
@@ -54,16 +53,12 @@ def _in_blocks(prior: Prior, data: Data) -> BlockPosterior:
 
 def _check_size(kernel: Kernel, data: Data) -> None:
     n_rows, n_columns = data.X.shape
-    if _goes_row_by_row(kernel, n_columns):
-        needed = BYTES_PER_ENTRY * n_rows * state_space(kernel, 1.0).size ** 2
+    if _goes_row_by_row(kernel, n_columns):  # At its peak, a fit holds about eight state covariances a row.
+        per_row = 8 * state_space(kernel, 1.0).size ** 2
     else:  # A block keeps a square of its rows, and a few matrices of the rows or the state by the state.
         size = Generators(kernel, n_columns).size
-        needed = 8 * n_rows * (BLOCK_ROWS + 5 * size + 3 * size**2 // BLOCK_ROWS)
-    if needed > MAX_BYTES:
-        raise ValueError(
-            f"solver='kalman' needs about {needed / 1e9:,.0f} GB for {n_rows:,} distinct rows and this "
-            f"kernel; its limit is {MAX_BYTES / 1e9:.0f} GB. Use fewer terms, or round X so that rows merge."
-        )
+        per_row = BLOCK_ROWS + 5 * size + 3 * size**2 // BLOCK_ROWS
+    check_memory(n_rows * per_row, "Use fewer terms under solver='kalman', or round X so that rows merge.")
 
 
 def _filter(prior: Prior, data: Data) -> KalmanFilter:
@@ -118,24 +113,17 @@ def _thinned(data: Data, size: int, n_scattered: int = 0) -> Data:
     """Return ``size`` rows in unbroken runs, which show fast changes, plus scattered rows for slow ones."""
     if len(data) < 3 * size:
         return data
-    runs = np.linspace(0, len(data) - RUN_LENGTH, size // RUN_LENGTH).astype(int)[:, None] + np.arange(
-        RUN_LENGTH
-    )
+    starts = np.linspace(0, len(data) - RUN_LENGTH, size // RUN_LENGTH).astype(int)
     # Multiples of the golden ratio spread evenly, yet cannot fall in step with a season.
     scattered = (np.arange(n_scattered) * (np.sqrt(5) - 1) / 2 % 1 * len(data)).astype(int)
-    return data.take(np.union1d(runs, scattered))
+    return data.take(np.union1d(starts[:, None] + np.arange(RUN_LENGTH), scattered))
 
 
 def _best_length_start(space: HyperparameterSpace, data: Data, n_rows: int) -> Prior:
     """Return the best start among lengths from the whole series down to a few rows."""
-    lengths = (
-        4.0 ** -np.arange(np.log(n_rows / 8 + 2) / np.log(4))
-        if space.inverse_length_direction.any()
-        else np.ones(1)
-    )
-    return max(
-        (space.start(length, noise_share=1.0) for length in lengths), key=lambda p: _log_evidence(p, data)
-    )
+    n_lengths = np.log(n_rows / 8 + 2) / np.log(4) if space.inverse_length_direction.any() else 1
+    starts = (space.start(length, noise_share=1.0) for length in 4.0 ** -np.arange(n_lengths))
+    return max(starts, key=lambda prior: _log_evidence(prior, data))
 
 
 def _staggered_start(space: HyperparameterSpace, given: Prior, found: Prior) -> Prior:
@@ -169,7 +157,7 @@ class KalmanSolver(Solver):
             return _in_blocks(prior, data).forward.evidence()
         forward = _filter(prior, data)
         value, found = forward.log_evidence, forward.gradient()
-        by_theta = term_jacobian(prior.kernel) @ np.append(found.log_variances, found.log_length_scales)
+        gradient = np.append(term_jacobian(prior.kernel) @ found[:NOISE], found[NOISE:])
         innovations, precisions = forward.innovations, forward.precisions
         del forward  # its states are most of the memory
         cache = self._cache
@@ -177,8 +165,7 @@ class KalmanSolver(Solver):
             information = _fisher_information(prior, data, innovations, precisions)
             cache = self._cache = _CachedInformation(information, prior, len(data))
         cache.uses[len(data)] += 1
-        information = cache.information * (len(data) / cache.n_rows)
-        return Evidence(value, np.append(by_theta, [found.log_noise, found.mean]), information)
+        return Evidence(value, gradient, cache.information * (len(data) / cache.n_rows))
 
     def quick_evidence(self, start: Prior, data: Data) -> tuple[Objective, Data]:
         return self.evidence, data

@@ -149,7 +149,7 @@ class LineProcess(Process):
     """A line of unknown slope through the origin; the state is the value and the slope."""
 
     variance: float
-    origin: float = 0.0
+    origin: float
     size = 2
 
     def prior(self, times: Array) -> Array:
@@ -158,20 +158,6 @@ class LineProcess(Process):
 
     def transition(self, start: Array, end: Array) -> tuple[Array, Array]:
         return _constant_velocity(end - start), np.zeros((2, 2, len(end)))
-
-
-@dataclass
-class LevelProcess(Process):
-    """An unknown constant."""
-
-    variance: float
-    size = 1
-
-    def prior(self, times: Array) -> Array:
-        return np.full((1, 1, len(times)), self.variance)
-
-    def transition(self, start: Array, end: Array) -> tuple[Array, Array]:
-        return np.ones((1, 1, len(end))), np.zeros((1, 1, len(end)))
 
 
 class StateSpace:
@@ -240,9 +226,9 @@ def as_process(variance: float, term: Kernel, unit: float) -> Process:
         return WienerProcess(variance * unit**3, term.origin / unit)
     if isinstance(term, RandomWalk):
         return WalkProcess(variance * unit, term.origin / unit)
-    if isinstance(term, Line):
-        return LineProcess(variance * unit**2, term.origin / unit)
-    return LineProcess(variance * unit**2) if isinstance(term, Linear) else LevelProcess(variance)
+    if isinstance(term, Line | Linear):
+        return LineProcess(variance * unit**2, getattr(term, "origin", 0.0) / unit)
+    return MaternProcess(variance, np.inf, 1)  # A constant never forgets.
 
 
 def state_space(kernel: Kernel, unit: float) -> StateSpace:
