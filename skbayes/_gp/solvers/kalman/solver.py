@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -31,8 +30,7 @@ SCATTERED_ROWS = 300  # and on this many single rows from all over the series.
 SUBSET_GROWTH = 10  # Each later stage of the search has this many times more rows.
 DIFFERENCE_STEP = 1e-3  # the step of the finite differences in ``_fisher_information``
 STALE_DISTANCE = 0.5  # A cached information matrix is dropped once a log hyperparameter moves this far.
-MIN_ROWS_TO_RESCALE = 10_000  # One from this many rows may be scaled up to stand for more rows,
-MAX_RESCALED_USES = 4  # but only for this many evaluations.
+MIN_ROWS_TO_RESCALE = 10_000  # One from this many rows may be scaled up to stand for more rows.
 
 
 def _time_unit(data: Data) -> float:
@@ -93,20 +91,11 @@ def _fisher_information(prior: Prior, data: Data, innovations: Array, precisions
     return flat @ flat.T / np.outer(units, units) / DIFFERENCE_STEP**2
 
 
-@dataclass
-class _CachedInformation:
-    """An information matrix. It costs a pass per hyperparameter, so it is reused while it is about right."""
-
-    information: Array
-    prior: Prior
-    n_rows: int
-    uses: Counter[int] = field(default_factory=Counter)  # by number of rows
-
-    def is_valid_for(self, prior: Prior, data: Data) -> bool:
-        is_near = abs(self.prior.vector - prior.vector)[:MEAN].max() <= STALE_DISTANCE
-        # Scaling up overstates what more rows say about slow terms, so a long search gets a new matrix.
-        can_rescale = self.n_rows >= MIN_ROWS_TO_RESCALE and self.uses[len(data)] < MAX_RESCALED_USES
-        return is_near and (len(data) == self.n_rows or can_rescale)
+def _is_stale(earlier: Prior, n_rows: int, prior: Prior, data: Data) -> bool:
+    """Return whether an earlier information matrix must be replaced, at a pass for each hyperparameter."""
+    has_moved = abs(earlier.vector - prior.vector)[:MEAN].max() > STALE_DISTANCE
+    # Scaling up from few rows overstates what more rows say about slow terms.
+    return has_moved or (n_rows != len(data) and n_rows < MIN_ROWS_TO_RESCALE)
 
 
 def _thinned(data: Data, size: int, n_scattered: int = 0) -> Data:
@@ -145,7 +134,7 @@ class KalmanSolver(Solver):
         "a sum of Trend, Seasonal, Matern (nu of 0.5, 1.5 or 2.5) and IntegratedWiener on one input column, "
         "and of DotProduct and constant kernels on any"
     )
-    _cache: _CachedInformation | None = None
+    _cache: tuple[Array, Prior, int] | None = None  # an information matrix, its prior, its number of rows
 
     @classmethod
     def supports(cls, kernel: Kernel, n_columns: int) -> bool:
@@ -160,12 +149,10 @@ class KalmanSolver(Solver):
         gradient = np.append(term_jacobian(prior.kernel) @ found[:NOISE], found[NOISE:])
         innovations, precisions = forward.innovations, forward.precisions
         del forward  # its states are most of the memory
-        cache = self._cache
-        if cache is None or not cache.is_valid_for(prior, data):
-            information = _fisher_information(prior, data, innovations, precisions)
-            cache = self._cache = _CachedInformation(information, prior, len(data))
-        cache.uses[len(data)] += 1
-        return Evidence(value, gradient, cache.information * (len(data) / cache.n_rows))
+        if self._cache is None or _is_stale(*self._cache[1:], prior, data):
+            self._cache = _fisher_information(prior, data, innovations, precisions), prior, len(data)
+        information, _, n_rows = self._cache
+        return Evidence(value, gradient, information * (len(data) / n_rows))
 
     def quick_evidence(self, start: Prior, data: Data) -> tuple[Objective, Data]:
         return self.evidence, data
