@@ -1,7 +1,5 @@
 """The exact evidence, from one n x n array that is factorised and inverted in place."""
 
-from __future__ import annotations
-
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np

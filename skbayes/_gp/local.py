@@ -1,7 +1,5 @@
 """Nearest-neighbour prediction (local kriging): many small exact problems, solved in batches."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

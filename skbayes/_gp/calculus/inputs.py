@@ -1,7 +1,5 @@
 """From the user's columns to the kernel's: the directions of slopes, and the measures of integrals."""
 
-from __future__ import annotations
-
 import reprlib
 import warnings
 from collections.abc import Callable, Iterator, Sequence

@@ -4,8 +4,6 @@ The Matérn and the rational quadratic kernels are mixtures of RBF kernels of di
 Williams 2006, section 4.2.1). Their means are therefore sums of the RBF kernel's, in any number of columns.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 

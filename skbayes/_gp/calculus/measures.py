@@ -4,8 +4,6 @@ The RBF kernel here is ``exp(-sum_c precision_c (a_c - b_c)² / 2)``. The formul
 for a Gaussian, and follow from the error function for a box.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 

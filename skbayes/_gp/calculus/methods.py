@@ -1,7 +1,5 @@
 """The methods of ``FeatureGPRegressor`` for slopes and integrals."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -5,8 +5,6 @@ corrections. ``unexplained_variance`` is one constant to add. ``Calibration`` ho
 place to place, for a solver that knows each row's neighbours.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

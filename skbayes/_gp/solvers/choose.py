@@ -1,7 +1,5 @@
 """Which solver fits an output: the one that the user names, or the choice of ``solver="auto"``."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from skbayes._gp.data import Data

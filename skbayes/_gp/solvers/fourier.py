@@ -1,7 +1,5 @@
 """Random Fourier features (Rahimi and Recht 2007): a linear model on waves from the kernel's spectrum."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

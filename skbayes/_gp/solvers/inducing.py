@@ -1,7 +1,5 @@
 """Titsias's (2009) variational approximation on greedily chosen points: for smooth functions."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Greedy choice of rows that span a kernel matrix."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.linalg import lapack
 

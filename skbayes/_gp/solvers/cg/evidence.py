@@ -1,7 +1,5 @@
 """Estimates of the evidence and its gradient from conjugate gradients (Gardner et al. 2018)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Deflated, preconditioned conjugate gradients (Saad, Yeung, Erhel and Guyomarc'h 2000)."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Subspace recycling between related linear systems (de Roos and Hennig 2017)."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from skbayes._gp.solvers.cg.system import KernelSystem

@@ -1,7 +1,5 @@
 """The near-exact solver that never holds the kernel matrix: O(n²) time an iteration, O(n) memory."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """The covariance of the training rows as an operator, with its preconditioner."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.linalg import qr
 

@@ -5,8 +5,6 @@ covariance is ever inverted, so a state may be known exactly or hardly at all. E
 the first entry of the state.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 

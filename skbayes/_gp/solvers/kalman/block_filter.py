@@ -6,8 +6,6 @@ block Cholesky factorisation of ``C = K + noise``, whose blocks off the diagonal
 The backward pass is the smoother of Durbin and Koopman (2012, section 4.4).
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 

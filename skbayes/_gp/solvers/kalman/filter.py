@@ -5,8 +5,6 @@ once. A first sweep reduces each segment to one filtering element. A parallel sc
 the true state at the start of each segment, and the later sweeps run from there.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from skbayes._gp.solvers.kalman.algebra import (

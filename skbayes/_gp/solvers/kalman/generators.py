@@ -5,8 +5,6 @@ For a row s before a time a, and a row t after a time b, with ``a <= b``, the co
 semiseparable, and the three factors are their generators.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The exact solver for Markov kernels on one column, in O(n) time and memory."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 

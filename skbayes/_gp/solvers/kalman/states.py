@@ -4,8 +4,6 @@ From one time to a later one the state moves as ``x' = A x + N(0, Q)``, and the 
 of the state. Matrices have the shape (p, p, n): with the long axis last, NumPy's loops run over it.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
