@@ -20,15 +20,6 @@ MAX_CANCELLATION = 1e6  # on the ratio of one column's squared distance to that 
 MAX_EXPONENT = 200.0  # correlations below exp(-200) would bring slow subnormal numbers into LAPACK
 
 
-def _in_length_scales(A: Array, B: Array, length_scale: Array | float) -> tuple[Array, Array]:
-    """Return both inputs in length scales, measured from a point among the rows of A."""
-    # That point is the median of three rows, because subtracting an outlier would cost the others digits.
-    first, middle, last = (A[..., row, None, :] for row in (0, A.shape[-2] // 2, -1))
-    origin = np.maximum(np.minimum(first, last), np.minimum(np.maximum(first, last), middle))
-    scaled = (A - origin) / length_scale
-    return scaled, scaled if B is A else (B - origin) / length_scale
-
-
 def _direct_distances(A: Array, B: Array) -> Array:
     if A.ndim == 2:
         return cdist(A, B, "sqeuclidean")
@@ -65,7 +56,12 @@ class _Stationary(Kernel):
         """Return ``-2 dk/d(squared)`` at these squared distances, which it may overwrite."""
 
     def _inputs(self, A: Array, B: Array) -> tuple[Array, Array]:
-        return _in_length_scales(A, B, self._unit)
+        """Return both inputs in length scales, measured from a point among the rows of A."""
+        # That point is the median of three rows: subtracting an outlier would cost the others digits.
+        first, middle, last = (A[..., row, None, :] for row in (0, A.shape[-2] // 2, -1))
+        origin = np.maximum(np.minimum(first, last), np.minimum(np.maximum(first, last), middle))
+        scaled = (A - origin) / (unit := self._unit)
+        return scaled, scaled if B is A else (B - origin) / unit
 
     def _distances(self, A: Array, B: Array) -> Array:
         return _squared_distances(A, B)
