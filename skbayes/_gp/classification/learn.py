@@ -12,7 +12,7 @@ from skbayes._gp.classification.labels import LabelledRows, stacked
 from skbayes._gp.data import MIN_SHARE_OF_TRUE_REPLICATES
 from skbayes._gp.fitting.composite import local_partition
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
-from skbayes._gp.fitting.learn import CLEAR_MARGIN
+from skbayes._gp.fitting.learn import CLEAR_MARGIN, START_LENGTHS
 from skbayes._gp.kernels.elementary import is_weight_space
 from skbayes._gp.prior import Prior
 from skbayes._gp.solvers.cholesky import CholeskyPosterior
@@ -26,7 +26,6 @@ FEW_FUNCTIONS = 4  # With more latent functions the blocks are smaller, so that 
 PILOT_GAIN, GAIN = 0.1, 0.5
 MAX_VARIANCE = 150.0  # Beyond it a softmax is a hard choice, yet the approximate gradient would lead on.
 START_TOLERANCE = 3e-3  # of the sweeps that compare the starts; see ``LabelledRows.converge``
-SHORT_LENGTHS = (0.3, 0.1, 0.03)  # further length scales to start from, as multiples of the typical ones
 
 
 def _without_copies(counts: Array) -> Array:
@@ -65,7 +64,7 @@ def _better_start(space: HyperparameterSpace, prior: Prior, block: LabelledRows,
     starts = [] if space.given is None else [space.clip(space.given)]
     if space.inverse_length_direction.any():
         extent = (len(block.X) / n_rows) ** (1 / block.X.shape[1])  # its side, as a share of the whole
-        starts += [space.start(length * extent, 1.0) for length in SHORT_LENGTHS]
+        starts += [space.start(length * extent, 1.0) for length in START_LENGTHS[1:]]
 
     def score(start: Prior) -> float:
         rows = replace(block)

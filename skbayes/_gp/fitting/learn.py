@@ -1,4 +1,4 @@
-"""Find the hyperparameters: start on a few rows, refine on many, and restart out of a poor optimum."""
+"""Find the hyperparameters: try several starts on a few rows, then refine the best on many."""
 
 import warnings
 from collections.abc import Callable
@@ -8,21 +8,34 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from skbayes._gp.data import Data
-from skbayes._gp.exact import exact_evidence
+from skbayes._gp.exact import exact_evidence, factorize
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace, smoothness_of, with_smoothness
 from skbayes._gp.fitting.maximize import TOLERANCE, Objective, Optimum, maximize
 from skbayes._gp.fitting.restart import short_length_start, start_beneath_trend
 from skbayes._gp.prior import Prior
 from skbayes._utils.threads import one_blas_thread
 
+START_LENGTHS = (1.0, 0.3, 0.1, 0.03)  # the length scales to start from, as multiples of the typical ones
+START_NOISE = 0.1  # the noise to start from, as a share of the variance of y
 NOISE_FREE = 1e-6  # below this share, the data count as free of noise
 CLEAR_MARGIN = 3.0  # a lead in log evidence that counts as decisive; a Bayes factor of 20
 
 
+def _exact_value(prior: Prior, data: Data) -> float:
+    try:
+        return factorize(prior, data)[2] + data.replicate_log_evidence(prior.noise)
+    except np.linalg.LinAlgError:
+        return -np.inf
+
+
 def multi_start(space: HyperparameterSpace, data: Data) -> Prior:
-    """Return the better fit of a few hundred rows: from the typical values, or from the user's."""
-    starts = filter(None, [space.clip(space.typical), space.given])
+    """Return a good start, from exact fits of a few hundred rows that the caller has chosen."""
     with one_blas_thread():
+        lengths = START_LENGTHS if space.inverse_length_direction.any() else START_LENGTHS[:1]
+        scaled = [space.start(length, START_NOISE) for length in lengths]
+        starts = [max(scaled, key=lambda prior: _exact_value(prior, data))]
+        if space.given is not None:
+            starts.append(space.given)
         optima = [maximize(exact_evidence, space, start, data, tolerance=0.3) for start in starts]
     return max(optima, key=lambda optimum: optimum.value).prior
 
