@@ -42,7 +42,7 @@ def _along_all_columns(
     return bound, space.start(length, max(bound / 2 / space.all_noise, 1e-6))
 
 
-def _along_one_column(space: HyperparameterSpace, data: Data) -> tuple[float, Prior]:
+def _along_one_column(space: HyperparameterSpace, data: Data, other_lengths: float) -> tuple[float, Prior]:
     """Return the lowest noise bound from neighbours in a single column, and a start that is short in it.
 
     This finds detail that ``_along_all_columns`` misses when irrelevant columns decide who is a neighbour.
@@ -51,9 +51,11 @@ def _along_one_column(space: HyperparameterSpace, data: Data) -> tuple[float, Pr
     gaps = np.median(np.diff(np.sort(data.X, axis=0), axis=0), axis=0)
     bounds = np.where(gaps > 0, [_noise_bound(data, order[1:], order[:-1]) for order in orders], np.inf)
     column = bounds.argmin()
-    start = space.start(TREND_LENGTH, np.clip(bounds[column] / space.all_noise, 1e-6, 1))
-    vector, lengths = start.vector, np.flatnonzero(space.inverse_length_direction)
-    vector[lengths[column]] = np.log(SPACINGS_PER_LENGTH * gaps[column] or 1)
+    start = space.start(other_lengths, np.clip(bounds[column] / space.all_noise, 1e-6, 1))
+    vector = start.vector
+    vector[np.flatnonzero(space.inverse_length_direction)[column]] = np.log(
+        SPACINGS_PER_LENGTH * gaps[column] or 1
+    )
     return bounds[column], start.with_vector(vector)
 
 
@@ -80,7 +82,7 @@ def start_beneath_trend(
     except np.linalg.LinAlgError:
         return None
     across, short = _along_all_columns(space, rest, rng)
-    along, start = _along_one_column(space, rest)
+    along, start = _along_one_column(space, rest, TREND_LENGTH)
     unrelated = min(_noise_bound(rest, np.arange(len(rest)), rng.permutation(len(rest))), prior.noise)
     # Neighbours must agree better than random pairs do, by a margin that chance does not explain.
     if min(across, along) > unrelated * (1 - 4 / np.sqrt(min(len(data), MAX_PAIRS))):
@@ -99,5 +101,8 @@ def short_length_start(
     """Return a start with short lengths if ``prior`` has more noise than neighbouring rows allow."""
     if len(data) < MIN_ROWS or not space.inverse_length_direction.any():
         return None
-    bound, start = _along_all_columns(space, data, rng)
+    candidates = [_along_all_columns(space, data, rng)]
+    if space.has_length_per_column:
+        candidates.append(_along_one_column(space, data, 3.0))
+    bound, start = min(candidates, key=lambda candidate: candidate[0])
     return start if bound < prior.noise * (1 - 2 / np.sqrt(min(len(data), MAX_PAIRS))) else None
