@@ -21,7 +21,8 @@ class Censored(Warped):
         if y.ndim == 1:
             return super().limits(y)
         low, high = super().limits(y[:, 0])
-        return low, np.where(y[:, 1] > 0, np.inf, high)
+        beyond, is_censored = y[:, 0] + self.support.spacing / 2, y[:, 1] > 0
+        return np.where(is_censored, beyond, low), np.where(is_censored, np.inf, high)
 
     def describe(self) -> str:
         return f"{super().describe()}; censored rows"

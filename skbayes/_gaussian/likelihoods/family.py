@@ -12,13 +12,22 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from skbayes._gaussian.likelihoods.base import Latent, Likelihood, Predictive, add_noise_scores
+from skbayes._gaussian.likelihoods.base import (
+    MAX_VARIANCE_RATIO,
+    Latent,
+    Likelihood,
+    Predictive,
+    PseudoObservations,
+    add_noise_scores,
+)
+from skbayes._gaussian.likelihoods.mistakes import mistaken_log_density
 from skbayes._gaussian.likelihoods.warp import Warp
 from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._utils.typing import Array
 
 # A forecast says nothing more once its logarithm lies farther from the typical one, or has a larger variance.
 MAX_LINK, MAX_LINK_VARIANCE = 30.0, 12.0
+MISTAKE_MARGIN = 5.0  # in log probability; real data often have a longer tail than their family
 LOG_DISPERSION_PRIOR = -2.0, 3.0  # the mean and the standard deviation
 
 
@@ -56,6 +65,18 @@ class Family(Likelihood):
     def log_prob(self, y: Array, f: Array, noise: Any = 0.0) -> Array:
         mean = self.warp.inverse(self._within_reach(f))
         return _log_density(self.distribution(mean, self.variance(mean)), y)
+
+    def mistakes(self, y: Array, latent: Latent) -> Array:
+        predictive = self.predictive(latent)
+        std = np.sqrt(predictive.variance())
+        mistaken = mistaken_log_density((y - predictive.mean()) / std) - np.log(std)
+        return mistaken > predictive.log_density(y) + MISTAKE_MARGIN
+
+    def pseudo_observations(self, y: Array, latent: Latent) -> PseudoObservations:
+        mistakes = self.mistakes(y, latent)
+        sites = super().pseudo_observations(y, latent)
+        vague = MAX_VARIANCE_RATIO * sites.variances
+        return PseudoObservations(*np.where(mistakes, [latent.mean, vague], sites))
 
     def predictive(self, latent: Latent, include_noise: bool = True) -> Predictive:
         variance = np.minimum(latent.variance, MAX_LINK_VARIANCE * self.warp.unit**2)

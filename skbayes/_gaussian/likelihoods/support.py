@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import log_ndtr
 
 from skbayes._utils.typing import Array
 
-ROUNDING = 1e-4  # A target within this share of the spacing lies on the lattice.
+ROUNDING = 1e-3  # A target within this share of the spacing lies on the lattice.
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,14 @@ class Support:
     ceiling: float = np.inf
     spacing: float = 0.0  # of the lattice; 0 if there is none
     origin: float = 0.0  # the least point of the lattice that the data have shown
+    seen: Array = field(default_factory=lambda: np.empty(0), compare=False)  # the points that they have shown
 
     def __call__(self, values: Array) -> Array:
         if self.spacing:
             values = self.origin + self.spacing * np.round((values - self.origin) / self.spacing)
+        if len(self.seen):  # A point must equal the user's own number, to the last digit.
+            nearest = self.seen[np.searchsorted(self.seen[:-1], values - self.spacing / 2)]
+            values = np.where(abs(nearest - values) < self.spacing / 2, nearest, values)
         return np.clip(values, self.floor, self.ceiling)
 
     def holds(self, y: Array) -> Array:
@@ -45,8 +49,8 @@ class Support:
     def describe(self) -> list[str]:
         """Say what is special about the values."""
         bounds = [("floor", self.floor), ("ceiling", self.ceiling)]
-        words = [f"a {name} at {value:g}" for name, value in bounds if np.isfinite(value)]
-        return words + [f"steps of {self.spacing:g}"] * bool(self.spacing)
+        words = [f"a {name} at {value + 0:g}" for name, value in bounds if np.isfinite(value)]
+        return words + [f"steps of {self.spacing:.4g}"] * bool(self.spacing)
 
 
 def log_normal_mass(low: Array, high: Array) -> Array:

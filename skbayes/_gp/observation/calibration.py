@@ -26,7 +26,7 @@ MAX_NOISE_SHARE = 0.9  # of the variance of f, that replicates may show to be no
 def most_mistakes(y: Array) -> int:
     """Return how many targets may be set aside. Where most have one value, the others are the point."""
     n_others = np.count_nonzero(y != np.median(y))
-    return int(min(2 + MAX_MISTAKE_SHARE * n_others, n_others / 4))
+    return int(min(2 + MAX_MISTAKE_SHARE * n_others, n_others / 8))
 
 
 def _with_noise(fit: Fit, residuals: Residuals, varies: bool) -> tuple[Fit, Array]:
@@ -40,6 +40,8 @@ def _with_noise(fit: Fit, residuals: Residuals, varies: bool) -> tuple[Fit, Arra
             ),
             False,
         )
+    if fit.examples.censored.any() and residuals.tails == TAILS:  # They would be those of the seen side.
+        residuals = replace(residuals, tails=TAILS[:1])
     encoder = fit.latent.model.settings.encoder
     is_category = np.zeros(fit.examples.X.shape[1], bool) if encoder is None else encoder.is_code
     model, dof, variances = fit_noise(residuals, is_category if varies else None)

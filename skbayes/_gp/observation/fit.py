@@ -53,7 +53,7 @@ def fit_output(
             weight, other = fit.rival
             rival = _for_new_rows(_as_output(other, rows, places, True), other.latent, unseen, share)
             output = replace(output, rival=(weight, rival))
-        if name not in ("auto", "series", "student"):
+        if name in ("gaussian", "lognormal"):  # These give every row its full weight.
             output = replace(output, aside=None)
     prior = latent.posterior.prior
     evidence, variance = latent.log_evidence, float(output.posterior.prior.noise / output.optimism)

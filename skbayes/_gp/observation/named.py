@@ -14,10 +14,10 @@ from skbayes._gaussian.likelihoods.poisson import Poisson
 from skbayes._gaussian.likelihoods.warp import Warp
 from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gp.observation.auto import fit_auto
-from skbayes._gp.observation.calibration import with_noise
+from skbayes._gp.observation.calibration import most_mistakes, with_noise
 from skbayes._gp.observation.residuals import TAILS
 from skbayes._gp.observation.series import fit_series
-from skbayes._gp.observation.start import without_wild_targets
+from skbayes._gp.observation.start import isolated, without_wild_targets
 from skbayes._gp.observation.support import with_natural_bounds
 from skbayes._gp.observation.task import Fit, Task
 from skbayes._utils.typing import Array
@@ -55,13 +55,18 @@ def fit_named(name: str, task: Task, has_seen_targets: bool) -> Fit:
     examples, is_censored = task.examples, bool(task.examples.censored.any())
     if not likelihood.warp.is_identity:  # f gets the units of y near a typical target.
         typical = (
-            np.median(examples.y) if likelihood.has_noise else np.average(examples.y, weights=examples.counts)
+            np.median(examples.y)
+            if likelihood.has_noise
+            else np.average(examples.y, weights=examples.counts * ~isolated(examples.y))
         )
         likelihood = replace(
             likelihood, warp=likelihood.warp.anchored(float(typical or 0.5 / examples.counts.sum()))
         )
     if not likelihood.has_noise:
-        return task.search(likelihood).propagated(_with_parameters, MAX_SWEEPS, holds_noise=True)
+        # The rows that an isolated target would mislead decide, in the loop, whether it comes back in.
+        return task.search(likelihood, isolated(examples.y)).propagated(
+            _with_parameters, MAX_SWEEPS, holds_noise=True
+        )
     likelihood = Censored(**vars(likelihood)) if is_censored else likelihood
     if name == "series" and not is_censored:
         return fit_series(task)
@@ -79,5 +84,7 @@ def fit_named(name: str, task: Task, has_seen_targets: bool) -> Fit:
 
 
 def _with_parameters(fit: Fit) -> Fit:
-    examples, (rows, belief) = fit.examples, fit.judged()
-    return replace(fit, likelihood=fit.likelihood.tuned(examples.y[rows], belief, examples.weights[rows]))
+    """Learn the likelihood's own parameters, from all but the few targets that are far too wild for it."""
+    examples, (rows, belief), mistakes = fit.examples, fit.judged(), fit.mistakes
+    weights = examples.weights * ~(mistakes & (mistakes.sum() <= most_mistakes(examples.y)))
+    return replace(fit, likelihood=fit.likelihood.tuned(examples.y[rows], belief, weights[rows]))

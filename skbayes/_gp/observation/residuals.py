@@ -49,6 +49,9 @@ class Residuals:
         examples, std = fit.examples, np.sqrt(belief.variance + belief.noise)
         ends = fit.likelihood.errors(examples.targets[rows], belief.mean)
         errors, is_wide = std * truncated_normal(*ends / std)[0], ends[1] - ends[0] > NARROW * std
+        # Leaving a row out moves its prediction away from it, which must not tell equal inputs apart.
+        groups = fit.sites.rows[rows]
+        belief = belief._replace(mean=np.bincount(groups, belief.mean)[groups] / np.bincount(groups)[groups])
         return Residuals(examples.X[rows], errors, belief, examples.weights[rows], is_wide, ends[:, is_wide])
 
     @property

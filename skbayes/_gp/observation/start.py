@@ -23,7 +23,7 @@ from skbayes._gp.observation.warps import weighted_warp
 from skbayes._gp.solvers.choose import MAX_EXACT_ROWS
 from skbayes._utils.typing import Array
 
-MIN_ROWS = 15  # Fewer rows cannot tell one likelihood from another.
+MIN_ROWS = 6  # Fewer rows cannot tell one likelihood from another.
 PILOT_ROWS = 300  # With half as many rows again, the transform is first weighed on a sample of this size.
 # What a transform must gain in log score a row to be worth a refit, and a new search. Beyond the exact solver
 # a search takes long, and a pilot's sparse rows say little of the dense ones, so it must gain the third.
@@ -31,6 +31,7 @@ REFIT_GAIN, SEARCH_GAIN, LONG_SEARCH_GAIN = 0.005, 0.1, 0.5
 # An error misleads the search if it spans so many deviations, and alone adds this share to the squares.
 WILD_SCORE, WILD_SHARE = 8.0, 0.5
 ISOLATION = 6.0  # So does a target that lies so many times as far from the median as any ordinary one.
+LEAST_SKILL, SMOOTH_SLACK = 0.2, 0.05  # shares of the squared error
 MAX_INTERPOLATION_ERROR = 0.05  # of noise-free targets, as a share of their spread
 
 
@@ -46,6 +47,27 @@ def interpolates(fit: Fit) -> bool:
     return bool(is_exact and not fit.aside.any() and (all_are_close or most_are_close))
 
 
+def has_skill(fit: Fit) -> bool:
+    """Return whether the left-out targets are predicted clearly better than by their mean."""
+    return bool(fit.squared_error < (1 - LEAST_SKILL) * fit.sites.values.var())
+
+
+def _search(task: Task, likelihood: Warped, aside: Array | None, model: Model) -> Fit:
+    """Search the hyperparameters, but prefer a smooth kernel to one that has merely taken over the noise.
+
+    Near rows whose targets tie look like proof that there is no noise.
+    """
+    fit = task.search(likelihood, aside, model)
+    if (
+        has_skill(fit)
+        or np.median(fit.cavity.noise) > np.median(fit.cavity.variance)
+        or not model.space.smoothness
+    ):
+        return fit
+    smooth = task.climb(likelihood, fit.aside, fit.smoothed().latent)
+    return smooth if smooth.squared_error < (1 + SMOOTH_SLACK) * fit.squared_error else fit
+
+
 def _search_gain(task: Task) -> float:
     return SEARCH_GAIN if len(task.examples) <= MAX_EXACT_ROWS else LONG_SEARCH_GAIN
 
@@ -59,16 +81,16 @@ def first_fits(task: Task, likelihood: Warped) -> tuple[Fit, Fit]:
         task.settings, examples.data(examples.sites(scores, np.ones(len(scores)))), None, None
     )
     if len(examples) <= 1.5 * PILOT_ROWS:
-        plain = task.search(likelihood, model=model)
+        plain = _search(task, likelihood, None, model)
         return plain, with_warp(task, plain)
     exact = replace(task.settings, solver="auto", solver_size=None, n_outputs=1, rng=np.random.default_rng(0))
     few = replace(task, settings=exact, examples=examples.take(examples.sample(PILOT_ROWS)))
     with warnings.catch_warnings(action="ignore"):  # The fit to all rows warns of whatever matters.
-        pilot = few.search(likelihood, model=model)
+        pilot = _search(few, likelihood, None, model)
     warp, gain = weighted_warp(pilot, examples)
     if (len(examples) <= MAX_EXACT_ROWS or gain > LONG_SEARCH_GAIN) and not interpolates(pilot):
         likelihood = replace(likelihood, warp=warp)
-    fit = task.search(likelihood, model=model)
+    fit = _search(task, likelihood, None, model)
     return fit if likelihood.warp.is_identity else pilot, with_warp(task, fit)
 
 
@@ -84,8 +106,14 @@ def with_warp(task: Task, fit: Fit) -> Fit:
         likelihood = replace(fit.likelihood, warp=warp)
         if gain < _search_gain(task):
             return task.climb(likelihood, fit.aside, fit.latent, evaluations=1)
-        fit = task.search(likelihood, fit.aside, fit.latent.model)
+        fit = _search(task, likelihood, fit.aside, fit.latent.model)
     return fit
+
+
+def isolated(y: Array) -> Array:
+    """Return which targets lie far from all ordinary ones."""
+    distances = abs(y - np.median(y))
+    return distances > ISOLATION * (np.sort(distances)[-most_mistakes(y) - 1] or np.inf)
 
 
 def wild_examples(fit: Fit, share: float = WILD_SHARE) -> Array:
@@ -96,10 +124,9 @@ def wild_examples(fit: Fit, share: float = WILD_SHARE) -> Array:
     is_far = squares > WILD_SCORE**2 * np.median(usual) / stats.chi2.median(1)
     is_far &= stats.iqr(fit.examples.y) > 0  # Where most targets are equal, no error is usual.
     is_far &= squares > share * weights @ (usual * ~is_far)
-    most, distances = most_mistakes(fit.examples.y), abs(fit.examples.y - np.median(fit.examples.y))
-    # A transform or a short length scale can hide a target that lies far from all ordinary ones.
-    is_isolated = distances > ISOLATION * (np.sort(distances)[-most - 1] or np.inf)
-    return is_isolated if is_isolated.any() else is_far & (squares > np.sort(squares)[-most - 1])
+    is_far &= squares > np.sort(squares)[-most_mistakes(fit.examples.y) - 1]
+    # A transform or a short length scale can hide an isolated target.
+    return is_isolated if (is_isolated := isolated(fit.examples.y)).any() else is_far
 
 
 def _score(fit: Fit) -> float:
@@ -123,4 +150,4 @@ def without_wild_targets(task: Task, fit: Fit, is_auto: bool) -> Fit:
     if not is_auto:
         return max(fit, task.search(fit.likelihood, wild, fit.latent.model), key=_score)
     likelihood = replace(fit.likelihood, support=shown_support(fit.examples.take(np.flatnonzero(~wild))))
-    return max(fit, with_warp(task, task.search(likelihood, wild, fit.latent.model)), key=_score)
+    return max(fit, with_warp(task, _search(task, likelihood, wild, fit.latent.model)), key=_score)

@@ -18,7 +18,6 @@ from skbayes._gp.left_out import MAX_JUDGED_ROWS, judged_size, without_rows
 from skbayes._gp.model.model import Model
 from skbayes._gp.observation.examples import Examples
 from skbayes._gp.observation.noise import NoiseModel
-from skbayes._gp.prior import Prior
 from skbayes._gp.settings import Settings
 from skbayes._utils.typing import Array
 
@@ -109,6 +108,11 @@ class Fit:
         exchange -= self.sites.log_densities(self.sites.cavity(self._without_rows))
         return self.latent.log_evidence + float(self.examples.counts @ exchange)
 
+    @property
+    def squared_error(self) -> float:
+        """The mean squared leave-one-out error of the sites."""
+        return float(np.mean((self.sites.values - self.cavity.mean)[~self.aside] ** 2))
+
     def judged(self, exactly: bool = False) -> tuple[Array, Latent]:
         """Return the examples by which the fit is judged, and their cavities.
 
@@ -138,10 +142,11 @@ class Fit:
         )
         return replace(self, latent=self.latent.refit(self.examples.data(sites)), sites=sites, aside=mistakes)
 
-    def under(self, prior: Prior) -> Fit:
-        """Return the fit to the same sites under other hyperparameters."""
-        latent = self.latent
-        posterior = latent.solver.condition_within(latent.model.space, prior, latent.data)
+    def smoothed(self) -> Fit:
+        """Return the fit to the same sites under the typical kernel, with all of the errors as its noise."""
+        latent, space = self.latent, self.latent.model.space
+        prior = space.clip(replace(space.typical, noise=self.squared_error))
+        posterior = latent.solver.condition_within(space, prior, latent.data)
         return replace(self, latent=replace(latent, posterior=posterior), _beliefs={})
 
     def propagated(self, tune: Callable[[Fit], Fit], max_sweeps: int, holds_noise: bool) -> Fit:

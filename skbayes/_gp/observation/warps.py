@@ -20,6 +20,7 @@ from skbayes._utils.typing import Array
 
 # The log prior odds against a transform. Plain ones, such as the log, are likelier than shifted ones.
 PLAIN_PENALTY, SHIFTED_PENALTY = 5.0, 8.0
+DURATION_ODDS = {0.0: 5.0, 0.25: 3.5, 0.5: 0.0}  # for each power, if some targets are censored
 SHIFTS = (0.1, 0.3, 1.0, 3.0)  # of the shifted transforms, in distances from their centre to the median
 NEGLIGIBLE_SHIFT = 1e-3  # of a plain transform, as a share of the least target
 # A transform goes straight beyond the targets. Censored ones may lie so many times as far out.
@@ -43,7 +44,8 @@ def _candidates(y: Array, reach: float) -> dict[Warp, float]:
     odds = {Warp(): 0.0}
     if low > 0:
         odds |= {power_warp(y, power, reach): -PLAIN_PENALTY for power in (0.0, 0.5)}
-        odds[power_warp(y, 0.0, reach)] *= -1 if is_censored else 1  # Durations are mostly near log-normal.
+    if low > 0 and is_censored:  # Durations lie between the log-normal and the exponential.
+        odds |= {power_warp(y, power, reach): prior for power, prior in DURATION_ODDS.items()}
     # The target may trail off upwards from its least value, downwards from its greatest, or both ways from 0.
     for centre in [low, *[high] * (not is_censored), *[0.0] * (low < 0 < high)]:
         scales = np.multiply(SHIFTS, np.median(abs(y[y != centre] - centre)))
@@ -109,13 +111,15 @@ def _scores(warps: list[Warp], fit: Fit, blocks: list[Examples]) -> Array:
         values, squares = means + stds * shifts.clip(-3, 3), shifts**2 + spreads
         # Rows that are open on one side say little of the scale, so they are left out of the step's length.
         scale = scale * np.clip(1 + (squares - 1).sum(axis=0) / max((~is_open).sum(), len(y) / 3), 0.5, 2)
+    # A duration's unseen tail must follow from the form of the seen one, which heavy tails would excuse.
+    dof = 100.0 if fit.examples.censored.any() else SCORE_DOF
     factor = np.ones(len(warps))
     for _ in range(EM_STEPS):  # Student's scale, by EM too
-        factor = ((SCORE_DOF + 1) * squares / (SCORE_DOF - 2 + squares / factor)).mean(axis=0) + 1e-300
+        factor = ((dof + 1) * squares / (dof - 2 + squares / factor)).mean(axis=0) + 1e-300
     stds *= np.sqrt(factor)
-    low, high, shape = (low - means) / stds, (high - means) / stds, Shape.student(SCORE_DOF)
+    low, high, shape = (low - means) / stds, (high - means) / stds, Shape.student(dof)
     slopes = np.column_stack([warp.log_slope(y) for warp in warps])
-    scores = ordinary_log_density(low, SCORE_DOF) - np.log(stds) + slopes
+    scores = ordinary_log_density(low, dof) - np.log(stds) + slopes
     scores = np.logaddexp(scores, mistyped_log_density(y)[:, None])
     scores[is_wide] = log_normal_mass(shape.inverse(low[is_wide]), shape.inverse(high[is_wide]))
     return scores

@@ -106,6 +106,35 @@ def test_rare_events_are_no_outliers():
     assert model.predict(X + 0.3).mean() == pytest.approx(y.mean(), rel=0.5)
 
 
+def test_intervals_end_on_the_users_own_decimals():
+    X, noise, _ = table(200)
+    y = np.round(36.8 + 0.15 * X[:, 0] + 0.06 * noise, 1).astype(np.float32)
+    ends = FeatureGPRegressor().fit(X, y).predict_interval(X[abs(X[:, 0]) < 1])
+    assert set(ends.ravel()) <= set(y.tolist())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_last_value_of_counts_or_of_a_trend_is_no_ceiling(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(size=(100, 1))
+    for y in rng.poisson(1, 100), np.round(12 * x[:, 0] + 0.3 * rng.normal(size=100)):
+        assert "ceiling" not in FeatureGPRegressor().fit(x, y).likelihood_
+
+
+def test_counts_without_a_signal_are_noise():
+    X, _, rng = table(300, seed=2)
+    y = rng.poisson(2, 300)
+    assert FeatureGPRegressor().fit(X, y).noise_variance_ == pytest.approx(y.var(), rel=0.2)
+
+
+def test_poisson_sets_a_wild_count_aside():
+    X, _, rng = table(150)
+    model = FeatureGPRegressor(likelihood="poisson").fit(X, np.r_[9999, rng.poisson(2, 149)])
+    assert_allclose(model.predict(X), 2, atol=1)
+    assert list(model.summary()["row"]) == [0]
+    assert "1 outlier" in model.likelihood_
+
+
 def test_the_noise_is_the_scatter_of_replicates():
     rng = np.random.default_rng(5)
     shop, scales = rng.integers(0, 60, 360), np.exp(rng.normal(size=60))

@@ -32,6 +32,23 @@ def test_intervals_cover_the_true_durations(likelihood, fixed_end):
     assert len(model.summary()["row"]) == 0
 
 
+def test_whole_days_exceed_the_day_of_censoring():
+    X, _, _, true = durations(300)
+    days = np.ceil(true / 7)
+    model = FeatureGPRegressor().fit(X, np.minimum(days, 3), censored=days > 3)
+    assert np.mean(model.sample_y(X, 20, 0, include_noise=True) > 3) == pytest.approx(
+        np.mean(days > 3), abs=0.05
+    )
+
+
+def test_the_neighbours_honour_censoring():
+    X, y, censored, true = durations(200, fixed_end=True)
+    model = FeatureGPRegressor(solver="neighbors", solver_size=60, random_state=0).fit(
+        X, y, censored=censored
+    )
+    assert np.mean(true < model.predict_interval(X)[:, 1]) > 0.91
+
+
 def test_a_constant_kernel_gives_the_maximum_likelihood_of_tobit():
     _, y, censored, _ = durations(400)
     y = np.log(y)
