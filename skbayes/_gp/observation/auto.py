@@ -73,7 +73,7 @@ def _plain_fit(task: Task, first: Fit, start: Fit, fit: Fit) -> Fit:
     if first.examples is task.examples:
         return replace(first, likelihood=likelihood)
     evaluations = int(min(3 * (2 * PILOT_ROWS / len(wild)) ** 3, 3))  # about what the pilot has cost
-    return task.climb(likelihood, wild, replace(first.latent, solver=start.latent.solver), evaluations)
+    return task.climb(likelihood, wild, replace(start.latent, posterior=first.latent.posterior), evaluations)
 
 
 def _covers(residuals: Residuals) -> bool:

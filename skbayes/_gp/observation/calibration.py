@@ -73,7 +73,12 @@ def calibrated(fit: Fit, beside: Fit | None = None) -> Fit:
     rows, belief = fit.judged(exactly=True)
     if beside is None:
         fit, variances = _with_noise(fit, residuals := Residuals.of(fit, rows, belief), varies=True)
-        mistakes, share = fit.mistakes, fit.likelihood.mistake_share
+        mistakes, share = fit.mistakes.copy(), fit.likelihood.mistake_share
+        if fit.is_rough and len(suspects := np.flatnonzero(mistakes)):  # A block sees less than the solver.
+            known = (fit.noise_model or NoiseModel()).apply(
+                fit.examples.X[suspects], fit.exact_cavity(suspects)
+            )
+            mistakes[suspects] = fit.likelihood.mistakes(fit.sites.y[suspects], known)
     else:
         mean, variance, noise = fit.cavity
         mistakes = beside.aside & are_mistakes((fit.examples.y - mean) / np.sqrt(variance + noise), np.inf)

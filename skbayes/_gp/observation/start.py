@@ -86,7 +86,8 @@ def first_fits(task: Task, likelihood: Warped) -> tuple[Fit, Fit]:
     exact = replace(task.settings, solver="auto", solver_size=None, n_outputs=1, rng=np.random.default_rng(0))
     few = replace(task, settings=exact, examples=examples.take(examples.sample(PILOT_ROWS)))
     with warnings.catch_warnings(action="ignore"):  # The fit to all rows warns of whatever matters.
-        pilot = _search(few, likelihood, None, model)
+        one_smoothness = replace(model, component=replace(model.component, smoothness=()))
+        pilot = _search(few, likelihood, None, one_smoothness)
     warp, gain = weighted_warp(pilot, examples)
     if (len(examples) <= MAX_EXACT_ROWS or gain > LONG_SEARCH_GAIN) and not interpolates(pilot):
         likelihood = replace(likelihood, warp=warp)
@@ -101,11 +102,13 @@ def with_warp(task: Task, fit: Fit) -> Fit:
         if interpolates(fit) or (is_again and (wild_examples(fit) & ~fit.aside).any()):
             break
         warp, gain = weighted_warp(fit)
-        if gain < REFIT_GAIN and warp.is_identity <= fit.likelihood.warp.is_identity:
+        # A weak transform only evens out the noise, which some solvers follow in any case.
+        least = SEARCH_GAIN if fit.latent.posterior.follows_noise else REFIT_GAIN
+        if gain < least and warp.is_identity <= fit.likelihood.warp.is_identity:
             break
         likelihood = replace(fit.likelihood, warp=warp)
         if gain < _search_gain(task):
-            return task.climb(likelihood, fit.aside, fit.latent, evaluations=1)
+            return task.climb(likelihood, fit.aside, fit.latent, 1 if gain < SEARCH_GAIN else 6)
         fit = _search(task, likelihood, fit.aside, fit.latent.model)
     return fit
 

@@ -116,16 +116,25 @@ class Fit:
     def judged(self, exactly: bool = False) -> tuple[Array, Latent]:
         """Return the examples by which the fit is judged, and their cavities.
 
-        ``cavity`` may come from blocks of rows. With ``exactly`` it is what the solver itself would predict.
+        With ``exactly``, they are what the solver itself would predict.
         """
-        posterior, data = self.latent.posterior, self.latent.data
-        if not exactly or not 0 < posterior.rows_to_leave_out < len(data):
+        if not (exactly and self.is_rough):
             rows = self.examples.sample(MAX_JUDGED_ROWS)
             return rows, self.cavity.take(rows)
-        rows = self.examples.sample(judged_size(posterior))
+        rows = self.examples.sample(judged_size(self.latent.posterior))
         if "judged" not in self._beliefs:
-            self._beliefs["judged"] = without_rows(posterior, data, self.sites.rows[rows])
-        return rows, self._with_scales(self.sites.cavity(self._beliefs["judged"])).take(rows)
+            self._beliefs["judged"] = self.exact_cavity(rows)
+        return rows, self._beliefs["judged"]
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether ``cavity`` comes from blocks of rows, where the solver could do better for a few."""
+        return 0 < self.latent.posterior.rows_to_leave_out < len(self.latent.data)
+
+    def exact_cavity(self, rows: Array) -> Latent:
+        """Return the solver's own belief at a few examples, each without it."""
+        without = without_rows(self.latent.posterior, self.latent.data, self.sites.rows[rows])
+        return self._with_scales(self.sites.cavity(without)).take(rows)
 
     def with_likelihood(self, **changes: Any) -> Fit:
         """Return the fit with some of its likelihood's fields changed."""
