@@ -1,7 +1,5 @@
 """Gaussian process classification, from kernels or from features."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, Self
 

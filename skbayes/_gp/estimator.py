@@ -1,7 +1,5 @@
 """What the GP regressor and the GP classifier share: their parameters, and how they read X."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """What a posterior believes of its own rows without them, at a cost that the solver can afford."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from skbayes._gaussian.likelihoods.base import Latent

@@ -1,7 +1,5 @@
 """``partial_fit``: add rows to a fitted Gaussian process, and relearn it only now and then."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """What ``summary()`` of a Gaussian process shows."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Durations of which some had not ended when they were recorded."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

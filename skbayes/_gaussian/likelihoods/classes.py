@@ -1,7 +1,5 @@
 """What a classifier asks of a likelihood, whose targets are then the positions 0, 1, ... of the classes."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, Self

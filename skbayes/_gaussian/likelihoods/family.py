@@ -3,8 +3,6 @@
 To add one, subclass ``Family`` in a file of its own, as ``poisson.py`` does, and list it in ``NAMED``.
 """
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """The Gaussian likelihood, under which the targets are their own pseudo-observations."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Ordered classes: the label says between which cut points f plus noise lies (Chu and Ghahramani 2005)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, Self
 

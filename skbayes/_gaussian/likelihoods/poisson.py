@@ -1,7 +1,5 @@
 """Counts: Poisson with the rate ``exp(f)``, or negative binomial where they are overdispersed."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -7,8 +7,6 @@ by ``moderation``, which is MacKay's (1992) approximation for two classes and th
 for more. The latter is too cautious by a few points, so it serves only the fit: predictions use draws.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """The weighted predictions of several models of one target."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any

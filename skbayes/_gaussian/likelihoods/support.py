@@ -1,7 +1,5 @@
 """The values that a target can take: between a floor and a ceiling, and perhaps only on a lattice."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

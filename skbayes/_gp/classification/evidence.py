@@ -3,8 +3,6 @@
 Once the sites have converged, it has the same gradient as the Gaussian evidence of the sites (Seeger 2005).
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Fit the latent functions of a classifier to clean arrays. The estimator validates, then calls this."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Labelled rows with their sites, and the sweeps of ``propagate`` over a solver for each latent function."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Self

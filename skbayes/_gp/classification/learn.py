@@ -1,7 +1,5 @@
 """Learn one kernel for all classes, and a constant mean for each: first from a few rows, then from many."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

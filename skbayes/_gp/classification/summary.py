@@ -1,7 +1,5 @@
 """The parts of a classifier's summary, from each row's probabilities as predicted by the other rows."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.special import entr
 from sklearn.metrics import precision_recall_fscore_support

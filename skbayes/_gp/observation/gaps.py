@@ -1,7 +1,5 @@
 """The further noise of rows with a gap, which lack whatever the missing value would have told."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from skbayes._gp.fitting.calibration import squared_errors

@@ -1,7 +1,5 @@
 """The likelihoods that a user can ask for by name, and how each is fitted."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The likelihood that "auto" gives a kernel of trends and seasons, and the risk of a trend in logarithms."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The fit from which the loop of sites starts: to the targets at face value, under the weighted transform."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import replace
 
@@ -104,7 +102,11 @@ def with_warp(task: Task, fit: Fit) -> Fit:
         warp, gain = weighted_warp(fit)
         # A weak transform only evens out the noise, which some solvers follow in any case.
         least = SEARCH_GAIN if fit.latent.posterior.follows_noise else REFIT_GAIN
-        if gain < least and warp.is_identity <= fit.likelihood.warp.is_identity:
+        # The identity needs no gain to come back, nor does the prior's choice for durations to leave it.
+        is_due = warp.is_identity != fit.likelihood.warp.is_identity and (
+            warp.is_identity or fit.examples.censored.any()
+        )
+        if gain < least and not is_due:
             break
         likelihood = replace(fit.likelihood, warp=warp)
         if gain < _search_gain(task):

@@ -1,7 +1,5 @@
 """Read from the targets which values they can take."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

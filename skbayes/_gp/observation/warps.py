@@ -1,7 +1,5 @@
 """Weigh transforms of the target by their leave-one-out scores, with one eigendecomposition for all."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

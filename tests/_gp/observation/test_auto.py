@@ -135,6 +135,19 @@ def test_poisson_sets_a_wild_count_aside():
     assert "1 outlier" in model.likelihood_
 
 
+def test_a_table_too_long_to_leave_each_row_out_is_judged_in_blocks(monkeypatch):
+    X, noise, _ = table(900)
+    y = np.exp(X[:, 0] + 0.3 * noise)
+    y[5] *= 100
+    exact = FeatureGPRegressor().fit(X[:500], y[:500])
+    monkeypatch.setattr(type(exact._posteriors[0]), "rows_to_leave_out", 200)
+    model = FeatureGPRegressor().fit(X[:500], y[:500])
+    lower, upper = model.predict_interval(X[500:]).T
+    assert 0.91 < np.mean((lower < y[500:]) & (y[500:] < upper)) < 0.99
+    assert model.score(X[500:], y[500:]) > exact.score(X[500:], y[500:]) - 0.02
+    assert list(model.summary()["row"]) == [5]
+
+
 def test_the_noise_is_the_scatter_of_replicates():
     rng = np.random.default_rng(5)
     shop, scales = rng.integers(0, 60, 360), np.exp(rng.normal(size=60))
