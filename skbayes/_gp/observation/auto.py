@@ -41,10 +41,8 @@ def fit_auto(task: Task, likelihood: Warped) -> Fit:
     is_exact, posterior = interpolates(start), start.latent.posterior
     fit = start = with_shown_support(start, start if start.aside.any() else first, has_noise=not is_exact)
     residuals = Residuals.of(fit, *fit.judged())
-    is_piled, has_intervals = (
-        residuals.n_open > PILED_SHARE * residuals.weights.sum(),
-        residuals.is_wide.any(),
-    )
+    is_piled = residuals.n_open > PILED_SHARE * residuals.weights.sum()
+    has_intervals = bool(residuals.is_wide.any())
     if is_exact and fit.likelihood.warp.is_identity and _covers(residuals):
         return within_marginal(with_natural_bounds(fit))
     # Weights would hide the errors that some solvers' variances follow.
@@ -52,7 +50,7 @@ def fit_auto(task: Task, likelihood: Warped) -> Fit:
     if has_intervals and (may_weight or examples.censored.any()):
         fit = _with_intervals(fit, is_piled)
     if may_weight:  # Large errors may be sharp features of f, and then it does harm to weight them down.
-        fit = min(fit.propagated(with_noise, WEIGHTING_SWEEPS, bool(has_intervals)), fit, key=_absolute_error)
+        fit = min(fit.propagated(with_noise, WEIGHTING_SWEEPS, has_intervals), fit, key=_absolute_error)
     is_plain = fit.latent is start.latent and fit.likelihood.warp.is_identity
     fit = calibrated(with_natural_bounds(fit))
     # A second fit needs targets with a face value that tells something, and would take long on many rows.
@@ -101,11 +99,5 @@ def _with_intervals(fit: Fit, is_piled: bool) -> Fit:
         prior = replace(fit.latent.posterior.prior, noise=float(np.median(fit.belief.noise)))
         return fit.log_evidence + space.log_hyperprior(prior.vector)[0]
 
-    tune = partial(with_noise, varies=False)
-    return max(
-        (
-            each.propagated(tune, PILED_SWEEPS if is_piled else INTERVAL_SWEEPS, holds_noise=True)
-            for each in starts
-        ),
-        key=log_posterior,
-    )
+    tune, n_sweeps = partial(with_noise, varies=False), PILED_SWEEPS if is_piled else INTERVAL_SWEEPS
+    return max((each.propagated(tune, n_sweeps, holds_noise=True) for each in starts), key=log_posterior)

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize
 
-from skbayes._gaussian.likelihoods.mistakes import MISTAKE_SHARE, are_mistakes
+from skbayes._gaussian.likelihoods.base import Latent
+from skbayes._gaussian.likelihoods.mistakes import MISTAKE_SHARE, are_mistakes, mistyped_log_density
 from skbayes._gaussian.likelihoods.quadrature import NODES, WEIGHTS
 from skbayes._gaussian.likelihoods.shape import Shape
 from skbayes._gaussian.likelihoods.warped import Warped
@@ -15,9 +16,8 @@ from skbayes._gp.observation.residuals import TAILS, Residuals, fit_shape, fit_t
 from skbayes._gp.observation.task import Fit
 from skbayes._utils.typing import Array
 
-MAX_MISTAKE_SHARE = (
-    0.02  # More wild targets than this share of the rows, plus two, are the target's own tail.
-)
+MAX_MISTAKE_SHARE = 0.02  # More wild targets than this share, plus two, are the target's own tail.
+MISTYPED_ROWS = 0.3  # However long a table is, it is expected to hold no more typing errors than this.
 MAX_EXCESS = 10.0  # of the mean squared error over its predicted variance
 SPAN_IN_STDS = 4.5  # Far from the data, the targets' range is at most so many standard deviations of f.
 MAX_NOISE_SHARE = 0.9  # of the variance of f, that replicates may show to be noise
@@ -32,14 +32,8 @@ def most_mistakes(y: Array) -> int:
 def _with_noise(fit: Fit, residuals: Residuals, varies: bool) -> tuple[Fit, Array]:
     """Return the fit with a noise model and tails, and the variance of each error."""
     if residuals.are_mostly_open:  # Which side of a bound a row lies on says nothing of the noise's form.
-        residuals, varies = (
-            replace(
-                residuals,
-                tails=residuals.tails[:1],
-                has_mistakes=residuals.has_mistakes and bool(fit.aside.any()),
-            ),
-            False,
-        )
+        has_mistakes, varies = residuals.has_mistakes and bool(fit.aside.any()), False
+        residuals = replace(residuals, tails=residuals.tails[:1], has_mistakes=has_mistakes)
     if fit.examples.censored.any() and residuals.tails == TAILS:  # They would be those of the seen side.
         residuals = replace(residuals, tails=TAILS[:1])
     encoder = fit.latent.model.settings.encoder
@@ -64,6 +58,22 @@ def with_noise(fit: Fit, varies: bool = True, tails: tuple[float, ...] = TAILS) 
     return _with_noise(fit, residuals, varies)[0]
 
 
+def _mistakes(fit: Fit) -> Array:
+    """Return the examples that lie too far out for the tails, or are likelier to be mistyped than not."""
+    examples, likelihood, model = fit.examples, fit.likelihood, fit.noise_model or NoiseModel()
+    rarity = min(1, MISTYPED_ROWS / MISTAKE_SHARE / len(examples))
+    mistyped = mistyped_log_density(examples.y) + np.log(rarity)
+
+    def among(rows: Array, belief: Latent) -> Array:
+        is_typo = mistyped[rows] > likelihood.log_predictive(fit.sites.y[rows], belief)
+        return likelihood.mistakes(fit.sites.y[rows], belief) | (is_typo & ~examples.censored[rows])
+
+    found = among(np.arange(len(examples)), fit.belief) & bool(likelihood.mistake_share)
+    if fit.is_rough and len(rows := np.flatnonzero(found)):  # A block sees less than the solver does.
+        found[rows] = among(rows, model.apply(examples.X[rows], fit.exact_cavity(rows)))
+    return found if found.sum() <= most_mistakes(examples.y) else found & fit.mistakes
+
+
 def calibrated(fit: Fit, beside: Fit | None = None) -> Fit:
     """Return the fit as it will predict, judged by the errors that its solver really makes.
 
@@ -73,27 +83,17 @@ def calibrated(fit: Fit, beside: Fit | None = None) -> Fit:
     rows, belief = fit.judged(exactly=True)
     if beside is None:
         fit, variances = _with_noise(fit, residuals := Residuals.of(fit, rows, belief), varies=True)
-        mistakes, share = fit.mistakes.copy(), fit.likelihood.mistake_share
-        if fit.is_rough and len(suspects := np.flatnonzero(mistakes)):  # A block sees less than the solver.
-            known = (fit.noise_model or NoiseModel()).apply(
-                fit.examples.X[suspects], fit.exact_cavity(suspects)
-            )
-            mistakes[suspects] = fit.likelihood.mistakes(fit.sites.y[suspects], known)
+        mistakes, share = _mistakes(fit), fit.likelihood.mistake_share
     else:
-        mean, variance, noise = fit.cavity
-        mistakes = beside.aside & are_mistakes((fit.examples.y - mean) / np.sqrt(variance + noise), np.inf)
-        rows, belief, share = rows[~mistakes[rows]], belief.take(~mistakes[rows]), 0.0
-        residuals = Residuals.of(replace(fit, likelihood=Warped()), rows, belief)
-        fit, variances = _with_noise(
-            fit, replace(residuals, tails=TAILS[:1], has_mistakes=False), varies=True
-        )
+        mistakes, share = beside.aside & _mistakes(fit.with_likelihood(mistake_share=MISTAKE_SHARE)), 0.0
+        rows, belief = rows[~mistakes[rows]], belief.take(~mistakes[rows])
+        residuals = replace(Residuals.of(replace(fit, likelihood=Warped()), rows, belief), has_mistakes=False)
+        fit, variances = _with_noise(fit, replace(residuals, tails=TAILS[:1]), varies=True)
     dof = fit.likelihood.dof if share else fit_tails(replace(residuals, has_mistakes=False), variances)[0]
     shape = fit_shape(residuals, variances, dof, ~mistakes[rows])
     if beside is not None:
-        shape, share = (
-            replace(shape, errors=shape.errors - shape(NODES) @ WEIGHTS),
-            beside.likelihood.mistake_share,
-        )
+        shape = replace(shape, errors=shape.errors - shape(NODES) @ WEIGHTS)
+        share = beside.likelihood.mistake_share
     fit = fit.with_likelihood(shape=shape, dof=dof, mistake_share=share).without(mistakes)
     return _unbiased(within_marginal(_with_replicates(fit)))
 

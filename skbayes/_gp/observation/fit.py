@@ -21,6 +21,8 @@ from skbayes._gp.rows import TrainingRows
 from skbayes._gp.settings import Settings
 from skbayes._utils.typing import Array
 
+LEAST_SEEN_SHARE = 0.25  # Even if more rows are censored, they teach as much as this share of seen ones.
+
 
 class FittedOutput(NamedTuple):
     """The model of one output, and what the estimator's attributes say of it."""
@@ -46,7 +48,7 @@ def fit_output(
     else:
         examples, places = distinct_examples(rows, 0)
         fit = fit_named(name, Task(settings, examples, noise, mean), has_seen_targets=len(unseen) > 0)
-        share = 1 - np.average(examples.censored, weights=examples.counts)
+        share = max(1 - np.average(examples.censored, weights=examples.counts), LEAST_SEEN_SHARE)
         share *= noise is None and fit.likelihood.has_noise
         latent, output = fit.latent, _for_new_rows(_as_output(fit, rows, places), fit.latent, unseen, share)
         if fit.rival is not None:

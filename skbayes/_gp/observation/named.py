@@ -52,19 +52,12 @@ def fit_named(name: str, task: Task, has_seen_targets: bool) -> Fit:
     likelihood: Any = NAMED["auto" if name == "series" else name]
     examples, is_censored = task.examples, bool(task.examples.censored.any())
     if not likelihood.warp.is_identity:  # f gets the units of y near a typical target.
-        typical = (
-            np.median(examples.y)
-            if likelihood.has_noise
-            else np.average(examples.y, weights=examples.counts * ~isolated(examples.y))
-        )
-        likelihood = replace(
-            likelihood, warp=likelihood.warp.anchored(float(typical or 0.5 / examples.counts.sum()))
-        )
+        y, weights = examples.y, examples.counts * ~isolated(examples.y)
+        typical = np.median(y) if likelihood.has_noise else (weights @ y or 0.5) / weights.sum()
+        likelihood = replace(likelihood, warp=likelihood.warp.anchored(float(typical)))
     if not likelihood.has_noise:
-        # The rows that an isolated target would mislead decide, in the loop, whether it comes back in.
-        return task.search(likelihood, isolated(examples.y)).propagated(
-            _with_parameters, MAX_SWEEPS, holds_noise=True
-        )
+        start = task.search(likelihood, isolated(examples.y))  # The loop takes such a target back if it fits.
+        return start.propagated(_with_parameters, MAX_SWEEPS, holds_noise=True)
     likelihood = Censored(**vars(likelihood)) if is_censored else likelihood
     if name == "series" and not is_censored:
         return fit_series(task)

@@ -21,7 +21,7 @@ from skbayes._gp.observation.warps import weighted_warp
 from skbayes._gp.solvers.choose import MAX_EXACT_ROWS
 from skbayes._utils.typing import Array
 
-MIN_ROWS = 6  # Fewer rows cannot tell one likelihood from another.
+MIN_ROWS = 12  # Fewer rows cannot tell one likelihood from another.
 PILOT_ROWS = 300  # With half as many rows again, the transform is first weighed on a sample of this size.
 # What a transform must gain in log score a row to be worth a refit, and a new search. Beyond the exact solver
 # a search takes long, and a pilot's sparse rows say little of the dense ones, so it must gain the third.

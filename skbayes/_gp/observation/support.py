@@ -38,13 +38,9 @@ def shown_support(examples: Examples, has_noise: bool = True) -> Support:
         return Support()
     ties, support = np.bincount(places, examples.weights * ~examples.censored), _lattice(values)
     is_coarse = np.ptp(np.quantile(examples.y, [0.25, 0.75])) < MAX_STEPS * support.spacing
-    if has_noise and is_coarse and ties[ties > 1].sum() > ties.sum() / 2:
-        least = max(MIN_TIES, MIN_TIED_SHARE * ties.sum())
-    else:
-        support, least = (
-            Support(),
-            max(MIN_TIES, MIN_TIED_SHARE * ties.sum(), PILE * ties[1:-1].max(initial=0)),
-        )
+    least = max(MIN_TIES, MIN_TIED_SHARE * ties.sum())
+    if not (has_noise and is_coarse and ties[ties > 1].sum() > ties.sum() / 2):
+        support, least = Support(), max(least, PILE * ties[1:-1].max(initial=0))
     is_bound = (ties[[0, -1]] >= least) | (len(values) == 2)
     is_bound[1] &= not examples.censored.any()
     floor, ceiling = np.where(is_bound, values[[0, -1]], [-np.inf, np.inf]).tolist()

@@ -42,6 +42,13 @@ def test_a_price_that_lost_two_digits_is_named():
     assert list(FeatureGPRegressor().fit(X, y).summary()["row"]) == [ROW]
 
 
+def test_a_mistyped_price_is_named_among_heavy_tails():
+    X, y = table("gaussian", 250)
+    y = np.exp(y / 4 + 0.15 * np.random.default_rng(1).standard_t(4, 250))
+    y[ROW] *= 100
+    assert ROW in FeatureGPRegressor().fit(X, y).summary()["row"]
+
+
 def test_a_mistake_is_found_where_the_fit_could_bend_to_it():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 3))
