@@ -26,8 +26,7 @@ from skbayes._gp.observation.support import shown_support, with_natural_bounds, 
 from skbayes._gp.observation.task import Fit, Task
 from skbayes._gp.observation.weighing import weight_of_second
 
-# The sweeps that settle targets which are intervals, and those that then weight the rows by their noise.
-INTERVAL_SWEEPS, WEIGHTING_SWEEPS = 3, 2
+INTERVAL_SWEEPS = 3  # These settle the sites of targets that are intervals.
 PILED_SHARE, PILED_SWEEPS = 0.3, 7  # With more rows at the bounds, a fit at face value is far off.
 
 
@@ -49,8 +48,8 @@ def fit_auto(task: Task, likelihood: Warped) -> Fit:
     may_weight = not (is_exact or posterior.follows_noise)
     if has_intervals and (may_weight or examples.censored.any()):
         fit = _with_intervals(fit, is_piled)
-    if may_weight:  # Large errors may be sharp features of f, and then it does harm to weight them down.
-        fit = min(fit.propagated(with_noise, WEIGHTING_SWEEPS, has_intervals), fit, key=_absolute_error)
+    if may_weight:  # Weight the rows once. That does harm if the large errors are sharp features of f.
+        fit = min(with_noise(fit).propagated(lambda same: same, 2, has_intervals), fit, key=_absolute_error)
     is_plain = fit.latent is start.latent and fit.likelihood.warp.is_identity
     fit = calibrated(with_natural_bounds(fit))
     # A second fit needs targets with a face value that tells something, and would take long on many rows.

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import stats
 from scipy.special import ndtr, ndtri
 
 from skbayes._gaussian.likelihoods.base import Latent
@@ -23,7 +22,8 @@ TAILS_PENALTY, SHAPE_PENALTY = (
     4.5,
     10.0,
 )  # the log prior odds against heavy tails, and against a learned shape
-MIN_CLOSED_ROWS = 25
+MEDIAN_SQUARE = ndtri(0.75) ** 2  # of a standard normal variable
+MIN_CLOSED_ROWS = 25  # Fewer targets within the bounds cannot show the form of the noise.
 NARROW = 0.5  # An interval of fewer standard deviations is as good as its middle.
 SHAPE_SCORES = np.array([-2.5, -2, -1.4, -0.7, 0, 0.7, 1.4, 2, 2.5])  # the knots of a learned shape
 SHAPE_PRIOR_ROWS = 5.0  # A knot with this many rows beyond it moves half way to their quantile.
@@ -94,11 +94,14 @@ def _profile(residuals: Residuals, variances: Array, dof: float) -> tuple[float,
     """Return the best common factor on the variances, and the log likelihood there."""
     weights, squares = residuals.weights, (residuals.errors**2 / variances)[~residuals.is_wide]
     # The median is a start that mistakes cannot move.
-    factor = np.median(squares) / stats.chi2.median(1) if len(squares) > len(weights) / 2 else 1.0
+    factor = np.median(squares) / MEDIAN_SQUARE if len(squares) > len(weights) / 2 else 1.0
     factor, n_informative = max(float(factor), 1e-6), weights.sum() - 0.7 * residuals.n_open
     for _ in range(8):
         values, slopes = residuals.log_likelihoods(factor * variances, dof)
-        factor *= max(1 + 2 * (weights @ slopes) / n_informative, 0.1) ** (1 + 1 / dof)
+        step = max(1 + 2 * (weights @ slopes) / n_informative, 0.1) ** (1 + 1 / dof)
+        factor *= step
+        if abs(step - 1) < 0.003:
+            break
     return factor, float(weights @ values)
 
 

@@ -14,7 +14,7 @@ from skbayes._gp.fitting.learn import NOISE_FREE
 from skbayes._gp.model.model import Model
 from skbayes._gp.observation.calibration import most_mistakes
 from skbayes._gp.observation.noise import NoiseModel
-from skbayes._gp.observation.residuals import Residuals, fit_tails
+from skbayes._gp.observation.residuals import MEDIAN_SQUARE, Residuals, fit_tails
 from skbayes._gp.observation.support import shown_support
 from skbayes._gp.observation.task import Fit, Task
 from skbayes._gp.observation.warps import weighted_warp
@@ -38,11 +38,13 @@ def interpolates(fit: Fit) -> bool:
     rows, belief = fit.judged()
     values = fit.sites.values[rows]
     is_exact = np.median(belief.noise) < max(np.median(belief.variance) / 10, NOISE_FREE * values.var())
+    if not is_exact or fit.aside.any():
+        return False
     errors = abs(values - belief.mean)
     # A pole, or a row far from the rest, has a large error even without noise. Quantiles overlook it.
     all_are_close = np.sqrt(np.mean(errors**2)) < MAX_INTERPOLATION_ERROR * values.std()
     most_are_close = np.quantile(errors, 0.9) < MAX_INTERPOLATION_ERROR * stats.iqr(values) / 2
-    return bool(is_exact and not fit.aside.any() and (all_are_close or most_are_close))
+    return bool(all_are_close or most_are_close)
 
 
 def has_skill(fit: Fit) -> bool:
@@ -110,7 +112,7 @@ def with_warp(task: Task, fit: Fit) -> Fit:
             break
         likelihood = replace(fit.likelihood, warp=warp)
         if gain < _search_gain(task):
-            return task.climb(likelihood, fit.aside, fit.latent, 1 if gain < SEARCH_GAIN else 6)
+            return task.climb(likelihood, fit.aside, fit.latent, 0 if gain < SEARCH_GAIN else 6)
         fit = _search(task, likelihood, fit.aside, fit.latent.model)
     return fit
 
@@ -126,8 +128,10 @@ def wild_examples(fit: Fit, share: float = WILD_SHARE) -> Array:
     (mean, variance, noise), weights = fit.cavity, fit.examples.weights
     errors = np.clip(0, *fit.likelihood.errors(fit.examples.targets, mean))
     squares, usual = (values**2 / (variance + noise) for values in (errors, fit.sites.values - mean))
-    is_far = squares > WILD_SCORE**2 * np.median(usual) / stats.chi2.median(1)
-    is_far &= stats.iqr(fit.examples.y) > 0  # Where most targets are equal, no error is usual.
+    is_far = squares > WILD_SCORE**2 * np.median(usual) / MEDIAN_SQUARE
+    is_far &= (
+        np.ptp(np.quantile(fit.examples.y, [0.25, 0.75])) > 0
+    )  # Where most targets are equal, no error is usual.
     is_far &= squares > share * weights @ (usual * ~is_far)
     is_far &= squares > np.sort(squares)[-most_mistakes(fit.examples.y) - 1]
     # A transform or a short length scale can hide an isolated target.
