@@ -31,7 +31,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.metrics import log_loss
 from sklearn.metrics import root_mean_squared_error as rmse
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from skbayes import FeatureGPClassifier, FeatureGPRegressor
 
@@ -73,9 +73,9 @@ def split(source, has_classes, seed):
 def forest_answers(forest, X, X_test, y, method):
     text = {name: str for name in X if X[name].dtype.kind not in "if"}
     one_hot = OneHotEncoder(handle_unknown="infrequent_if_exist", min_frequency=5, sparse_output=False)
-    encoder = make_column_transformer(
-        (one_hot, list(text)), remainder=SimpleImputer(strategy="median", add_indicator=True)
-    )
+    # Forests work in float32, which some columns exceed.
+    numbers = make_pipeline(SimpleImputer(strategy="median", add_indicator=True), StandardScaler())
+    encoder = make_column_transformer((one_hot, list(text)), remainder=numbers)
     return getattr(make_pipeline(encoder, forest).fit(X.astype(text), y), method)(X_test.astype(text))
 
 
