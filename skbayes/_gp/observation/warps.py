@@ -23,6 +23,9 @@ SHIFTS = (0.1, 0.3, 1.0, 3.0)  # of the shifted transforms, in distances from th
 NEGLIGIBLE_SHIFT = 1e-3  # of a plain transform, as a share of the least target
 # A transform goes straight beyond the targets. Censored ones may lie so many times as far out.
 CENSORED_REACH = 100.0
+# Exact targets prove the curve, which then reaches twice as far. Noise of this share of their variance halves
+# the extra reach, because the curve would carry that noise into the mean.
+HALVING_NOISE = 1e-3
 RATIO_FACTORS = 2.0 ** np.arange(-6, 6.1, 0.5)  # tried on the fitted ratio of the signal to the noise
 N_BLOCKS = 4  # The score is that of so many blocks of nearby rows,
 SCORE_DOF = 8.0  # under Student's t, so that a few wild errors do not choose the transform.
@@ -36,9 +39,9 @@ def power_warp(y: Array, power: float, reach: float, centre: float = 0.0, scale:
     return warp.anchored(float(np.median(y)))
 
 
-def _candidates(y: Array, reach: float) -> dict[Warp, float]:
+def _candidates(y: Array, reach: float, is_censored: bool) -> dict[Warp, float]:
     """Return the transforms, each with the log of its prior odds."""
-    low, high, is_censored = float(y.min()), float(y.max()), reach > 1
+    low, high = float(y.min()), float(y.max())
     odds = {Warp(): 0.0}
     if low > 0:
         odds |= {power_warp(y, power, reach): -PLAIN_PENALTY for power in (0.0, 0.5)}
@@ -132,7 +135,9 @@ def weighted_warp(fit: Fit, everything: Examples | None = None) -> tuple[Warp, f
     y = (everything or examples).y
     if len(np.unique(examples.y)) < 3:
         return current, 0.0
-    odds = _candidates(y, reach := CENSORED_REACH if fit.examples.censored.any() else 1.0)
+    is_censored, halving = bool(fit.examples.censored.any()), HALVING_NOISE * np.var(current(examples.y))
+    reach = CENSORED_REACH if is_censored else 1 + halving / (halving + fit.latent.posterior.prior.noise)
+    odds = _candidates(y, reach, is_censored)
     scores = _scores([*odds, current], fit, _blocks(fit, examples))
     totals = scores.sum(axis=0)
     weights = weigh(totals[:-1] + list(odds.values()))

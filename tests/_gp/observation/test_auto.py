@@ -185,3 +185,12 @@ def test_a_stack_predicts_streams_and_checks_itself_with_both_fits():
     model.partial_fit(X[200:], y[200:])
     assert [len(member.rows.Y) for _, member in model._outputs[0].members] == [220, 220]
     assert np.mean((model.predict(X) - rates) ** 2) < 0.1 * rates.var()
+
+
+def test_the_log_of_exact_targets_goes_on_beyond_the_largest():
+    X, rates = np.random.default_rng(2).uniform(size=(64, 3)), np.array([2.0, 1.5, 1.8])
+    y = np.exp(X @ rates)
+    beyond = X[[y.argmax()]] + np.log(1.5) / rates.sum()
+    model = FeatureGPRegressor().fit(X, y)
+    assert "log" in str(model.likelihood_)
+    assert model.predict(beyond)[0] == pytest.approx(1.5 * y.max(), rel=0.01)
