@@ -136,6 +136,20 @@ def on_rows(model, rows, target, new):
     return lambda: model.fit(rows, target), question
 
 
+def with_gaps(prior):
+    """A linear model that saw gaps among levels and among numbers, asked about rows with one gap each."""
+    rows, new = TABLE.copy(), TABLE[:3].copy()
+    rows[STEPS % 8 == 0, 0] = new[1, 0] = None
+    new[2, 1] = np.nan
+    make, predictions = on_rows(BayesianLinearRegressor(prior), rows, y, new)
+    return make, lambda fitted: [
+        *predictions(fitted),
+        fitted.coef_,
+        fitted.coef_interval(),
+        fitted.intercept_,
+    ]
+
+
 def likelihood(name, target):
     return on_rows(FeatureGPRegressor(likelihood=name, random_state=0), X, target, NEW)
 
@@ -257,6 +271,7 @@ RECIPES = {
     "summary-optimizer": report(lambda: experiment().summary()),
     "summary-gp": report(lambda: FeatureGPRegressor(random_state=0).fit(TABLE, y).summary()),
     "linear-table": on_rows(BayesianLinearRegressor(), TABLE, y, NEW_TABLE),
+    **{f"linear-gaps-{prior}": with_gaps(prior) for prior in ("ridge", "flat")},
     "gp-table": on_rows(FeatureGPRegressor(random_state=0), TABLE, np.exp(3 * y), NEW_TABLE),
     "gp-student": likelihood("student", y + 5 * (STEPS == 9)),
     "gp-lognormal": likelihood("lognormal", np.exp(y)),
