@@ -61,10 +61,10 @@ plt.show()
 # %%
 # The same table as a linear model
 # --------------------------------
-# Each town and each postcode gets a coefficient, here on the log of the price. The levels of a column are
-# pooled, so a postcode with two sales stays near the others. The linear model does not resist a mistyped
-# target, so the rows that the summary named are dropped.
+# Each town and each postcode gets a factor on the price. The levels of a column are pooled, so a postcode
+# with two sales stays near the others. The log-normal likelihood does not resist a mistyped target, so the
+# rows that the summary named are dropped.
 kept = np.delete(np.arange(len(y)), model.summary()["row"])
-linear = BayesianLinearRegressor().fit(X.iloc[kept], np.log(y.iloc[kept]))
+linear = BayesianLinearRegressor(likelihood="lognormal").fit(X.iloc[kept], y.iloc[kept])
 plot_coefficients(linear, standardize=True, max_shown=15)
 plt.show()

@@ -8,6 +8,7 @@ from skbayes._bandit.simulate import simulate_bandit
 from skbayes._gaussian.distribution import Gaussian
 from skbayes._gp.classifier import FeatureGPClassifier
 from skbayes._gp.regressor import FeatureGPRegressor
+from skbayes._linear.classifier import BayesianLinearClassifier
 from skbayes._linear.regressor import BayesianLinearRegressor
 from skbayes._optimize.optimizer import BayesianOptimizer
 from skbayes._optimize.space.dimensions import Categorical, Integer, Real
@@ -22,6 +23,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "BayesSearchCV",
+    "BayesianLinearClassifier",
     "BayesianLinearRegressor",
     "BayesianOptimizer",
     "Categorical",

@@ -42,7 +42,16 @@ LAYERS = {
         "calculus streaming components",
         "regressor classifier",
     ],
-    "_linear": ["*", "priors", "magnitudes", "regressor"],
+    "_linear": [
+        "*",
+        "priors",
+        "solution",
+        "fit",
+        "sites coefficients targets unknowns",
+        "update summary loo",
+        "estimator",
+        "regressor classifier",
+    ],
     "_optimize": ["space", "*"],
     "_search": [
         "*",

@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.gaussian_process.kernels import RBF
 from sklearn.metrics import accuracy_score
 from sklearn.utils import check_array
@@ -236,6 +237,6 @@ def test_a_sparse_frame_of_words_stays_sparse():
     words = words.astype(pd.SparseDtype(float, 0))
     model = BayesianLinearRegressor().fit(words, [1, 2, 3, 4])
     # scikit-learn 1.6 makes such a frame dense itself.
-    assert model._encoder is None and type(model._rows.store.X) is type(
+    assert model._encoder is None and sparse.issparse(model._memory.summary.store.X) == sparse.issparse(
         check_array(words, accept_sparse="csr")
     )

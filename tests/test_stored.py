@@ -26,6 +26,7 @@ from stored_objects import ARMS, DAYS, LONG_DAYS, NEW, NEW_TABLE, RECIPES, TABLE
 
 import skbayes
 from skbayes import (
+    BayesianLinearClassifier,
     BayesianLinearRegressor,
     BayesSearchCV,
     FeatureGPClassifier,
@@ -114,6 +115,9 @@ def test_a_new_pickle_names_public_classes_only_and_answers_alike(name):
     [
         lambda: TableEncoder().fit(TABLE),
         lambda: BayesianLinearRegressor().partial_fit(TABLE[:5], y[:5]),
+        lambda: BayesianLinearRegressor(likelihood="student").fit(TABLE, y),
+        lambda: BayesianLinearRegressor(likelihood="poisson").fit(TABLE, np.round(3 * abs(y))),
+        lambda: BayesianLinearClassifier().partial_fit(TABLE, ARMS),
         lambda: FeatureGPRegressor().partial_fit(TABLE[:5], y[:5]),
         lambda: ThompsonBandit(["a", "b", "c"]).partial_fit(TABLE[:5], ARMS[:5], reward=y[:5] > 1),
         lambda: BayesSearchCV(LogisticRegression(), n_iter=3, scoring="roc_auc", ensemble=True).fit(X, y > 1),

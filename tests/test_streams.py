@@ -76,7 +76,7 @@ def test_the_linear_model_equals_a_fit_to_all_rows(case, size):
     model, expected = streamed(BayesianLinearRegressor(), X, y, size), BayesianLinearRegressor().fit(X, y)
     assert_allclose(model.predict_interval(X), expected.predict_interval(X), rtol=1e-5, atol=1e-5)
     assert model.score(X, y) > 0.99
-    assert model._backlog is None or "distinct" not in case
+    assert model._memory.held is None or not case.startswith("distinct")
 
 
 @pytest.mark.parametrize("case", COLUMNS)
@@ -135,7 +135,7 @@ def test_rows_are_kept_for_an_identifier_only_up_to_a_limit(monkeypatch):
     monkeypatch.setattr("skbayes._utils.tables.schema.MAX_OPEN_ROWS", 50)
     X, y = pd.DataFrame({"order": [f"A-{i}" for i in STEP], "x": X_VALUES}), X_VALUES + NOISE
     model = streamed(BayesianLinearRegressor(), X, y, 10)
-    assert b"A-" not in pickle.dumps(model) and model._backlog is None
+    assert b"A-" not in pickle.dumps(model) and model._memory.held is None
     assert_allclose(model.predict(X), BayesianLinearRegressor().fit(X[["x"]], y).predict(X[["x"]]))
 
 

@@ -13,12 +13,12 @@ import numpy as np
 from skbayes._bandit.diagnostics.timeline import Timeline
 from skbayes._bandit.estimator import ThompsonBandit
 from skbayes._bandit.rewards.base import ModelSpec
+from skbayes._compat import linear as linear  # Its migrations must run before those below.
 from skbayes._compat.classes import gone, moved
 from skbayes._compat.points import points_from_format_1
 from skbayes._features.neural import NeuralFeatures
 from skbayes._gaussian.regressor import ProbabilisticRegressor
 from skbayes._gaussian.weights import GaussianWeights
-from skbayes._linear.posterior import CoefficientPosterior, DualWeights
 from skbayes._linear.regressor import BayesianLinearRegressor
 from skbayes._linear.terms import plain_encoder
 from skbayes._optimize.optimizer import BayesianOptimizer
@@ -29,28 +29,7 @@ from skbayes._utils.stored import migration
 from skbayes._utils.tables.encoder import ColumnEncoder
 
 ArmWeights: Any = gone("_bandit._weights:ArmWeights")
-FactoredSpread: Any = gone("_linear._posterior:FactoredSpread")
-gone("_linear._posterior:Posterior")
-gone("_linear._posterior:WideSpread")
 moved("_utils.tables.encoder:Column", "_utils.tables.schema:Column")
-
-
-@migration(BayesianLinearRegressor, from_format=1)
-def _join_coefficients_and_covariance(model: Any) -> None:
-    if not hasattr(model, "_posterior"):
-        return
-    old, spread = model._posterior, model._posterior.spread
-    weights: GaussianWeights | DualWeights
-    if isinstance(spread, FactoredSpread):
-        weights = GaussianWeights(old.coef.T, spread.basis, spread.variances)
-    else:
-        weights = DualWeights(
-            old.coef.T, spread.design, spread.vectors, spread.strengths, spread.penalty, spread.prior
-        )
-    model._posterior = CoefficientPosterior(
-        weights, old.noise, old.dof, old.prior_variance, old.log_evidence, old.blind
-    )
-    model._level_dispersion = vars(model).pop("_mean_spread")
 
 
 @migration(BayesianOptimizer, from_format=1)

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
+from skbayes._gaussian.classifier import ProbabilisticClassifier
 from skbayes._gaussian.likelihoods.base import Latent
+from skbayes._gaussian.likelihoods.classes import ClassLikelihood
 from skbayes._gp.classification.fit import fit_classes
 from skbayes._gp.classification.labels import stacked
 from skbayes._gp.classification.summary import accuracy_notes, class_table, doubtful_labels
@@ -23,23 +24,15 @@ from skbayes._utils.random_state import as_generator
 from skbayes._utils.reports import Report, Table
 from skbayes._utils.rollback import unchanged_on_error
 from skbayes._utils.scaling import center_and_spread
-from skbayes._utils.stored import Stored
-from skbayes._utils.tables.frames import objects
 from skbayes._utils.tables.labels import (
-    as_known,
-    class_factors,
     declared_ranks,
-    holds_labels,
-    label_vector,
     read_labels,
 )
 from skbayes._utils.typing import Array, Seed
-from skbayes._utils.validation import check_coverage, check_row_weights, check_total_weight
-
-MAX_CLASSES = 1000  # more are refused, since each costs as much as a regression
+from skbayes._utils.validation import check_row_weights, check_total_weight
 
 
-class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
+class FeatureGPClassifier(ProbabilisticClassifier, BaseFeatureGP):
     """Gaussian process classification of raw data, with calibrated probabilities and their uncertainty.
 
     Each class has a latent score with a kernel, a set of features, or a kernel on features. The probabilities
@@ -155,7 +148,9 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
             check_consistent_length(X, labels)
             weights, _ = check_row_weights(sample_weight, None, len(labels))
             check_total_weight(weights)
-            labels = self._set_classes(classes, labels, weights)
+            totals = np.bincount(labels, weights)
+            self._set_classes(classes, totals, totals > 0)
+            labels = np.where(totals > 0, np.cumsum(totals > 0) - 1, 0)[labels]
             ranks = declared_ranks(y, labels, weights)
             # As text, the labels cannot be mistaken for amounts by a transformer that takes both.
             X = self._fit_features(X, np.char.zfill(labels.astype(str), 4), weights, rng)
@@ -175,21 +170,6 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
             self.log_marginal_likelihood_value_ = self._fit.log_evidence
         return self
 
-    def _set_classes(self, classes: Array, labels: Array, weights: Array) -> Array:
-        """Keep the classes that have some weight, and return each row's position among those."""
-        totals = np.bincount(labels, weights)
-        is_kept = totals > 0
-        self.classes_ = classes[is_kept]
-        if len(self.classes_) < 2:
-            raise ValueError(
-                f"y holds only one class, {self.classes_.tolist()[0]!r}; a classifier needs two."
-            )
-        if len(self.classes_) > MAX_CLASSES:
-            raise ValueError(f"y has {len(self.classes_):,} classes, and the limit is {MAX_CLASSES:,}.")
-        factors = class_factors(self.class_weight, classes.tolist(), totals)[is_kept]
-        self._log_class_weights = np.log(factors.clip(np.finfo(float).tiny))
-        return np.where(is_kept, np.cumsum(is_kept) - 1, 0)[labels]
-
     def _with_intercept(self, X: Array) -> Array:
         """Centre the features of a linear model and append a constant, so that its intercept is uncertain."""
         if self._intercept is None:
@@ -203,106 +183,9 @@ class FeatureGPClassifier(Stored, ClassifierMixin, BaseFeatureGP):
         X = self._with_intercept(self._check_rows(X))
         return stacked(over_gaps(posterior, self._fit.X).marginals(X) for posterior in self._fit.posteriors)
 
-    def predict_log_proba(self, X: Any) -> Array:
-        """Return the logarithm of :meth:`predict_proba`, which stays finite where that rounds to 0.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The rows to classify.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The log probabilities, in the order of ``classes_``.
-        """
-        latent = self._latent(X)
-        return self._fit.likelihood.log_probabilities(latent, self._log_class_weights)
-
-    def predict_proba(self, X: Any) -> Array:
-        """Return the probability of each class, averaged over what the model does not know.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The rows to classify.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The probabilities, in the order of ``classes_``.
-        """
-        return np.exp(self.predict_log_proba(X))
-
-    def predict(self, X: Any) -> Array:
-        """Return the likeliest class of each row.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The rows to classify.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            Labels from ``classes_``.
-        """
-        likeliest = self.predict_log_proba(X).argmax(axis=1)
-        return self.classes_[likeliest]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the share of the rows whose label is predicted.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The rows to classify.
-        y : array-like of shape (n_samples,)
-            Their true labels.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How many times each row counts.
-
-        Returns
-        -------
-        float
-            The accuracy.
-        """
-        labels, predicted = label_vector(y), self.predict(X)
-        check_consistent_length(labels, predicted, sample_weight)
-        if holds_labels(labels) != holds_labels(predicted):
-            raise ValueError(
-                f"y holds labels such as {labels.tolist()[0]!r}, but the classes are "
-                f"{self.classes_.tolist()[:20]}."
-            )
-        if labels.dtype.kind in "OU":
-            labels = objects(as_known(labels.tolist(), self.classes_.tolist()))
-        # scikit-learn's metrics refuse some labels that fit takes, such as the intervals of pandas.cut.
-        return float(np.average(labels == predicted, weights=sample_weight))
-
-    def predict_proba_interval(self, X: Any, coverage: float = 0.95) -> Array:
-        """Return an interval for each probability, which says how sure the model is of it.
-
-        A probability of 0.5 with a narrow interval means that the classes overlap. With a wide one, it means
-        that the model has seen too few rows like this.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The rows to classify.
-        coverage : float, default=0.95
-            The chance that an interval holds the true probability. The interval is the central one,
-            stretched where need be to hold :meth:`predict_proba`.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes, 2)
-            The lower and the upper ends, in the order of ``classes_``.
-        """
-        upper_level, latent = check_coverage(coverage), self._latent(X)
-        likelihood, levels = self._fit.likelihood, np.array([1 - upper_level, upper_level])
-        ends = likelihood.probability_quantiles(latent, levels, self._log_class_weights)
-        chances = np.exp(likelihood.log_probabilities(latent, self._log_class_weights))
-        return np.dstack([np.minimum(ends[..., 0], chances), np.maximum(ends[..., 1], chances)])
+    @property
+    def _likelihood(self) -> ClassLikelihood:
+        return self._fit.likelihood
 
     @property
     def relevance_(self) -> Array:

@@ -1,19 +1,31 @@
-"""Leave-one-out predictions from each row's leverage, without a refit (Allen's PRESS residuals, 1974)."""
+"""Leave-one-out predictions from each row's leverage (Allen's PRESS residuals, 1974)."""
 
 from typing import Any
 
 import numpy as np
 
+from skbayes._gaussian.distribution import Gaussian
+from skbayes._gaussian.likelihoods.base import Latent
 from skbayes._gaussian.student import GAUSSIAN_DOF, variance_ratio
-from skbayes._linear.posterior import CoefficientPosterior
-from skbayes._linear.rows import RowSummary, column_sums
+from skbayes._linear.coefficients import is_unconstrained
+from skbayes._linear.fit import Fit, Outputs
+from skbayes._linear.memory import Batch, Memory
+from skbayes._linear.priors.gaussian import hold_noise
+from skbayes._linear.rows import column_sums
+from skbayes._linear.sites.held import sweep_outputs
+from skbayes._linear.solution import Settings, pose
+from skbayes._utils.blocks import matmul
 from skbayes._utils.typing import Array
 
+OTHER_ROWS = "predict_loo takes the X and y that the model was fitted on; these differ."
+AGREEMENT = 0.01  # The same rows give each term the same mean, to within so many standard deviations.
 
-def leave_one_out(
+
+def _press(
     residual: Array,
     dispersion: Array,
-    posterior: CoefficientPosterior,
+    noise: Array,
+    dof: Array,
     counts: Array,
     scales: Array,
     misfit: Array | None = None,
@@ -24,13 +36,13 @@ def leave_one_out(
     ``residual`` and the noise-free ``dispersion`` are those of the whole fit. ``misfit`` is its penalised sum
     of squares divided by the noise. By default that equals the degrees of freedom, as for a conjugate prior.
     """
-    noise, weights = posterior.noise, counts / scales**2
+    weights = counts / scales**2
     slack = 1 - weights * dispersion / noise  # one minus the leverage
     alone = ~(slack > 1e-12)  # The other rows say nothing about such a row.
     slack[alone] = 1
     # Taking a row out also takes its share of the misfit out of the estimate of the noise.
-    dof = np.minimum(posterior.dof, GAUSSIAN_DOF)
-    misfit = dof if misfit is None else np.where(np.isinf(posterior.dof), dof, misfit)
+    is_known, dof = np.isinf(dof), np.minimum(dof, GAUSSIAN_DOF)
+    misfit = dof if misfit is None else np.where(is_known, dof, misfit)
     share = weights * residual**2 / slack / noise / np.where(misfit > 0, misfit, 1)
     # Where the other rows leave no degree of freedom, the noise of the whole fit stands in.
     noise_ratio, refitted = np.ones_like(share), refit_noise & (dof > counts)
@@ -39,19 +51,44 @@ def leave_one_out(
     return np.where(alone, np.nan, residual / slack), np.where(alone, np.inf, np.sqrt(variance))
 
 
-def training_weights(
-    rows: RowSummary, row_weights: Array | None, x_std: Array, X: Any, y: Array
-) -> tuple[Array, Array]:
-    """Return the counts and noise scales as columns. Refuse an X or y whose means are not those of fit.
+def from_summary(fit: Fit, X: Any, rows: Batch) -> tuple[Array, Array]:
+    """Return each left-out row's mean and standard deviation under a fit in closed form, both (n, k)."""
+    y, summary, solution, prior = rows.Y, fit.summary, fit.solution, fit.settings.prior
+    assert summary is not None and summary.store is not None
+    weights = rows.counts / rows.scales**2
+    tolerance = 1e-9 * abs(summary.store.mean) + 1e-6 * np.append(fit.terms.std, np.ptp(y, axis=0))
+    if not (abs(column_sums(X, y, weights / weights.sum()) - summary.store.mean) <= tolerance).all():
+        raise ValueError(OTHER_ROWS)
+    row_weights = rows.counts[:, None], rows.scales[:, None]
+    if not isinstance(prior, Gaussian) or np.isinf(solution.dof).all():
+        dispersion = np.where(is_unconstrained(fit, X)[:, None], np.inf, fit.functions.dispersion(X))
+        residual, std = _press(
+            y - fit.functions.mean(X), dispersion, solution.noise, solution.dof, *row_weights
+        )
+        return y - residual, std
+    problem = pose(fit.settings, summary, X.shape[1])
+    held = hold_noise(problem, solution.noise, prior)
+    dispersion = (
+        held.weights.variance(X, problem.x_mean) + held.noise * problem.fit_intercept / problem.weight
+    )
+    residual, prior_residual = (
+        y - problem.y_mean - (matmul(X, coef) - problem.x_mean @ coef)
+        for coef in (held.weights.mean.T, prior.mean[:, None])
+    )
+    misfit = weights @ (residual * prior_residual) / held.noise
+    refit_noise = problem.dof - rows.counts.max() > X.shape[1]  # Fewer rows could be fitted exactly.
+    residual, std = _press(residual, dispersion, held.noise, solution.dof, *row_weights, misfit, refit_noise)
+    return y - residual, std
 
-    ``row_weights`` is (2, n), ``None`` if all are one, or empty if they were not kept.
-    """
-    if row_weights is not None and not row_weights.size:
-        raise ValueError("predict_loo needs each row's weight, which partial_fit does not keep; use fit.")
-    counts, scales = np.ones((2, rows.n_rows)) if row_weights is None else row_weights
-    if rows.store is not None and len(y) == len(counts):
-        shares = counts / scales**2 / (counts / scales**2).sum()
-        tolerance = 1e-9 * abs(rows.store.mean) + 1e-6 * np.append(x_std, np.ptp(y, axis=0))
-        if (abs(column_sums(X, y, shares) - rows.store.mean) <= tolerance).all():
-            return counts[:, None], scales[:, None]
-    raise ValueError("predict_loo takes the X and y that the model was fitted on; these differ.")
+
+def from_sites(fit: Fit, settings: Settings, rows: Batch, outputs: Outputs, y_total: Array) -> list[Latent]:
+    """Return the belief about each output at each row with some weight, without that row."""
+    memory = Memory(rows.Y.shape[1]).holding(rows)
+    if not (abs(memory.y_total - y_total) <= 1e-9 * abs(rows.Y).sum(axis=0)).all():
+        raise ValueError(OTHER_ROWS)
+    fits, _ = sweep_outputs(settings, fit.terms.encoder, memory, outputs)
+    if not (
+        abs(fits[0].terms.mean - fit.terms.mean) <= AGREEMENT * fit.terms.std + 1e-9 * abs(fit.terms.mean)
+    ).all():
+        raise ValueError(OTHER_ROWS)
+    return [each.likelihood.seen(each.without_row) for each in fits]

@@ -119,16 +119,7 @@ class CoefficientPosterior:
     log_evidence: Array  # (k,)
     # The directions that neither the prior nor the rows constrain, one in each column, (p, q).
     null_space: Array | None = None
-    # For each of the user's categories, the result of ``contrast_dispersion``.
-    level_dispersions: Any = None
-
-    @property
-    def coef(self) -> Array:
-        """The posterior mean, (p, k)."""
-        return self.weights.mean.T
-
-    def contrast_dispersion(self, terms: Array, x_mean: Array) -> Array:
-        """Return the dispersion of each level's effect less the mean effect of the levels, (levels, k)."""
-        rows = np.tile(x_mean, (len(terms), 1))
-        rows[:, terms] += np.eye(len(terms)) - 1 / len(terms)
-        return self.weights.variance(rows, x_mean)
+    # Further dispersion to report for the coefficients, where the prior has taken them for smaller than the
+    # rows can prove: as weights with a mean of 0, or as a (p, k) array if it is independent.
+    doubt: Any = None
+    penalties: Array | None = None  # of the groups of columns, for a like problem to start from

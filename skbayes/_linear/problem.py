@@ -98,12 +98,24 @@ class Problem:
     fit_intercept: bool
     log_noise_scale: float
     levels: Sequence[Array] = ()  # the columns of each category's levels, if they vary
-    gap_marks: Any = ()  # the columns that mark gaps among numbers, if they vary
+    gap_marks: Any = ()  # the columns that mark gaps, if they vary
+    # Each column's variance over that of a typical function, where the noise does not tell what is typical.
+    variance_ratios: Array | None = None
+    is_cautious: bool = False  # whether "ridge" takes its cautious prior, for predictions too
+    last_penalties: Array | None = None  # of a like problem, from which a search may start
 
     @property
     def dof(self) -> float:
         """The number of observations that the intercept leaves."""
         return max(self.count - self.fit_intercept, 0.0)
+
+    @property
+    def balances(self) -> Array:
+        """For each column, the penalty under which it alone explains as much variance as the noise does."""
+        ratios = (
+            self.x_std**2 * self.weight / self.count if self.variance_ratios is None else self.variance_ratios
+        )
+        return ratios * self.inverse_scale**2
 
     @property
     def least_misfit(self) -> Array:
@@ -162,6 +174,12 @@ def noise_posterior(misfit: Array, dof: float, noise: Array | None) -> tuple[Arr
     return noise, np.full(len(noise), np.inf)
 
 
+def check_overflow(squares: float) -> None:
+    """Refuse data whose sum of squares is not finite."""
+    if not np.isfinite(squares):
+        raise ValueError("The squares of X or y overflow float64; rescale values or weights beyond 1e150.")
+
+
 def build_problem(summary: RowSummary, n_features: int, fit_intercept: bool, standardize: bool) -> Problem:
     """Centre and scale the summarised rows."""
     store = summary.store
@@ -177,8 +195,7 @@ def build_problem(summary: RowSummary, n_features: int, fit_intercept: bool, sta
         x_mean, scatter = column_moments(store.X, store.weights, fit_intercept)
         y_mean = column_moments(store.Y, store.weights, fit_intercept)[0]
         targets = np.sqrt(store.weights)[:, None] * (store.Y - y_mean)
-    if not np.isfinite(scatter.sum() + (targets**2).sum() + weight * (y_mean @ y_mean)):
-        raise ValueError("The squares of X or y overflow float64; rescale values or weights beyond 1e150.")
+    check_overflow(scatter.sum() + (targets**2).sum() + weight * (y_mean @ y_mean))
     if (targets.any(axis=0) & ((targets**2).sum(axis=0) < 1e12 * LEAST_SQUARE)).any():
         raise ValueError("y, divided by noise_scale, varies by under 1e-94 and would be lost; rescale it.")
     x_std = spread_from_scatter(scatter, weight, x_mean)

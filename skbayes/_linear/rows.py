@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import blas, lapack
 
-from skbayes._gaussian.factorize import compress_root
 from skbayes._utils.blocks import blocks, dense, weighted_sum
-from skbayes._utils.scaling import mostly_filled, subtract_sparsely
+from skbayes._utils.extremes import row_norms
+from skbayes._utils.scaling import ROUNDING, mostly_filled, subtract_sparsely
 from skbayes._utils.typing import Array
 
 CHEAP_QR = 3e7  # Above this many rows x columns², the Gram matrix replaces QR: it is several times as fast.
@@ -41,6 +41,19 @@ class QRTriangle:
     @classmethod
     def empty(cls, n_columns: int) -> QRTriangle:
         return cls(np.zeros(n_columns), np.zeros((n_columns + 1, n_columns + 1), order="F"))
+
+    @classmethod
+    def from_gram(cls, origin: Array, gram: Array, rounding: float) -> QRTriangle:
+        """Return the triangle with this ``R'R``, whose entries are known up to a share ``rounding``."""
+        return cls(origin, _merge(np.zeros(gram.shape, order="F"), _gram_root(gram.copy("F"), rounding)))
+
+    def as_rows(self, n_outputs: int) -> tuple[Any, Array, Array]:
+        """Return X, Y and the weights of a few rows with this triangle: pairs on either side of the mean."""
+        root = self.root[1:, 1:]
+        root = root * (row_norms(root.T) > ROUNDING * np.sqrt(self.weight) * abs(self.mean))  # 0 if constant
+        steps = np.sqrt(len(root) / self.weight) * root
+        rows = self.mean + np.vstack([steps, -steps])
+        return rows[:, :-n_outputs], rows[:, -n_outputs:], np.full(len(rows), self.weight / len(rows))
 
     def extended(self, X: Any, Y: Array, weights: Array, precise: bool) -> QRTriangle:
         """Return the triangle with more rows. ``precise`` avoids the Gram matrix and its loss of digits."""
@@ -99,15 +112,15 @@ def _merge(triangle: Array, rows: Array) -> Array:
     return lapack.dtpqrt(0, min(len(triangle), 16), triangle, rows, overwrite_a=True, overwrite_b=True)[0]
 
 
-def _gram_root(gram: Array) -> Array:
+def _gram_root(gram: Array, rounding: float = -1) -> Array:
     """Return R with ``R'R = gram``, from the upper triangle of a matrix that may be singular."""
-    scale = np.sqrt(gram.diagonal())
+    scale = np.sqrt(gram.diagonal().clip(0))
     if not np.isfinite(scale).all():
         return np.full((1, len(gram)), np.inf)
     divisor = np.where(scale > 0, scale, 1)
     gram /= divisor
     gram /= divisor[:, None]
-    factor, pivots, rank, _ = lapack.dpstrf(gram, overwrite_a=True)
+    factor, pivots, rank, _ = lapack.dpstrf(gram, rounding, overwrite_a=True)
     root = np.triu(factor[:rank])[:, np.argsort(pivots)]
     root *= scale
     return root
@@ -148,6 +161,9 @@ class HeldRows:
     @property
     def mean(self) -> Array:
         return column_sums(self.X, self.Y, self.weights) / self.weight
+
+    def as_rows(self, n_outputs: int) -> tuple[Any, Array, Array]:
+        return self.checked_X(), self.Y, self.weights
 
     def widened(self, n_old: int, n_new: int) -> HeldRows:
         return self._times(sparse.eye_array(n_old, n_new))
@@ -211,23 +227,16 @@ class RowSummary:
             store, n_rows, self.count + counts.sum(), self.log_noise_scale + counts @ np.log(scales)
         )
 
-    def widened(self, n_old: int, n_new: int) -> RowSummary:
-        """Return the summary with further columns of X, which are zero in all its rows."""
-        if self.store is None or n_new == n_old:
+    def widened(self, n_terms: int, n_outputs: int) -> RowSummary:
+        """Return the summary with further columns of X, up to ``n_terms``, which are zero in all its rows."""
+        store = self.store
+        if store is None:
             return self
-        return replace(self, store=self.store.widened(n_old, n_new))
+        n_old = store.X.shape[1] if isinstance(store, HeldRows) else len(store.origin) - n_outputs
+        return self if n_old == n_terms else replace(self, store=store.widened(n_old, n_terms))
 
     def shifted(self, shifts: list[tuple[int, int, float]]) -> RowSummary:
         """Return the summary after ``X[:, target] += factor * X[:, source]`` for each such triple."""
         if self.store is None or not shifts:
             return self
         return replace(self, store=self.store.shifted(*map(np.array, zip(*shifts, strict=True))))
-
-    def covariance_root(self, columns: Array) -> Array:
-        """Return R, such that ``R'R`` is the covariance of some columns of X."""
-        store = self.store
-        assert store is not None
-        if isinstance(store, QRTriangle):
-            return compress_root(store.root[1:, columns + 1].T).T / np.sqrt(store.weight)
-        centered = dense(store.checked_X()[:, columns]) - store.mean[columns]
-        return np.sqrt(store.weights / store.weight)[:, None] * centered

@@ -3,24 +3,82 @@
 A table of numbers without gaps is its own design. It needs no encoder, and is not copied.
 """
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 
-from skbayes._linear.rows import RowSummary
+from skbayes._utils.blocks import dense
 from skbayes._utils.tables.encoder import ColumnEncoder, read_table
 from skbayes._utils.tables.frames import as_table, column_names, holds_only_numbers
 from skbayes._utils.tables.identifiers import may_name_identifier
+from skbayes._utils.tables.schema import UNSEEN_GAP
 from skbayes._utils.typing import Array
 from skbayes._utils.validation import validate_rows
 
-MAX_LEVELS = 5000  # of all categories together, since a fit is cubic in their number
+MAX_LEVELS = 2_000_000  # of all categories together
 MAX_DENSE_TERMS = 20  # With more terms than this for each column, the design is sparse.
 # The types of X that are used as they are, without a float64 copy.
 DTYPES = [np.float64, np.float32, np.int64, np.int32, np.uint8, np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """The columns of the design, as the training rows show them."""
+
+    encoder: ColumnEncoder | None  # None while X has been nothing but numbers without gaps
+    mean: Array
+    std: Array  # about 0, if the model has no intercept
+    shown: Array  # the terms of ``coef_``, in its order
+    levels: dict[int, Array]  # the terms of each category's levels
+    marks: dict[int, int]  # the term that marks the gaps of each column that had some
+    grouped: tuple[int, ...] = ()  # the categories with so many levels that they take sparse algebra
+    absent: tuple[int, ...] = ()  # the columns in which a gap hides no value
+
+    @classmethod
+    def of(
+        cls, encoder: ColumnEncoder | None, mean: Array, std: Array, grouped: tuple[int, ...] = ()
+    ) -> Self:
+        """Sort the encoder's terms. A level or a gap that has no weight counts as unseen."""
+        if encoder is None:
+            return cls(None, mean, std, np.arange(len(mean)), {}, {})
+        is_level = (mean > 0) & ~np.isnan(encoder.marked_codes)
+        is_level[list(encoder.gap_markers.values())] = False
+        found = {j: np.flatnonzero((encoder.sources == j) & is_level) for j in categories(encoder)}
+        levels, markers = {j: terms for j, terms in found.items() if len(terms)}, encoder.gap_markers.items()
+        marks = {j: term for j, term in markers if mean[term] > 0 and not encoder.columns[j].is_ignored}
+        return cls(
+            encoder, mean, std, shown_terms(encoder), levels, marks, tuple(j for j in grouped if j in levels)
+        )
+
+    @property
+    def sources(self) -> Array:
+        """The user's column from which each term comes."""
+        return np.arange(len(self.mean)) if self.encoder is None else self.encoder.sources
+
+
+def categories(encoder: ColumnEncoder) -> list[int]:
+    """Return the user's columns that hold levels."""
+    return [j for j, column in enumerate(encoder.columns) if column.levels and not column.is_ignored]
+
+
+def shown_terms(encoder: ColumnEncoder) -> Array:
+    """Return the terms but the marks of gaps, and those that a stream has left idle."""
+    shown = []
+    for term, (source, role, level) in enumerate(encoder.slots):
+        column = encoder.columns[source]
+        if column.kind != "category":
+            is_shown = role == "value"
+        else:
+            is_shown = role == "indicator" and (level is not None or column.is_empty)
+        shown += [term] * is_shown
+    # An identifier has no level, and shows as its first term.
+    sources, firsts = np.unique(encoder.sources, return_index=True)
+    terms = np.union1d(shown, firsts[~np.isin(sources, encoder.sources[shown])]).astype(int)
+    return terms[np.argsort(encoder.sources[terms])] if len(terms) == len(sources) else terms
 
 
 def read_rows(
@@ -38,7 +96,7 @@ def read_rows(
             estimator, X, first, accept_sparse="csr", dtype=DTYPES, ensure_all_finite=False
         )
         if not _has_gaps(numbers, allow_nan=not sparse.issparse(X)):
-            return encoder, numbers, True
+            return encoder, sparse.csr_array(numbers) if sparse.issparse(numbers) else numbers, True
     if first:
         encoder, values = read_table(estimator, X, one_hot=True)
     elif learn:
@@ -47,21 +105,30 @@ def read_rows(
     else:
         encoder = encoder or plain_encoder(estimator)
         values = encoder.read(X, estimator)
-    if sum(len(column.levels) for column in encoder.columns) > MAX_LEVELS:
-        largest = max(encoder.columns, key=lambda column: len(column.levels))
+    check_levels(encoder, categories(encoder), MAX_LEVELS, "The categories of X")
+    return encoder, values, False
+
+
+def count_levels(encoder: ColumnEncoder, columns: Iterable[int]) -> int:
+    """Return the number of levels in these columns together."""
+    return sum(len(encoder.columns[j].levels) for j in columns)
+
+
+def check_levels(encoder: ColumnEncoder, columns: list[int], limit: int, subject: str) -> None:
+    """Refuse more than ``limit`` levels in these columns together."""
+    if count_levels(encoder, columns) > limit:
+        largest = max((encoder.columns[j] for j in columns), key=lambda column: len(column.levels))
         raise ValueError(
-            f"The categories of X have over {MAX_LEVELS:,} levels, most of all column {largest.name!r}. "
+            f"{subject} have over {limit:,} levels, most of all column {largest.name!r}. "
             "Merge its rare levels, or drop it."
         )
-    return encoder, values, False
 
 
 def plain_encoder(estimator: Any) -> ColumnEncoder:
     """Return the encoder of an estimator that has seen nothing but numbers."""
-    n_columns, store = estimator.n_features_in_, estimator._rows.store
-    means = 0.0 if store is None else store.mean[:n_columns]
-    stds = getattr(estimator, "_x_std", np.zeros(n_columns))
-    return ColumnEncoder.for_numbers(n_columns, getattr(estimator, "feature_names_in_", None), means, stds)
+    n_columns, fit = estimator.n_features_in_, getattr(estimator, "_fit", None)
+    moments = (0.0, None) if fit is None else (fit.terms.mean, fit.terms.std)
+    return ColumnEncoder.for_numbers(n_columns, getattr(estimator, "feature_names_in_", None), *moments)
 
 
 def _has_gaps(numbers: Any, allow_nan: bool) -> bool:
@@ -73,45 +140,22 @@ def _has_gaps(numbers: Any, allow_nan: bool) -> bool:
     return bool(np.isnan(numbers.data if sparse.issparse(numbers) else numbers).any())
 
 
-def encode(encoder: ColumnEncoder, values: Array) -> Any:
-    """Return the design for the encoder's values."""
+def encode(encoder: ColumnEncoder | None, values: Any) -> Any:
+    """Return the design for the encoder's values, in which only columns that have a mark have gaps."""
+    if encoder is None or encoder.is_plain:
+        return values
+    values = dense(values).astype(float, copy=False)
     is_sparse = len(encoder.slots) > MAX_DENSE_TERMS * len(encoder.columns)
     return encoder.encode_sparsely(values) if is_sparse else encoder.encode(values)
 
 
-def refill(
-    encoder: ColumnEncoder, seen: RowSummary, n_seen_terms: int, values: Array, weights: Array
-) -> tuple[ColumnEncoder, RowSummary]:
-    """Prepare for more rows: fill gaps with the mean of all values so far, in the earlier rows too.
-
-    The earlier rows get the new terms, as zeros. The result does not depend on how a stream is cut.
-    """
-    seen = seen.widened(n_seen_terms, len(encoder.slots))
-    columns, markers = list(encoder.columns), encoder.gap_markers
-    mean = np.zeros(len(encoder.slots)) if seen.store is None else seen.store.mean
-    weight, shifts = 0.0 if seen.store is None else seen.store.weight, []
-    for term, (source, role, _) in enumerate(encoder.slots):
-        if role != "value" or source not in markers:
-            continue
-        # The earlier gaps hold the mean of their column, so its mean is that of its values.
-        is_present, earlier = ~np.isnan(values[:, source]), weight * (1 - mean[markers[source]])
-        earlier *= earlier > 1e-12 * weight  # Less is the rounding of a column of gaps.
-        fill = mean[term] if earlier else columns[source].fill
-        if total := earlier + weights[is_present].sum():
-            fill += weights[is_present] / total @ (values[is_present, source] - fill)
-        columns[source] = columns[source]._replace(fill=float(fill))
-        if mean[markers[source]]:
-            shifts.append((term, markers[source], fill - mean[term]))
-    return replace(encoder, columns=tuple(columns)), seen.shifted(shifts)
-
-
-def level_groups(encoder: ColumnEncoder | None, seen: RowSummary) -> dict[int, Array]:
-    """Return the terms of each category's levels. A level that has no weight counts as unseen."""
-    if encoder is None or seen.store is None:
-        return {}
-    is_seen = seen.store.mean[: len(encoder.slots)] > 0
-    categories = (j for j, column in enumerate(encoder.columns) if column.levels and not column.is_ignored)
-    return {j: np.flatnonzero((encoder.sources == j) & is_seen) for j in categories}
+def find_gaps(encoder: ColumnEncoder, values: Any) -> Array:
+    """Return which of the encoder's values are missing. A column that is ignored has no gaps."""
+    is_gap = np.isnan(values := dense(values))
+    for j in categories(encoder):
+        known = encoder.columns[j].levels
+        is_gap[:, j] = values[:, j] == (known.index(None) if None in known else UNSEEN_GAP)
+    return is_gap
 
 
 def term_notes(encoder: ColumnEncoder) -> Array:

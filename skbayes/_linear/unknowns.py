@@ -1,7 +1,7 @@
-"""Predict rows that hold a gap or an unseen level.
+"""New rows that hold a gap or an unseen level.
 
-A gap stands for any of the values that its column took, and an unseen level for one more level like the
-others. Each is replaced by its mean, and adds its variance to that of the prediction.
+A gap is an unknown, given the row's other columns, and an unseen level is one more level like the others.
+Each is replaced by its mean, and adds its variance to that of the prediction.
 """
 
 from __future__ import annotations
@@ -14,13 +14,18 @@ from scipy import sparse
 
 from skbayes._gaussian.student import variance_ratio
 from skbayes._gaussian.weights import scaled_grams
-from skbayes._linear.posterior import CoefficientPosterior
-from skbayes._linear.rows import RowSummary
-from skbayes._linear.terms import encode
-from skbayes._utils.blocks import blocks, dense
+from skbayes._linear.fit import Fit
+from skbayes._linear.functions import Functions
+from skbayes._linear.gaps import fill_gaps, training_sample
+from skbayes._linear.memory import Memory
+from skbayes._linear.terms import categories, encode, find_gaps
+from skbayes._utils.blocks import dense
+from skbayes._utils.extremes import refuses_overflow
 from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.tables.schema import UNSEEN_GAP
 from skbayes._utils.typing import Array
+
+FAR_ROWS = "X lies too far from the rows that fit saw; check its units."  # the advice after an overflow
 
 
 @dataclass(frozen=True)
@@ -33,13 +38,23 @@ class Rows:
     design: Any  # (n, p)
     members: Any = None  # sparse (n, m): 1 where a row has an effect
     dispersions: Any = None  # (m, k)
+    values: Any = None  # the rows as the encoder read them
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.design.shape
 
-    def __getitem__(self, rows: slice) -> Rows:
-        return Rows(self.design[rows], None if self.members is None else self.members[rows], self.dispersions)
+    @refuses_overflow(FAR_ROWS)
+    def mean(self, functions: Functions) -> Array:
+        """Return the functions' means, (n, k)."""
+        return functions.mean(self.design)
+
+    @refuses_overflow(FAR_ROWS)
+    def total_dispersion(self, functions: Functions, joint: bool = False) -> Array:
+        """Return the functions' dispersion, with that of the effects."""
+        dispersion = functions.dispersion(self.design, joint)
+        dispersion += self.dispersion(joint)
+        return dispersion
 
     def dispersion(self, joint: bool = False) -> Array | float:
         """Return what the effects add to the dispersion, (n, k), or if ``joint`` (n, n, k)."""
@@ -57,51 +72,47 @@ class Rows:
         return np.stack([self.members @ (s * rng.standard_normal((len(s), n_samples))) for s in stds], axis=1)
 
 
-def complete_rows(
-    encoder: ColumnEncoder,
-    values: Array,
-    levels: dict[int, Array],
-    seen: RowSummary,
-    posterior: CoefficientPosterior,
-) -> Rows:
-    """Return the rows for the encoder's values. ``levels`` holds the terms of each category."""
-    assert seen.store is not None
-    mean, n_rows = seen.store.mean[: len(encoder.slots)], len(values)
-    values, is_gap = values.copy(), np.isnan(values)
-    is_marked = np.zeros(values.shape[1], bool)  # whether fit saw gaps in the column
-    is_marked[[j for j, marker in encoder.gap_markers.items() if mean[marker] > 0]] = True
-    members, dispersions = [], []
-    stand_ins = []  # pairs of a mask of rows, and the terms that those rows get in place of a column's
-
-    for j, terms in levels.items():
-        codes, known = values[:, j], encoder.columns[j].levels
-        is_gap[:, j] = codes == (known.index(None) if None in known else UNSEEN_GAP)
-        is_new = ~np.isin(codes, encoder.marked_codes[terms]) & ~is_gap[:, j]
-        stand_ins.append((is_new, terms, np.full(len(terms), 1 / len(terms))))
-        stand_ins.append((is_gap[:, j] & ~is_marked[j], terms, mean[terms]))
-        if is_new.any():
+def complete_rows(encoder: ColumnEncoder, given: Array, fit: Fit, memory: Memory) -> Rows:
+    """Return the rows for the encoder's values."""
+    terms, values, is_gap = fit.terms, given.copy(), find_gaps(encoder, given)
+    members, dispersions, stand_ins = [], [], []
+    for j in categories(encoder):
+        levels, codes = terms.levels.get(j, np.arange(0)), given[:, j]
+        is_new = ~np.isin(codes, encoder.marked_codes[levels]) & ~is_gap[:, j]
+        if is_new.any() and len(levels):
             distinct, effects = np.unique(codes[is_new], return_inverse=True)
             members.append(_members(is_new, effects))
-            dispersions.append(np.tile(_new_level_dispersion(posterior, j, terms), (len(distinct), 1)))
-        values[is_new | (is_gap[:, j] & ~is_marked[j]), j] = UNSEEN_GAP  # which no term marks
-    for term, (j, role, _) in enumerate(encoder.slots):
-        if role == "value" and not is_marked[j]:
-            values[is_gap[:, j], j] = mean[term]
-    has_gap = np.count_nonzero(is_gap, axis=1) > 0
-    if has_gap.any():
-        members.append(_members(has_gap, np.arange(has_gap.sum())))
-        dispersions.append(_gap_dispersion(encoder, is_gap[has_gap], levels, seen, posterior))
+            dispersions.append(np.tile(_new_level_dispersion(fit, j), (len(distinct), 1)))
+            if j not in terms.grouped:  # There the intercept is that of the mean level already.
+                stand_ins.append((is_new, levels))
+        values[is_new | (is_gap[:, j] & (j not in terms.marks)), j] = UNSEEN_GAP  # which no term marks
+    for term, (j, role, _) in enumerate(encoder.slots if is_gap.any() else ()):
+        if role == "value" and j not in terms.marks:
+            values[is_gap[:, j], j] = terms.mean[term]
 
     design = encode(encoder, values)
-    for is_row, terms, shares in stand_ins:
-        if is_row.any():
-            row = sparse.csr_array((shares, terms, [0, len(terms)]), shape=(1, len(mean)))
-            design = design + sparse.csr_array(is_row.reshape(n_rows, 1), dtype=float) @ row
-    return (
-        Rows(design, sparse.hstack(members, format="csr"), np.vstack(dispersions))
-        if members
-        else Rows(design)
-    )
+    for is_row, levels in stand_ins:
+        shape = 1, design.shape[1]
+        row = sparse.csr_array((np.full(len(levels), 1 / len(levels)), levels, [0, len(levels)]), shape=shape)
+        design = design + sparse.csr_array(is_row[:, None], dtype=float) @ row
+    if (has_gap := np.count_nonzero(is_gap, axis=1) > 0).any():
+        known = fit.further_blocks
+        known.update(fit.blocks)
+        sizes = len(encoder.slots), len(encoder.columns)
+        design, gaps = fill_gaps(
+            design, is_gap, terms, known, lambda: training_sample(encoder, memory, *sizes)
+        )
+        functions = fit.functions
+        dispersion = functions.coef_dispersion()
+        for j, levels in terms.levels.items():
+            dispersion[levels] = fit.level_dispersions[j]
+        members.append(_members(has_gap, np.arange(has_gap.sum())))
+        dispersions.append(
+            gaps.variances(functions.coef, dispersion, fit.solution.prior_variance)[0][has_gap]
+        )
+    if not members:
+        return Rows(design, values=given)
+    return Rows(design, sparse.hstack(members, format="csr"), np.vstack(dispersions), given)
 
 
 def _members(is_row: Array, effects: Array) -> Any:
@@ -109,38 +120,11 @@ def _members(is_row: Array, effects: Array) -> Any:
     return sparse.csr_array((np.ones(len(effects)), (np.flatnonzero(is_row), effects)), shape=shape)
 
 
-def _new_level_dispersion(posterior: CoefficientPosterior, column: int, terms: Array) -> Array:
+def _new_level_dispersion(fit: Fit, column: int) -> Array:
     """Return the dispersion of a new level's effect about the mean of the known ones, (k,)."""
-    n_levels, effects = len(terms), posterior.coef[terms]
-    if n_levels == 1:  # Nothing shows how far levels differ, so the noise stands in.
-        return posterior.noise
-    squares = ((effects - effects.mean(axis=0)) ** 2 + posterior.level_dispersions[column]).sum(axis=0)
+    effects = fit.functions.coef[fit.terms.levels[column]]
+    if (n_levels := len(effects)) == 1:  # Nothing shows how far levels differ, so the noise stands in.
+        return fit.solution.noise
+    squares = ((effects - effects.mean(axis=0)) ** 2 + fit.level_dispersions[column]).sum(axis=0)
     # A few levels say little about their spread, so it is widened as a Student-t would be.
     return squares / (n_levels - 1) * (1 + 1 / n_levels) * variance_ratio(n_levels + 1)
-
-
-def _gap_dispersion(
-    encoder: ColumnEncoder,
-    is_gap: Array,
-    levels: dict[int, Array],
-    seen: RowSummary,
-    posterior: CoefficientPosterior,
-) -> Array:
-    """Return how far the summed effect of each row's missing columns varied in training, (n, k)."""
-    assert seen.store is not None
-    coef_dispersion = posterior.weights.weight_variance()
-    for j, dispersions in (posterior.level_dispersions or {}).items():
-        coef_dispersion[levels[j]] = dispersions
-    is_wanted, present_share = is_gap.sum(axis=0)[encoder.sources] > 0, np.ones(len(encoder.columns))
-    markers = list(encoder.gap_markers.values())
-    is_wanted[markers] = False
-    present_share[list(encoder.gap_markers)] -= seen.store.mean[markers]
-    terms = np.flatnonzero(is_wanted & (present_share[encoder.sources] > 1e-12))
-    # The filled gaps of the training rows hid part of each column's variance.
-    root = seen.covariance_root(terms) / np.sqrt(present_share[encoder.sources[terms]])
-    lacks = is_gap[:, encoder.sources[terms]]
-    dispersion = (lacks * (root**2).sum(axis=0)) @ coef_dispersion[terms]
-    for rows in blocks(len(lacks), len(terms)):
-        for output, coef in enumerate(posterior.coef[terms].T):
-            dispersion[rows, output] += (((lacks[rows] * coef) @ root.T) ** 2).sum(axis=1)
-    return dispersion

@@ -43,6 +43,7 @@ class Table:
 
     title: str
     columns: Mapping[str, Any]
+    printed: Sequence[int] | None = None  # the rows worth printing, if not all are
 
     def __getitem__(self, name: str) -> Any:
         return self.columns[name]
@@ -65,15 +66,15 @@ class Table:
 
     def _rows(self) -> list[list[str]]:
         n_rows = len(next(iter(self.columns.values())))
-        shown = range(min(n_rows, MAX_ROWS_SHOWN))
+        shown = (range(n_rows) if self.printed is None else self.printed)[:MAX_ROWS_SHOWN]
         rows = [self._row(i) for i in shown]
         for j, column in enumerate(self.columns.values()):
             if all(isinstance(column[i], str) for i in shown):
                 texts = told_apart([column[i] for i in shown], [row[j] for row in rows])
                 for row, text in zip(rows, texts, strict=True):
                     row[j] = text
-        if n_rows > MAX_ROWS_SHOWN:
-            rows.append([f"({n_rows - MAX_ROWS_SHOWN} more)"] + [""] * (len(self.columns) - 1))
+        if n_rows > len(shown):
+            rows.append([f"({n_rows - len(shown)} more)"] + [""] * (len(self.columns) - 1))
         return rows
 
     def _text_columns(self) -> list[bool]:

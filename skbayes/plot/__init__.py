@@ -9,14 +9,11 @@ except ImportError as error:
     raise ImportError("skbayes.plot needs matplotlib. Install it with: pip install matplotlib") from error
 
 from skbayes.plot._bandit import plot_arms, plot_lift, plot_regret, plot_traffic
+from skbayes.plot._coefficients import plot_coefficients
 from skbayes.plot._components import plot_components
 from skbayes.plot._pareto import plot_pareto
 from skbayes.plot._posterior import plot_posterior, plot_prior
-from skbayes.plot._regression import (
-    plot_calibration,
-    plot_coefficients,
-    plot_relevance,
-)
+from skbayes.plot._regression import plot_calibration, plot_relevance
 from skbayes.plot._search import plot_effect, plot_importance, plot_progress, plot_surrogate
 
 __all__ = [

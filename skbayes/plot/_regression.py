@@ -1,4 +1,4 @@
-"""Plots of a fitted model as a whole: its calibration, its coefficients and its relevant columns."""
+"""Plots of a fitted model as a whole: its calibration and its relevant columns."""
 
 from typing import Any
 
@@ -9,9 +9,9 @@ from scipy import stats
 from sklearn.base import is_classifier
 
 from skbayes.plot._classification import draw_reliability
-from skbayes.plot._colors import BLUE, GREY, LIGHT, series_style
-from skbayes.plot._labels import labels, percent
-from skbayes.plot._layout import MAX_LEGEND_INSIDE, add_legend, get_axes, largest, name_rows, share_bars
+from skbayes.plot._colors import GREY, LIGHT, series_style
+from skbayes.plot._labels import labels
+from skbayes.plot._layout import MAX_LEGEND_INSIDE, add_legend, get_axes, share_bars
 from skbayes.plot._unwrap import input_names, one_output, output_names, transform, unwrap
 
 
@@ -68,78 +68,6 @@ def plot_calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     add_legend(ax, beside=len(inside) > MAX_LEGEND_INSIDE)
-    return ax
-
-
-def plot_coefficients(
-    model: Any,
-    *,
-    coverage: float = 0.95,
-    standardize: bool = False,
-    output: int = 0,
-    feature_names: Any = None,
-    max_shown: int = 30,
-    ax: Axes | None = None,
-) -> Axes:
-    """Plot the coefficients with their intervals, the most clearly non-zero first.
-
-    A hollow marker means that the interval holds zero.
-
-    Parameters
-    ----------
-    model : estimator
-        A fitted :class:`~skbayes.BayesianLinearRegressor`, or a pipeline or search that ends in one.
-    coverage : float, default=0.95
-        The probability that each interval holds.
-    standardize : bool, default=False
-        Multiply each coefficient by its column's standard deviation, so that they can be compared. Those of
-        levels and gaps stay as they are.
-    output : int, default=0
-        Which of several outputs to plot.
-    feature_names : array-like of str, default=None
-        By default the names that the model saw or the pipeline gives.
-    max_shown : int, default=30
-        The most coefficients to show.
-    ax : matplotlib Axes, default=None
-        Where to draw; by default a new figure.
-
-    Returns
-    -------
-    matplotlib Axes
-        The axes drawn on.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_diabetes
-    >>> from skbayes import BayesianLinearRegressor
-    >>> from skbayes.plot import plot_coefficients
-    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
-    >>> plot_coefficients(BayesianLinearRegressor().fit(X, y)).get_yticklabels()[0].get_text()
-    'bmi'
-    """
-    regressor, transformers = unwrap(model, "coef_interval")
-    ends = one_output(regressor.coef_interval(coverage), output, 2, axis=0)
-    mean = one_output(regressor.coef_, output, 1, axis=0)
-    half_width = ends[:, 1] - mean
-    shown = largest(abs(mean) / np.where(half_width > 0, half_width, np.inf), max_shown)
-    names = regressor._term_names(
-        input_names([*transformers, regressor], regressor.n_features_in_, feature_names)
-    )
-    is_mark = False if regressor._encoder is None else regressor._encoder.is_indicator
-    scale = np.where(is_mark, 1, regressor._x_std)[shown] if standardize else 1.0
-    is_unbounded, rows = np.isinf(half_width[shown]), np.arange(len(shown))
-    mean, half_width = scale * mean[shown], scale * np.where(is_unbounded, 0, half_width[shown])
-
-    ax = get_axes(ax, len(shown))
-    ax.axvline(0, color=GREY, lw=1)
-    ax.hlines(rows, mean - half_width, mean + half_width, color=BLUE)
-    ax.hlines(rows[is_unbounded], 0, 1, color=BLUE, linestyles=":", transform=ax.get_yaxis_transform())
-    faces = np.where((abs(mean) > half_width) & ~is_unbounded, BLUE, "white")
-    ax.scatter(mean, rows, facecolors=faces, edgecolors=BLUE, zorder=3)
-    name_rows(ax, names, shown)
-    what = "effect of one standard deviation" if standardize else "coefficient"
-    what += " or of a level" if standardize and np.any(is_mark) else ""
-    ax.set_xlabel(f"{what}, with {percent(coverage)} interval")
     return ax
 
 

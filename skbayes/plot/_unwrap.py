@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_scalar
 
+from skbayes._gaussian.classifier import ProbabilisticClassifier
 from skbayes._gaussian.regressor import ProbabilisticRegressor
-from skbayes._gp.classifier import FeatureGPClassifier
 from skbayes._utils.tables.frames import column_names
 from skbayes._utils.typing import Array
 
@@ -19,7 +19,7 @@ def unwrap(model: Any, method: str = "predict_interval", *alternatives: str) -> 
     while isinstance(model := getattr(model, "best_estimator_", model), Pipeline):
         transformers += [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
         model = model[-1]
-    is_ours = isinstance(model, ProbabilisticRegressor | FeatureGPClassifier)
+    is_ours = isinstance(model, ProbabilisticRegressor | ProbabilisticClassifier)
     if not is_ours or not any(hasattr(type(model), name) for name in (method, *alternatives)):
         raise TypeError(
             f"model must be a skbayes regressor with {method}, or a pipeline or fitted search that ends in "

@@ -84,7 +84,9 @@ def test_known_noise_matches_the_gaussian_algebra(shape, prior):
     gain = start.cov @ X.T @ np.linalg.inv(total)
     cov = start.cov - gain @ X @ start.cov
     assert_allclose(model.coef_, start.mean + gain @ (y - X @ start.mean), atol=1e-9)
-    assert_allclose(model.coef_cov_, cov, atol=1e-9)
+    # What the coefficients report also holds the doubt about a prior that was learned.
+    assert np.linalg.eigvalsh(model.coef_cov_ - cov).min() > -1e-9
+    assert prior != "given" or np.allclose(model.coef_cov_, cov, atol=1e-9)
     assert_allclose(
         model.predict(X_new, return_cov=True)[1], X_new @ cov @ X_new.T + 0.7 * np.eye(5), atol=1e-8
     )
@@ -135,6 +137,26 @@ def test_ard_keeps_the_useful_columns(shape):
     assert_allclose(model.coef_[[2, 9, 20]], [3, -2, 1], atol=0.2)
     assert np.count_nonzero(model.coef_) <= 5
     assert (model.summary()["note"][1:] == "pruned").tolist() == (model.coef_ == 0).tolist()
+
+
+@pytest.mark.parametrize("n", [12, 200])
+def test_a_pruned_column_reports_what_least_squares_would_make_of_it(n):
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(n, 2)) * [1, 50]
+    y = 20 * X[:, 0] + rng.normal(size=n)
+    model, flat = (BayesianLinearRegressor(prior, noise_variance=1).fit(X, y) for prior in ("ard", "flat"))
+    row = model.summary().to_frame().iloc[2]
+    assert (row["mean"], row["P(>0)"], row["note"]) == (0, 0.5, "pruned")
+    assert_allclose(row["std"] ** 2, flat.coef_[1] ** 2 + flat.coef_cov_[1, 1], rtol=0.02)
+
+
+def test_the_intervals_of_a_few_weak_coefficients_do_not_collapse():
+    rng, coef, hits = np.random.default_rng(0), np.array([0.3, -0.2, 0.1]), []
+    for _ in range(200):
+        X = rng.normal(size=(50, 3))
+        lower, upper = BayesianLinearRegressor().fit(X, X @ coef + rng.normal(size=50)).coef_interval().T
+        hits.append((lower < coef) & (coef < upper))
+    assert np.mean(hits, axis=0).min() > 0.9
 
 
 def test_ard_ends_at_a_peak_of_the_evidence():

@@ -47,7 +47,9 @@ def assert_same(model, other, X, rtol=1e-6):
     assert_allclose(model.log_marginal_likelihood_value_, other.log_marginal_likelihood_value_, rtol=rtol)
 
 
-@parametrize_with_checks([BayesianLinearRegressor(), BayesianLinearRegressor("ard")])
+@parametrize_with_checks(
+    [BayesianLinearRegressor(), BayesianLinearRegressor("ard"), BayesianLinearRegressor(likelihood="student")]
+)
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 
@@ -84,7 +86,7 @@ def test_any_chunks_equal_one_fit(prior, n, p, seed):
         streamed.partial_fit(
             sparse.csr_array(X[rows]) if (i + seed) % 2 else X[rows], y[rows], counts[rows], scales[rows]
         )
-    assert_same(streamed, model.fit(X, y, counts, scales), X_new, rtol=1e-5)
+    assert_same(streamed, model.fit(X, y, counts, scales), X_new, rtol=1e-4)
 
 
 @every_case

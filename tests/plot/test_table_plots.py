@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
-from skbayes import BayesianLinearRegressor, FeatureGPClassifier
+from skbayes import BayesianLinearClassifier, BayesianLinearRegressor, FeatureGPClassifier
 from skbayes.plot import plot_coefficients, plot_posterior, plot_prior
 
 EFFECTS = {"$a$": 0, "b": 5, None: 2}
@@ -111,9 +111,35 @@ def test_gaps_are_left_out_if_a_pipeline_refuses_them():
 
 def test_coefficients_are_named_by_column_and_level(table, printed):
     model = BayesianLinearRegressor().fit(*table)
-    assert {"kind=$a$", "kind is missing", "size is missing", "day"} <= set(printed(plot_coefficients(model)))
+    assert {"kind=b vs $a$", "kind is missing", "size is missing", "day"} <= set(
+        printed(plot_coefficients(model))
+    )
     effects = plot_coefficients(model, standardize=True).collections[-1].get_offsets()[:, 0]
-    assert np.isin([model.coef_[-1], model.coef_[1]], effects).all()
+    assert np.isin(model.contrasts("kind")["mean"], effects).all()
+
+
+def test_a_large_category_leaves_room_for_the_other_columns_and_shows_its_spread():
+    rng = np.random.default_rng(0)
+    codes, X = rng.integers(60, size=3000), pd.DataFrame(rng.normal(size=(3000, 4)), columns=list("abcd"))
+    y = 3 * rng.normal(size=60)[codes] + rng.normal(size=3000)
+    model = BayesianLinearRegressor().fit(X.assign(shop=pd.Categorical(codes)), y)
+    ax = plot_coefficients(model, max_shown=7)
+    names = [text.get_text() for text in ax.get_yticklabels()]
+    assert names[0] == "shop, spread" and set(names[3:]) == set("abcd")
+    assert_allclose(ax.collections[-2].get_offsets()[0, 0], model.summary()["spread"])
+    assert len(plot_coefficients(model).get_yticklabels()) == 15
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_odds_are_drawn_as_ratios(n_classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 1))
+    model = BayesianLinearClassifier().fit(
+        X, np.digitize(X[:, 0] + rng.logistic(size=300), [0, 1][: n_classes - 1])
+    )
+    ax, row = plot_coefficients(model, output=n_classes - 2), model.summary().to_frame().iloc[-1]
+    assert ax.get_xscale() == "log" and ax.get_xlabel().startswith("odds ratio")
+    assert_allclose(ax.collections[0].get_segments()[0][:, 0], [row["ratio lower"], row["ratio upper"]])
 
 
 def test_bad_maps_are_refused_before_a_figure_opens(table):

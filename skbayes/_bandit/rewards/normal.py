@@ -213,7 +213,8 @@ def _ridge(scatters: Array, variances: Array, floor: float, count: float, dof: f
     residuals = totals - signal.sum(axis=1)
     residuals *= residuals > RESOLUTION * totals
     unexplained = residuals.sum() + floor
-    grid, masses = penalty_posterior(eigenvalues[seen], signal[seen], unexplained, count, dof, None)
+    balance = eigenvalues[seen].sum() / count
+    grid, masses = penalty_posterior(eigenvalues[seen], signal[seen], unexplained, balance, dof, None)
     quantile = np.exp(np.interp(PENALTY_QUANTILE, masses.cumsum() - masses / 2, grid))
     penalty = max(quantile, cutoff, LEAST_PENALTY)
     return penalty, residuals + (signal * penalty / (eigenvalues * seen + penalty)).sum(axis=1)

@@ -81,6 +81,11 @@ class Likelihood(ABC):
     targets: ClassVar[str] = "numbers"  # names those that it admits, in an error message
     step: ClassVar[float] = 0.8  # Sites go this share of their way, since all moving at once can overshoot.
 
+    @property
+    def information_share(self) -> float:
+        """The share of its sites' precision that is information about f; the rest only steadies the loop."""
+        return 1.0
+
     @abstractmethod
     def log_prob(self, y: Array, f: Array, noise: Any = 0.0) -> Array:
         """Return ``log p(y | f)``, for y of shape (n, 1) and f of shape (n, m).
@@ -114,8 +119,11 @@ class Likelihood(ABC):
         information = np.maximum(1 - shrinkage, least)
         return PseudoObservations(latent.mean + std * shift / information, std**2 * shrinkage / information)
 
-    def tuned(self, y: Array, cavity: Latent, weights: Array) -> Self:
-        """Return the likelihood with the ``parameters`` under which the left-out targets are likeliest."""
+    def tuned(self, y: Array, cavity: Latent, weights: Array, tolerance: float = 1e-3) -> Self:
+        """Return the likelihood with the ``parameters`` under which the left-out targets are likeliest.
+
+        The search ends once the mean log density has a slope under ``tolerance``.
+        """
         if not self.parameters:
             return self
 
@@ -127,7 +135,7 @@ class Likelihood(ABC):
             return -float(weights @ other.log_predictive(y, cavity) + other.log_prior()) / weights.sum()
 
         bounds = [(value - 3, value + 3) for value in self.parameters]
-        options = {"gtol": 1e-3, "ftol": 1e-6, "eps": 1e-4}
+        options = {"gtol": tolerance, "ftol": tolerance**2, "eps": 1e-4}
         return with_parameters(optimize.minimize(loss, self.parameters, bounds=bounds, options=options).x)
 
     def predictive(self, latent: Latent, include_noise: bool = True) -> Predictive:

@@ -39,9 +39,13 @@ class Normal(Likelihood):
     """``y = f + e``, with Gaussian noise e."""
 
     has_noise = True
+    step = 1.0
 
     def log_prob(self, y: Array, f: Array, noise: Any = 0.0) -> Array:
         return student_log_density(y - f, noise, np.inf)
+
+    def log_predictive(self, y: Array, belief: Latent) -> Array:
+        return student_log_density(y - belief.mean, belief.variance + belief.noise, np.inf)
 
     def pseudo_observations(self, y: Array, latent: Latent) -> PseudoObservations:
         return PseudoObservations(y, np.broadcast_to(latent.noise, y.shape))

@@ -70,7 +70,7 @@ class Ordinal(ClassLikelihood):
 
     def for_predictions(self, y: Array, belief: Latent, weights: Array, prior_variance: float) -> Self:
         """Draw the parameters from Laplace's approximation, with the empirical Fisher information."""
-        points = self.parameters + 1e-5 * np.eye(len(self.ranks))
+        points = self.parameters + 1e-5 * np.eye(len(self.parameters))
         logs = [replace(self, parameters=tuple(point)).log_predictive(y, belief) for point in points]
         slopes = (logs - self.log_predictive(y, belief)) / 1e-5
         root = np.linalg.cholesky(np.linalg.inv(slopes * weights @ slopes.T + np.diag(self._stds() ** -2)))

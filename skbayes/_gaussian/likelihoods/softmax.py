@@ -35,6 +35,7 @@ class Softmax(ClassLikelihood):
 
     prior_variance: float = np.inf  # of f at a typical row
     temperature: float = 1.0  # by which predictions divide the scores
+    n_draws: int = N_DRAWS  # over which a probability is averaged
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -94,7 +95,7 @@ class Softmax(ClassLikelihood):
         # A label informs the difference of two scores, but each score gets a site of its own. The difference
         # then has the noise of both sites, so the precision that the labels added is doubled.
         std = std / np.sqrt(2 - np.minimum(belief.variance / self.prior_variance, 1))
-        chances = _over_draws(mean, std, lambda chances: chances.mean(axis=2))
+        chances = _over_draws(mean, std, lambda chances: chances.mean(axis=2), self.n_draws)
         return np.log(np.maximum(chances, np.finfo(float).tiny))
 
     def probability_quantiles(self, belief: Latent, levels: Array, log_weights: Any = 0.0) -> Array:
@@ -119,9 +120,11 @@ class Softmax(ClassLikelihood):
         return replace(self, temperature=float(np.exp(minimize_scalar(loss, bounds=(0, 5)).x)))
 
 
-def _over_draws(mean: Array, std: Array, summarize: Callable[[Array], Array]) -> Array:
-    """Return a summary of quasi-random draws of the probabilities, which come as (n, n_classes, N_DRAWS)."""
-    normal = ndtri(qmc.Sobol(mean.shape[1], scramble=False).random(N_DRAWS).T + 0.5 / N_DRAWS)
+def _over_draws(
+    mean: Array, std: Array, summarize: Callable[[Array], Array], n_draws: int = N_DRAWS
+) -> Array:
+    """Return a summary of quasi-random draws of the probabilities, which come as (n, n_classes, n_draws)."""
+    normal = ndtri(qmc.Sobol(mean.shape[1], scramble=False).random(n_draws).T + 0.5 / n_draws)
     # The draws are dealt to the classes by rank, so that the result does not depend on the classes' order.
     ranks = np.argsort(np.argsort(-mean, axis=1), axis=1)
     blocks = row_blocks(len(mean), normal.size)

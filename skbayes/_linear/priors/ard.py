@@ -25,7 +25,7 @@ def ard_posterior(problem: Problem, noise: Array | None) -> CoefficientPosterior
     problem = problem.unscaled(problem.levels)
     design, n_outputs = problem.dense_design(), problem.targets.shape[1]
     gram = design.T @ design if len(design) >= design.shape[1] else None
-    coef, prior_variance = np.zeros((2, design.shape[1], n_outputs))
+    coef, prior_variance, doubt = np.zeros((3, design.shape[1], n_outputs))
     variance, dof, log_evidence = np.full((3, n_outputs), np.inf)
     roots = []
     for j in range(n_outputs):
@@ -38,10 +38,11 @@ def ard_posterior(problem: Problem, noise: Array | None) -> CoefficientPosterior
             variance[j] = search.misfit / dof[j]
         coef[kept, j] = inverse_scale * search.mean
         prior_variance[kept, j] = inverse_scale**2 * search.variance / search.penalty
+        doubt[:, j] = problem.inverse_scale**2 * search.doubt(variance[j])
         roots.append(np.zeros((len(coef), len(kept))))
         roots[j][kept] = np.sqrt(variance[j]) * inverse_scale[:, None] * search.root
     return CoefficientPosterior(
-        GaussianWeights.from_roots(coef.T, roots), variance, dof, prior_variance, log_evidence
+        GaussianWeights.from_roots(coef.T, roots), variance, dof, prior_variance, log_evidence, doubt=doubt
     )
 
 
@@ -63,8 +64,8 @@ class _RelevanceSearch:
         # One for each column that is a category's level; 0 for the others.
         self.typical_penalty = np.zeros(design.shape[1])
         for category, columns in enumerate(problem.levels):
-            self.category[columns], squares = category, self.squared_norms[columns].sum()
-            self.typical_penalty[columns] = typical_penalty(squares, problem.count, self.n_categories)
+            self.category[columns] = category
+            self.typical_penalty[columns] = typical_penalty(problem.balances[columns], self.n_categories)
         self.candidates = np.flatnonzero(self.squared_norms * (self.category < 0))
         self.n_candidates = len(self.candidates)
         self.least_penalty = RESOLUTION * self.squared_norms.sum()
@@ -193,10 +194,26 @@ class _RelevanceSearch:
         self.gram_rows = np.delete(self.gram_rows, places, axis=0)
         return True
 
+    def _unexplained(self, columns: Array) -> Array:
+        """Return ``s`` for columns that are not kept."""
+        return self.squared_norms[columns] - ((self.root.T @ self.gram_rows[:, columns]) ** 2).sum(axis=0)
+
+    def doubt(self, noise: float) -> Array:
+        """Return the mean square of each pruned coefficient, were it added alone and without a prior."""
+        doubt = np.zeros(len(self.category))
+        pruned = np.setdiff1d(np.flatnonzero(self.squared_norms), self.kept)
+        s = np.maximum(self._unexplained(pruned), RESOLUTION * self.squared_norms[pruned])
+        doubt[pruned] = ((self.residual @ self.design)[pruned] / s) ** 2 + noise / s
+        # That is one level against the others. Independent effects give it if each has this share.
+        for category in range(self.n_categories):
+            is_level = self.category == category
+            doubt[is_level] *= 1 - 1 / is_level.sum()
+        return doubt
+
     def _add(self) -> bool:
         """Add the best column that is left, if it is worth its cost."""
         outside = np.setdiff1d(self.candidates, self.kept)
-        s = self.squared_norms[outside] - ((self.root.T @ self.gram_rows[:, outside]) ** 2).sum(axis=0)
+        s = self._unexplained(outside)
         distinct = s > 1e-10 * self.squared_norms[outside]
         if not distinct.any() or (self.noise is None and len(self.singles) >= self.dof - 1):
             return False

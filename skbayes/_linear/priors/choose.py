@@ -12,26 +12,39 @@ from skbayes._linear.priors.flat import flat_posterior
 from skbayes._linear.priors.gaussian import gaussian_posterior
 from skbayes._linear.priors.pooled import pooled_ridge_posterior
 from skbayes._linear.problem import Problem
+from skbayes._linear.terms import categories, check_levels, count_levels
+from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.typing import Array
 
 NAMED_PRIORS = {"ridge": pooled_ridge_posterior, "ard": ard_posterior, "flat": flat_posterior}
 GRAM_PRIORS = ("ridge", "ard")  # these square the design, which halves the digits that they resolve
 MAX_SHORTER_SIDE = 20_000  # A fit decomposes a square matrix as large as the shorter side of X.
+MANY_LEVELS = 300  # A pooled category with more levels is quicker by sparse algebra.
+MAX_DENSE_LEVELS = 5000  # of all other categories together, since a fit is cubic in their number
 
 
-def check_prior(prior: Any, n_features: int) -> None:
-    """Refuse a prior that is unknown, or that does not fit the columns."""
-    if isinstance(prior, Gaussian):
-        if len(prior.mean) != n_features:
-            raise ValueError(
-                f"prior has {len(prior.mean)} variables, but X has {n_features} terms. Give one for each "
-                "column of numbers, each level and each column with gaps, in the order of summary(), and "
-                "none for the intercept."
-            )
-    elif not isinstance(prior, str) or prior not in NAMED_PRIORS:
+def check_prior(prior: Any, n_terms: int | None = None) -> None:
+    """Refuse a prior that is unknown, or that does not fit the number of terms."""
+    if not isinstance(prior, Gaussian) and (not isinstance(prior, str) or prior not in NAMED_PRIORS):
         raise ValueError(f"prior must be 'ridge', 'ard', 'flat' or a skbayes.Gaussian; got {prior!r}.")
-    elif prior == "flat" and n_features > MAX_SHORTER_SIDE:
-        raise ValueError(f"prior='flat' takes up to {MAX_SHORTER_SIDE} columns; use prior='ridge'.")
+    if isinstance(prior, Gaussian) and n_terms not in (None, len(prior.mean)):
+        raise ValueError(
+            f"prior has {len(prior.mean)} variables, but X has {n_terms} terms. Give one for each column of "
+            "numbers and each level, in the order of coef_, and none for the intercept or for gaps."
+        )
+
+
+def grouped_columns(prior: Any, encoder: ColumnEncoder | None) -> tuple[int, ...]:
+    """Return the categories that take sparse algebra. Refuse too many levels among the others."""
+    if encoder is None:
+        return ()
+    limit = MANY_LEVELS if prior in GRAM_PRIORS else MAX_DENSE_LEVELS if prior == "flat" else np.inf
+    by_size = sorted(categories(encoder), key=lambda j: count_levels(encoder, [j]))
+    others = [j for j in by_size if count_levels(encoder, [j]) <= limit]
+    while prior in GRAM_PRIORS and count_levels(encoder, others) > MAX_DENSE_LEVELS:
+        others.pop()
+    check_levels(encoder, others, MAX_DENSE_LEVELS, "The categories that this prior does not pool")
+    return tuple(sorted(set(by_size) - set(others)))
 
 
 def condition(prior: str | Gaussian, problem: Problem, noise: Array | None) -> CoefficientPosterior:

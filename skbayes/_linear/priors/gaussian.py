@@ -5,8 +5,6 @@ integrated on a grid, and the mixture is summarised by a Student-t. That is exac
 prior and for a very vague one.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import logsumexp, polygamma, softmax
@@ -32,7 +30,7 @@ def gaussian_posterior(problem: Problem, noise: Array | None, prior: Gaussian) -
             f"sample_weight sums to {problem.count:.3g}, over a Gaussian prior's limit of {MAX_COUNT:.0e}. "
             "It counts rows: rescale it, or pass measurement errors as noise_scale."
         )
-    design = problem.dense_design() * problem.x_std
+    design = problem.dense_design() / np.where(problem.inverse_scale > 0, problem.inverse_scale, np.inf)
     spectrum = diagonalize(design @ prior._root, problem.targets - (design @ prior.mean)[:, None])
     basis = prior._root @ spectrum.directions
     # Where the rows fit exactly the noise tends to zero, and rounding must not pass for evidence.
@@ -55,13 +53,12 @@ def gaussian_posterior(problem: Problem, noise: Array | None, prior: Gaussian) -
     return CoefficientPosterior(weights, noise, dof, prior_variance, log_evidence)
 
 
-def hold_noise(problem: Problem, posterior: CoefficientPosterior, prior: Gaussian) -> CoefficientPosterior:
+def hold_noise(problem: Problem, noise: Array, prior: Gaussian) -> CoefficientPosterior:
     """Return the posterior at the estimated noise alone. Leverages do not hold for the mixture."""
-    noise = posterior.noise
     if problem.dof <= len(problem.x_std):
         # The rows can be fitted exactly, so the noise may be too small to keep leverages below one.
         noise = np.maximum(noise, 1e-9 * ((problem.x_std * prior.std) ** 2).sum())
-    return replace(gaussian_posterior(problem, noise, prior), dof=posterior.dof)
+    return gaussian_posterior(problem, noise, prior)
 
 
 def _integrate_noise(

@@ -5,6 +5,7 @@ the random effect of a mixed model.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -19,12 +20,9 @@ TOLERANCE, MAX_STEPS = 0.01, 100  # The search ends once no log penalty changes 
 PRIOR_SHAPE = 2  # The share of variance that a group explains has a Beta prior with both shapes this large.
 
 
-def typical_penalty(squares: Array, count: float, n_groups: int) -> Array:
-    """Return the penalties under which all groups together explain as much as the noise does.
-
-    ``squares`` is the sum of squares of each group's columns.
-    """
-    return squares / count * n_groups
+def typical_penalty(balances: Array, n_groups: int) -> float:
+    """Return a group's penalty under which all groups together explain as much as the noise does."""
+    return balances.sum() * n_groups
 
 
 def next_penalty(penalty: Array, determined: Array, signal: Array, typical: Array) -> Array:
@@ -46,32 +44,33 @@ def pooled_ridge_posterior(problem: Problem, noise: Array | None) -> Coefficient
     groups = [group for group in groups if len(group)]
     # Only the inner products of a group's rows matter, so a wide group needs no more columns than rows.
     design = problem.dense_design()
+    typical = np.array([typical_penalty(problem.balances[group], len(groups)) for group in groups])
     parts = [compress_root(design[:, group]) for group in groups]
     starts, design = np.cumsum([0] + [part.shape[1] for part in parts[:-1]]), np.hstack(parts)
     gram, outputs = design.T @ design, []
     for j in range(problem.targets.shape[1]):
         single = replace(problem, targets=problem.targets[:, [j]], y_mean=problem.y_mean[[j]])
         known, factors = None if noise is None else noise[[j]], np.ones(len(problem.x_std))
-        penalties = _group_penalties(single, known, design, gram, starts)
+        penalties = _group_penalties(single, known, design, gram, starts, typical)
         for group, penalty in zip(groups, penalties, strict=True):
             factors[group] = np.sqrt(penalties[-1] / penalty)
         outputs.append(ridge_posterior(single.rescaled(factors), known))
-    return CoefficientPosterior(
-        SeparateWeights([output.weights for output in outputs]),
-        *(
-            np.concatenate([getattr(output, name) for output in outputs], axis=-1)
-            for name in ("noise", "dof", "prior_variance", "log_evidence")
-        ),
-    )
+    doubt: Any = None if problem.is_cautious else [output.doubt for output in outputs]
+    if doubt:
+        doubt = np.hstack(doubt) if np.ndim(doubt[0]) else SeparateWeights(doubt)
+    names = "noise", "dof", "prior_variance", "log_evidence"
+    joined = {name: np.concatenate([getattr(each, name) for each in outputs], axis=-1) for name in names}
+    weights = SeparateWeights([output.weights for output in outputs])
+    return CoefficientPosterior(weights, doubt=doubt, penalties=penalties, **joined)
 
 
 def _group_penalties(
-    problem: Problem, noise: Array | None, design: Array, gram: Array, starts: Array
+    problem: Problem, noise: Array | None, design: Array, gram: Array, starts: Array, typical: Array
 ) -> Array:
     """Return the penalty of each group for one output. The groups' columns begin at ``starts``."""
     y, sizes = problem.targets[:, 0], np.diff(starts, append=len(gram))
     squares, products = np.add.reduceat(gram.diagonal(), starts), design.T @ y
-    penalties = typical = typical_penalty(squares, problem.count, len(starts))
+    penalties = typical if problem.last_penalties is None else problem.last_penalties
     for _ in range(MAX_STEPS):
         each, precision = np.repeat(penalties, sizes), gram.copy()
         precision[np.diag_indices(len(gram))] += each

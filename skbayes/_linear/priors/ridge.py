@@ -1,5 +1,7 @@
 """One prior variance for all standardised coefficients, chosen by the evidence."""
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import eigh
 
@@ -12,6 +14,7 @@ from skbayes._utils.typing import Array
 RESOLUTION = 1e-13  # A Gram matrix's eigenvalues under this share of their sum are lost in rounding.
 LARGEST_PENALTY = 1e8  # the top of the search, as a multiple of that sum
 GRID_SIZE = 81  # the nodes on which the log penalty is integrated
+CAUTIOUS_VARIANCE = 4.0  # The cautious prior is worth one coefficient, of so many times the usual variance.
 
 
 def ridge_posterior(problem: Problem, noise: Array | None) -> CoefficientPosterior:
@@ -33,13 +36,13 @@ def ridge_posterior(problem: Problem, noise: Array | None) -> CoefficientPosteri
 
     # On few rows the evidence often peaks at "no signal" or "no noise", which would leave intervals of
     # zero width. So the log penalty is its posterior mean, and not its most likely value.
-    penalty = np.ones(len(residual))
+    penalty, cautious = np.ones((2, len(residual)))
     for j in range(len(penalty) if eigenvalues.any() else 0):
-        known = None if noise is None else noise[j]
-        log_penalties, masses = penalty_posterior(
-            eigenvalues, projections[:, j] ** 2, residual[j], problem.count, problem.dof, known
-        )
-        penalty[j] = np.exp(masses @ log_penalties)
+        known, balance = None if noise is None else noise[j], problem.balances.sum()
+        facts = eigenvalues, projections[:, j] ** 2, residual[j], balance, problem.dof, known
+        penalty[j] = cautious[j] = np.exp(np.dot(*penalty_posterior(*facts, is_cautious=True)))
+        if not problem.is_cautious:
+            penalty[j] = np.exp(np.dot(*penalty_posterior(*facts)))
     total = eigenvalues[:, None] + penalty
     misfit = residual + (projections**2 * penalty / total).sum(axis=0)
     log_evidence = log_likelihood(misfit, problem.dof, noise) - np.log(total / penalty).sum(axis=0) / 2
@@ -47,14 +50,24 @@ def ridge_posterior(problem: Problem, noise: Array | None) -> CoefficientPosteri
 
     inverse_scale = problem.inverse_scale[:, None]
     weights: GaussianWeights | DualWeights
+    # What predicts best may shrink weak coefficients to nothing. The doubt is the mean square by which they
+    # would differ under the cautious prior.
+    doubt: Any = None
     if isinstance(design, WideDesign):
         coef = inverse_scale * design.combine(vectors @ (projections / total))
         weights = DualWeights(coef.T, design, vectors, eigenvalues, penalty, noise / penalty)
+        if not problem.is_cautious:
+            doubt = inverse_scale**2 * noise * (1 / cautious - 1 / penalty).clip(0)
     else:
         vectors *= inverse_scale
         coef = vectors @ (np.sqrt(eigenvalues)[:, None] * projections / total)
         weights = GaussianWeights(coef.T, vectors, noise / total)
-    return CoefficientPosterior(weights, noise, dof, inverse_scale**2 * noise / penalty, log_evidence)
+        if not problem.is_cautious:
+            released = (1 / (eigenvalues[:, None] + cautious) - 1 / total).clip(0)
+            squares = noise * released + eigenvalues[:, None] * (projections * released) ** 2
+            doubt = GaussianWeights(0 * coef.T, vectors, squares)
+    prior_variance = inverse_scale**2 * noise / penalty
+    return CoefficientPosterior(weights, noise, dof, prior_variance, log_evidence, doubt=doubt)
 
 
 def _row_gram(design: WideDesign) -> Array:
@@ -73,20 +86,28 @@ def _eigen(gram: Array) -> tuple[Array, Array]:
 
 
 def penalty_posterior(
-    eigenvalues: Array, signal: Array, residual: float, count: float, dof: float, noise: float | None
+    eigenvalues: Array,
+    signal: Array,
+    residual: float,
+    balance: float,
+    dof: float,
+    noise: float | None,
+    is_cautious: bool = False,
 ) -> tuple[Array, Array]:
     """Return a grid of log penalties and their posterior probabilities.
 
     ``signal`` holds the squared projections of y on the eigenvectors. The share of variance that the
-    columns explain has a Beta(1/3, 2/3) prior.
+    columns explain has a Beta(1/3, 2/3) prior. At the penalty ``balance``, that share is a half. The cautious
+    prior is an inverse gamma on the variance, which a few coefficients cannot drive to 0.
     """
     trace = eigenvalues.sum()
-    balance = trace / count  # the penalty at which signal and noise are expected to be equal
 
     def log_posterior(log_penalty: Array) -> Array:
         penalty = np.exp(log_penalty)
         shares = penalty / (eigenvalues[:, None] + penalty)
         evidence = log_likelihood(residual + signal @ shares, dof, noise) + np.log(shares).sum(axis=0) / 2
+        if is_cautious:
+            return evidence + (log_penalty - CAUTIOUS_VARIANCE * penalty / balance) / 2
         return evidence + 2 / 3 * log_penalty - np.log(penalty + balance)
 
     lowest = RESOLUTION if noise is None else min(RESOLUTION, 1e-3 * noise / (signal.sum() + residual))

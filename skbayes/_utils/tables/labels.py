@@ -72,8 +72,8 @@ def keyed_by_known(mapping: Mapping[Any, Any], classes: list[Any]) -> dict[Any, 
     }
 
 
-def read_labels(y: Any) -> tuple[Array, Array]:
-    """Return the sorted classes, and each row's position among them."""
+def read_labels(y: Any, lists_classes: bool = False) -> tuple[Array, Array]:
+    """Return the sorted classes, and each row's position among them. In a list of classes, all differ."""
     labels = one_spelling(label_vector(y))
     if labels.dtype.kind == "f" and not holds_labels(y):
         check_classification_targets(labels)
@@ -82,7 +82,7 @@ def read_labels(y: Any) -> tuple[Array, Array]:
     except TypeError:  # Some labels, such as the members of an Enum, have no order but that of their text.
         _, firsts, codes = np.unique(list(map(repr, labels)), return_index=True, return_inverse=True)
         classes = labels[firsts]
-    if len(classes) > max(len(labels) / 2, FEW_CLASSES):
+    if len(classes) > max(len(labels) / 2, FEW_CLASSES) and not lists_classes:
         raise ValueError(
             f"y has {len(classes):,} different labels in {len(labels):,} rows, too many to be classes. If it "
             "holds measurements, pass them as numbers to a regressor."

@@ -1,0 +1,308 @@
+"""Logistic regression: for two classes, for many, and for ordered ones."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from skbayes._gaussian.classifier import ProbabilisticClassifier
+from skbayes._gaussian.distribution import Gaussian
+from skbayes._gaussian.likelihoods.base import Latent
+from skbayes._gaussian.likelihoods.classes import ClassLikelihood
+from skbayes._gaussian.likelihoods.proportional_odds import ProportionalOdds
+from skbayes._gaussian.likelihoods.softmax import Softmax
+from skbayes._linear.coefficients import Coefficients
+from skbayes._linear.estimator import BaseLinearModel
+from skbayes._linear.fit import Outputs, Targets
+from skbayes._linear.memory import Batch, Memory
+from skbayes._linear.problem import TooFewRows
+from skbayes._linear.summary import Tables
+from skbayes._utils.memory import check_memory
+from skbayes._utils.rollback import unchanged_on_error
+from skbayes._utils.tables.frames import declared_levels, objects, ordered_codes
+from skbayes._utils.tables.labels import as_known, label_vector, read_labels
+from skbayes._utils.typing import Array
+from skbayes._utils.validation import check_row_weights, check_total_weight, refuse_shares_as_counts
+
+SCORE_VARIANCE = 1.0  # of a typical score; the log odds of two classes are the difference of two
+N_DRAWS = 128  # over which the probabilities of three or more classes are averaged
+
+
+class BayesianLinearClassifier(ProbabilisticClassifier, BaseLinearModel):
+    """Logistic regression on raw tables, with odds ratios, intervals, and probabilities that allow for both.
+
+    Two classes get the logistic model, more get the softmax, and three or more that a categorical y declares
+    as ordered get proportional odds. X, its terms and the priors are those of
+    :class:`BayesianLinearRegressor`. See :doc:`/linear`.
+
+    Parameters
+    ----------
+    prior : {"ridge", "ard", "flat"} or Gaussian, default="ridge"
+        The prior over the coefficients.
+
+        - ``"ridge"``: one variance for all standardised columns, chosen by the evidence.
+        - ``"ard"``: one variance per column; useless columns get a coefficient of zero.
+        - ``"flat"``: next to none. This is maximum likelihood, but finite where classes are separable.
+        - A :class:`~skbayes.Gaussian` with one variable per term, in log odds and the units of X.
+    class_weight : dict, "balanced" or None, default=None
+        Predict as if each class were this many times as common; a class that is not named has the weight 1.
+        "balanced" makes all classes equally common. The weights multiply the odds, and leave the
+        coefficients and their certainty as they are.
+    fit_intercept : bool, default=True
+        Add an intercept. Ordered classes always have their cut points.
+    standardize : bool, default=True
+        Whether ``"ridge"`` measures each column in its own standard deviations.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    coef_ : ndarray of shape (1, n_terms) or (n_classes, n_terms)
+        The coefficients of the log odds of the second class, or of a higher class if they are ordered.
+        Three or more classes without an order have a row each, and the rows add up to zero.
+    intercept_ : ndarray of shape (1,), (n_classes,) or (n_classes - 1,)
+        The intercepts. Ordered classes have one for the log odds of lying above each class but the highest.
+    coef_cov_ : ndarray of shape (1, n_terms, n_terms) or (n_classes, n_terms, n_terms)
+        The posterior covariance of each row of ``coef_``, computed on access.
+    prior_variance_ : ndarray shaped like ``coef_``
+        Each coefficient's prior variance: zero if it is pruned, infinite under ``"flat"``.
+    likelihood_ : str
+        The model in words.
+    log_marginal_likelihood_value_ : float
+        The approximate log evidence of the labels.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skbayes import BayesianLinearClassifier
+    >>> rng = np.random.default_rng(0)
+    >>> dose = rng.uniform(0, 4, (500, 1))
+    >>> cured = dose[:, 0] - 2 + rng.logistic(size=500) > 0
+    >>> model = BayesianLinearClassifier().fit(dose, cured)
+    >>> np.exp(model.coef_interval()).round(1).tolist()  # the odds ratio for one unit
+    [[[2.2, 3.3]]]
+    >>> model.predict_proba([[3]]).round(2).tolist()
+    [[0.27, 0.73]]
+    """
+
+    _ranks: Array | None  # each class's place, if they are ordered
+
+    def __init__(
+        self,
+        prior: str | Gaussian = "ridge",
+        *,
+        class_weight: Mapping[Any, float] | str | None = None,
+        fit_intercept: bool = True,
+        standardize: bool = True,
+    ) -> None:
+        self.prior = prior
+        self.class_weight = class_weight
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Compute the posterior from these rows alone.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Training rows: numbers, text, categories, booleans and dates, with or without gaps.
+        y : array-like of shape (n_samples,)
+            The labels: text, whole numbers, booleans or categories.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        with unchanged_on_error(self):
+            self._update(X, y, None, sample_weight, first=True, is_whole=True)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows to those seen so far. Up to 20,000 rows the result equals ``fit``, and then stays close.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            One or more new rows. New levels add terms at the end.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        classes : array-like of shape (n_classes,), default=None
+            All labels that the stream will hold. Without it, a class is added when it first appears, which
+            it must do within the first 20,000 rows.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+            The updated estimator.
+        """
+        with unchanged_on_error(self):
+            self._update(X, y, classes, sample_weight, first=not hasattr(self, "_memory"), is_whole=False)
+        return self
+
+    def _update(self, X: Any, y: Any, classes: Any, sample_weight: Any, first: bool, is_whole: bool) -> None:
+        self._check_parameters()
+        if first:
+            # The memory's labels are positions in the order of arrival, so that a new class changes none.
+            self._labels, self._totals, self._is_promised = (
+                np.empty(0, object),
+                np.empty(0),
+                np.empty(0, bool),
+            )
+            self._places = np.empty(0)  # of each label in a declared order, or NaN
+        own, codes = read_labels(y)
+        counts, scales = check_row_weights(sample_weight, None, len(codes))
+        refuse_shares_as_counts(counts, self._totals.sum())
+        if is_whole:
+            check_total_weight(counts)
+        if classes is not None:
+            promised, positions = read_labels(
+                np.asarray(classes) if declared_levels(classes) is None else classes, True
+            )
+            self._register(promised, _places(classes, positions), is_promised=True)
+        labels = self._register(own, _places(y, codes), is_promised=False)[codes]
+        self._totals = self._totals + np.bincount(labels, counts, len(self._totals))
+
+        order = read_labels(self._labels, True)[1].argsort()
+        order = order[((self._totals > 0) | self._is_promised)[order]]
+        places = self._places[order]
+        ranks = np.argsort(np.argsort(places)) if len(order) > 2 and not np.isnan(places).any() else None
+        if (
+            not first
+            and self._memory.frozen
+            and (len(order), ranks is None) != (len(self.classes_), self._ranks is None)
+        ):
+            raise ValueError(
+                "y has a class, or an order, that the earlier rows lacked. "
+                "Pass classes to the first partial_fit."
+            )
+        if is_whole or len(order) > 1:
+            self._set_classes(self._labels[order], self._totals[order], np.ones(len(order), bool))
+        else:
+            self.classes_ = self._labels[order]
+        self._ranks = ranks
+        check_memory(24 * len(codes) * len(order), "Merge the rare classes, or fit fewer rows.")
+        facts = labels[:, None].astype(float), counts, scales, 0 * counts, np.zeros((len(codes), 1), bool)
+        self._learn(X, facts, Outputs(partial(self._start, order)), first, is_whole)
+
+    def _register(self, labels: Array, places: Array, is_promised: bool) -> Array:
+        """Return the positions of distinct labels among those so far, which the new ones join."""
+        known = self._labels.tolist()
+        meant = as_known(labels.tolist(), known)
+        is_new = np.array([label not in known for label in meant])
+        if is_new.any() and self._is_promised.any():
+            name = "classes" if is_promised else "y"
+            raise ValueError(
+                f"{name} holds {meant[is_new.argmax()]!r}, but the classes were given as {known[:20]}."
+            )
+        if is_new.any():
+            self._labels = label_vector(objects(known + labels[is_new].tolist())) if known else labels
+            self._totals, self._is_promised = (
+                np.pad(a, (0, is_new.sum())) for a in (self._totals, self._is_promised)
+            )
+            self._places = np.append(self._places, places[is_new])
+        known = self._labels.tolist()
+        positions = np.array([known.index(label) for label in meant])
+        self._is_promised = self._is_promised | (is_promised & np.isin(np.arange(len(known)), positions))
+        self._places = self._places.copy()
+        self._places[positions] = np.where(np.isnan(places), self._places[positions], places)
+        return positions
+
+    def _settings(self) -> Any:
+        settings = super()._settings()
+        return settings._replace(fit_intercept=settings.fit_intercept or self._ranks is not None)
+
+    def _start(self, order: Array, rows: Batch, memory: Memory, has_gaps: bool) -> list[Targets]:
+        """Return the held labels as positions in ``classes_``, with their likelihood."""
+        if len(order) < 2:
+            raise TooFewRows(f"The rows so far hold only one class, {self.classes_.tolist()[0]!r}.")
+        positions = np.zeros(len(self._labels), int)
+        positions[order] = np.arange(len(order))
+        shares = (self._totals[order] + 0.5) / (self._totals[order] + 0.5).sum()
+        likelihood: ClassLikelihood = Softmax(np.full(len(order), 1 / len(order)), n_draws=N_DRAWS)
+        if self._ranks is not None:
+            likelihood, center = ProportionalOdds.start(shares, self._ranks)
+        else:
+            logs = np.log(shares) * self.fit_intercept
+            center = logs[1] - logs[0] if len(order) == 2 else logs - logs.mean()
+        variance = SCORE_VARIANCE * (1 if likelihood.shape else 2)
+        return [Targets(positions[rows.Y[:, 0].astype(int)], likelihood, center, variance, True)]
+
+    @property
+    def _likelihood(self) -> Any:
+        return self._ready.likelihoods[0]
+
+    def _latent(self, X: Any) -> Latent:
+        rows, functions = self._check_rows(X), self._fit.functions
+        mean, variance = rows.mean(functions), rows.total_dispersion(functions)
+        if (size := mean.shape[1]) == 1:
+            return Latent(mean[:, 0], variance[:, 0])
+        # Independent scores with these variances have the given ones once their mean is taken out.
+        variance = (variance - variance.sum(axis=1, keepdims=True) / (size * (size - 1))) / (1 - 2 / size)
+        return Latent(mean, variance.clip(0))
+
+    def _per_function(self, values: Array) -> Array:
+        return np.moveaxis(values, -1, 0).copy()
+
+    @property
+    def intercept_(self) -> Array:
+        """The intercepts."""
+        return self._ready.functions.intercept - getattr(self._likelihood, "cuts", 0)
+
+    @property
+    def likelihood_(self) -> str:
+        """The model in words."""
+        return self._likelihood.describe()
+
+    @property
+    def log_marginal_likelihood_value_(self) -> float:
+        """The approximate log evidence of the labels."""
+        return float(self._ready.solution.log_evidence.sum())
+
+    @property
+    def _shows_intercept(self) -> bool:
+        return self._ranks is None and super()._shows_intercept
+
+    def _tables(self, coverage: float, feature_names: Any = None) -> Tables:
+        """Without an order, each of many classes is compared with the first, which makes odds ratios."""
+        size, encoder = len(self._ready.solution.noise), self._named_encoder(feature_names)
+        if size == 1:
+            return Tables(Coefficients(self._fit), encoder, coverage, {}, "odds ratio")
+        differences = Coefficients(self._fit, np.eye(size)[:, 1:] - np.eye(size)[:, :1])
+        return Tables(differences, encoder, coverage, {"class": self.classes_.tolist()[1:]}, "odds ratio")
+
+    def _facts(self) -> tuple[str, list[str]]:
+        names = self.classes_.tolist()
+        size = f"{self._memory.count:.10g} rows, log evidence {self.log_marginal_likelihood_value_:.1f}."
+        if self._ranks is None:
+            subject = repr(names[1]) if len(names) == 2 else "each class"
+            return "Bayesian logistic regression", [
+                size,
+                f"The odds are those of {subject} against {names[0]!r}.",
+            ]
+        ordered = [names[position] for position in np.argsort(self._ranks)]
+        cuts = ", ".join(
+            f"{name!r} {value:.4g}" for name, value in zip(ordered, self.intercept_, strict=False)
+        )
+        odds = f"The odds are those of a higher class, up to {ordered[-1]!r}."
+        odds += f" The intercepts for lying above each class: {cuts}."
+        return "Bayesian ordinal logistic regression", [size, odds]
+
+
+def _places(y: Any, labels: Array) -> Array:
+    """Return each class's place in the order that y declares, or NaN. ``labels`` are the rows' classes."""
+    if (codes := ordered_codes(y)) is None:
+        return np.full(labels.max() + 1, np.nan)
+    return np.bincount(labels, codes) / np.bincount(labels)
