@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy.sparse import issparse
 from sklearn.gaussian_process.kernels import RBF
 from sklearn.metrics import accuracy_score
 from sklearn.utils import check_array
@@ -237,6 +237,6 @@ def test_a_sparse_frame_of_words_stays_sparse():
     words = words.astype(pd.SparseDtype(float, 0))
     model = BayesianLinearRegressor().fit(words, [1, 2, 3, 4])
     # scikit-learn 1.6 makes such a frame dense itself.
-    assert model._encoder is None and sparse.issparse(model._memory.summary.store.X) == sparse.issparse(
+    assert model._encoder is None and issparse(model._memory.summary.store.X) == issparse(
         check_array(words, accept_sparse="csr")
     )

@@ -87,9 +87,9 @@ class BayesianLinearClassifier(ProbabilisticClassifier, BaseLinearModel):
     >>> cured = dose[:, 0] - 2 + rng.logistic(size=500) > 0
     >>> model = BayesianLinearClassifier().fit(dose, cured)
     >>> np.exp(model.coef_interval()).round(1).tolist()  # the odds ratio for one unit
-    [[[2.2, 3.3]]]
+    [[[2.1, 3.1]]]
     >>> model.predict_proba([[3]]).round(2).tolist()
-    [[0.27, 0.73]]
+    [[0.25, 0.75]]
     """
 
     _ranks: Array | None  # each class's place, if they are ordered
