@@ -85,7 +85,8 @@ def start(name: str, noise: Array | None, rows: Batch, memory: Memory, has_gaps:
             center = _median(y, rows.counts)
             variance = 2 * _median(abs(y - center), rows.counts) ** 2 or variance
         least = RESOLUTION * variance + (4 * EPS * center) ** 2 + LEAST_SQUARE
-        variance = max(variance, least, known or 0.0)
+        unit = weights.sum() / (rows.counts.sum() + memory.summary.count)  # of the noise, under noise_scale
+        variance = max(variance, least, (known or 0.0) / unit)
         # A row with a gap says little of the noise, which the closed form would not allow for.
         is_gaussian = name != "student" and not censored.any()
         if is_gaussian and (known is not None or not has_gaps):
@@ -95,8 +96,8 @@ def start(name: str, noise: Array | None, rows: Batch, memory: Memory, has_gaps:
             raise TooFewRows(
                 "Every row is censored, so nothing bounds the targets; add some that have ended."
             )
-        parameters = (np.log(variance),) * (known is None) + TAIL_PRIOR[:1] * (name == "student")
-        likelihood = LearnedNoise(parameters, name == "student", known, least)
+        parameters = (np.log(variance * unit),) * (known is None) + TAIL_PRIOR[:1] * (name == "student")
+        likelihood = LearnedNoise(parameters, name == "student", known, least * unit)
         outputs.append(
             Targets(np.column_stack([y, censored]), likelihood, center, variance, censored, not is_gaussian)
         )

@@ -175,6 +175,14 @@ def test_a_long_stream_holds_few_rows_and_stays_close(kind, monkeypatch):
     assert_allclose(model.coef_interval(), whole.coef_interval(), atol=0.5 * whole.summary()["std"][1])
 
 
+@pytest.mark.parametrize("kind", ["student", "lognormal", "censored"])
+def test_the_unit_of_noise_scale_changes_nothing(kind):
+    model, X, y, options = simulate(kind, 60, rng := np.random.default_rng(0))
+    X[::6, 0], scales = np.nan, rng.uniform(0.5, 2, 60)
+    ends = [model.fit(X, y, noise_scale=unit * scales, **options).coef_interval() for unit in (1, 1e-9, 1e9)]
+    assert_allclose(ends[1:], [ends[0]] * 2, atol=2e-3)
+
+
 def test_each_output_has_its_own_censoring():
     model, X, y, options = simulate("censored", 100, np.random.default_rng(0))
     singles = [clone(model).fit(X, y, **options).coef_, clone(model).fit(X, -y).coef_]

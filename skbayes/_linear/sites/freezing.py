@@ -19,7 +19,7 @@ def _settled(held: Batch, fits: list[Sweeps]) -> Array:
     """Return which rows to freeze."""
     is_settled = np.arange(len(held.Y)) < len(held.Y) - MAX_HELD_ROWS
     for fit, censored in zip(fits, held.censored.T, strict=True):
-        usual = fit.noise if fit.has_noise else fit.targets.variance
+        usual = fit.noise * fit.typical
         is_settled &= fit.marginal.variance.reshape(len(held.Y), -1).max(axis=1) < SETTLED_SHARE * usual
         # Gaussian noise is learned from the summaries too, where each row would pass for an exact one.
         is_settled &= ~censored | getattr(fit.likelihood.inner, "has_tails", False)

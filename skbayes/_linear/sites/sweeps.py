@@ -99,7 +99,11 @@ class Sweeps:
         self.has_noise = self.is_conjugate or isinstance(targets.likelihood, LearnedNoise)
         # Without a prior, the mode and its curvature are the classical estimate and its standard error.
         self.takes_mode = settings.prior == "flat" and not self.has_noise
-        self.noise = (targets.noise or targets.variance) if self.is_conjugate else 1.0
+        # A typical function varies as much as a typical row's noise, which is this many times the model's.
+        count = held.counts.sum() + sum(rows.n_rows for rows in fixed[0])
+        weight = held.counts @ held.scales**-2 + sum(rows.weights.sum() for rows in fixed[0])
+        self.typical = count / weight if self.has_noise else targets.variance
+        self.noise = (targets.noise or targets.variance / self.typical) if self.is_conjugate else 1.0
         self.shared_blur: Any = 0.0  # the second result of ``Gaps.variances``
         offsets, zeros = held.offsets.reshape(column), np.zeros(self.shape)
         self.likelihood = self._at_rows(AtRows(targets.likelihood, offsets, 1.0, zeros, 0.0, targets.center))
@@ -113,9 +117,8 @@ class Sweeps:
         # The variance of many levels with few rows each creeps to its value in small steps.
         crowding = max(map(len, self.terms.levels.values()), default=0) ** 2 / counts.sum()
         tolerance = max(TOLERANCE / (1 + crowding), LEAST_TOLERANCE) * len(self.models)
-        tolerance *= (
-            counts.sum() / start.own.sum()
-        )  # A row that counts twice stops the loop as two rows would.
+        # A row that counts twice stops the loop as two rows would.
+        tolerance *= counts.sum() / start.own.sum()
         # Rows in a summary have no sites, so the loop does not see their noise move.
         while True:
             limits: dict[str, Any] = {"tolerance": tolerance, "max_sweeps": MAX_SWEEPS - self.n_sweeps}
@@ -137,30 +140,35 @@ class Sweeps:
         """The posterior, given the last sites."""
         return Solution.side_by_side([model.solution for model in self.models])
 
+    def _condition_function(self, function: int, y: Array, weights: Array) -> tuple[Array, Array]:
+        """Condition one function on the held rows' sites and its fixed rows. Return its moments at the former."""
+        model, fixed, counts, n_rows = (
+            self.models[function],
+            self.fixed[function],
+            self.counts.ravel(),
+            len(y),
+        )
+        count = sum(rows.n_rows for rows in fixed)
+        log_scale = sum(rows.log_noise_scale for rows in fixed) - counts @ np.log(weights) / 2
+        y = np.concatenate([y, *(rows.y for rows in fixed)])
+        weights = np.concatenate([counts * weights, *(rows.weights for rows in fixed)])
+        totals = RowSummary(None, len(y), count + counts.sum(), log_scale)
+        noise = self.targets.noise if self.is_conjugate else self.noise
+        variance = model.condition(y, weights, totals, noise, self.typical)
+        mean = model.solution.functions.mean(model.design)[:, 0]
+        self.others = count, weights[n_rows:] @ ((y - mean) ** 2 + variance)[n_rows:]
+        self.all_weights, self.n_determined = weights, weights @ variance / model.solution.noise[0]
+        return mean[:n_rows], variance[:n_rows]
+
     def _condition(self, sites: Sites) -> Latent:
         """Condition each function on its sites, and return the belief at each row without them."""
         self.n_sweeps += 1
-        counts, n_rows = sites.counts.ravel(), len(sites.y)
-        values, self.weights = (
-            sites.values.reshape(n_rows, -1),
-            sites.precisions.reshape(n_rows, -1) * self.noise,
-        )
-        noise = self.targets.noise if self.is_conjugate else self.noise
-        typical, moments, self.others = 1.0 if self.has_noise else self.targets.variance, [], (0.0, 0.0)
-        for model, fixed, y, weights in zip(self.models, self.fixed, values.T, self.weights.T, strict=True):
-            count = sum(rows.n_rows for rows in fixed)
-            log_scale = sum(rows.log_noise_scale for rows in fixed) - counts @ np.log(weights) / 2
-            y = np.concatenate([y, *(rows.y for rows in fixed)])
-            weights = np.concatenate([counts * weights, *(rows.weights for rows in fixed)])
-            totals = RowSummary(None, len(y), count + counts.sum(), log_scale)
-            variance = model.condition(y, weights, totals, noise, typical)
-            mean = model.solution.functions.mean(model.design)[:, 0]
-            moments.append((mean[:n_rows], variance[:n_rows]))
-            self.others = count, weights[n_rows:] @ ((y - mean) ** 2 + variance)[n_rows:]
-            self.all_weights, self.n_determined = weights, weights @ variance / model.solution.noise[0]
+        self.weights = sites.precisions.reshape(len(sites.y), -1) * self.noise
+        values = sites.values.reshape(self.weights.shape)
+        moments = map(self._condition_function, range(len(self.models)), values.T, self.weights.T)
+        mean, variance = (np.column_stack(each).reshape(self.shape) for each in zip(*moments, strict=True))
         if self.is_conjugate:
             self.noise = self.models[0].solution.noise[0]
-        mean, variance = (np.column_stack(each).reshape(self.shape) for each in zip(*moments, strict=True))
         self.marginal = Latent(mean, variance)
         self.leverages = sites.counts * self.weights.reshape(self.shape) * variance / self.noise
         slack = np.maximum(1 - self.leverages, LEAST_SLACK)
