@@ -46,6 +46,7 @@ LAYERS = {
         "*",
         "priors",
         "solution",
+        "doubt",
         "fit",
         "sites coefficients targets unknowns",
         "update summary loo",

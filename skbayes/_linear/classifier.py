@@ -46,7 +46,8 @@ class BayesianLinearClassifier(ProbabilisticClassifier, BaseLinearModel):
         - ``"ridge"``: one variance for all standardised columns, chosen by the evidence.
         - ``"ard"``: one variance per column; useless columns get a coefficient of zero.
         - ``"flat"``: next to none. This is maximum likelihood, but finite where classes are separable.
-        - A :class:`~skbayes.Gaussian` with one variable per term, in log odds and the units of X.
+        - A :class:`~skbayes.Gaussian` with one variable per term, in log odds and the units of X. For three
+          or more classes without an order it applies to each, and its mean must be 0.
     class_weight : dict, "balanced" or None, default=None
         Predict as if each class were this many times as common; a class that is not named has the weight 1.
         "balanced" makes all classes equally common. The weights multiply the odds, and leave the
@@ -87,7 +88,7 @@ class BayesianLinearClassifier(ProbabilisticClassifier, BaseLinearModel):
     >>> cured = dose[:, 0] - 2 + rng.logistic(size=500) > 0
     >>> model = BayesianLinearClassifier().fit(dose, cured)
     >>> np.exp(model.coef_interval()).round(1).tolist()  # the odds ratio for one unit
-    [[[2.1, 3.1]]]
+    [[[2.1, 3.0]]]
     >>> model.predict_proba([[3]]).round(2).tolist()
     [[0.25, 0.75]]
     """
@@ -192,6 +193,11 @@ class BayesianLinearClassifier(ProbabilisticClassifier, BaseLinearModel):
             self._set_classes(self._labels[order], self._totals[order], np.ones(len(order), bool))
         else:
             self.classes_ = self._labels[order]
+        if len(order) > 2 and ranks is None and isinstance(self.prior, Gaussian) and self.prior.mean.any():
+            raise ValueError(
+                "prior applies to each of the three or more classes alike, so its mean would cancel. "
+                "Give it a mean of 0, or declare y an ordered category."
+            )
         self._ranks = ranks
         check_memory(24 * len(codes) * len(order), "Merge the rare classes, or fit fewer rows.")
         facts = labels[:, None].astype(float), counts, scales, 0 * counts, np.zeros((len(codes), 1), bool)

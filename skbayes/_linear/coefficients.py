@@ -79,10 +79,11 @@ class Coefficients:
     @cached_property
     def parts(self) -> list[Functions]:
         """The functions, and any doubt about the prior, whose dispersion adds to theirs."""
-        doubt, matrix = self.fit.solution.doubt, self.mixing
-        return [self.functions] + (
-            [] if doubt is None else [doubt if matrix is None else doubt.mixed(matrix)]
+        doubts, matrix = (
+            [each for each in (self.fit.solution.doubt, self.fit.shrinkage_doubt) if each],
+            self.mixing,
         )
+        return [self.functions, *(doubts if matrix is None else (each.mixed(matrix) for each in doubts))]
 
     @property
     def is_pruned(self) -> Array:

@@ -181,7 +181,7 @@ class BaseLinearModel(BaseEstimator, ABC):
         column : str or int
             The name or the position of a column of levels, or of booleans.
         reference : label, default=None
-            The level to compare with. By default the first.
+            The level to compare with. By default the first, as they are sorted or declared as ordered.
         coverage : float, default=0.95
             The probability that each interval holds.
 

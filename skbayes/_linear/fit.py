@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skbayes._gaussian.likelihoods.base import Likelihood
+from skbayes._linear.doubt import shrinkage_doubt
 from skbayes._linear.functions import Functions
 from skbayes._linear.gaps import Block
 from skbayes._linear.memory import Batch, Memory
@@ -60,6 +61,11 @@ class Fit:
     def functions(self) -> Functions:
         """The functions that the user sees."""
         return self.solution.functions if self.mixing is None else self.solution.functions.mixed(self.mixing)
+
+    @cached_property
+    def shrinkage_doubt(self) -> Functions | None:
+        """See ``doubt.py``."""
+        return shrinkage_doubt(self.solution)
 
     @cached_property
     def further_blocks(self) -> dict[int, Block]:

@@ -52,9 +52,9 @@ class Functions(ABC):
         """Return the functions ``f @ matrix``."""
         return Stacked([self], matrix)
 
-    def as_joint(self) -> Joint | None:
-        """Return a single function in the form with a root, unless that would be too large."""
-        return None
+    @abstractmethod
+    def as_joints(self) -> list[Joint | None]:
+        """Return the independent parts in the form with a root, or None for a function too wide for that."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,19 +92,23 @@ class Centred(Functions):
         draws = np.stack([matmul(X, coef) - self.origin @ coef for coef in coefs], axis=1)
         return draws + np.sqrt(self.height_dispersion)[:, None] * rng.standard_normal(draws.shape[1:])
 
-    def as_joint(self) -> Joint | None:
-        weights = self.weights.outputs[0] if isinstance(self.weights, SeparateWeights) else self.weights
+    def as_joints(self) -> list[Joint | None]:
+        return [self._as_joint(function) for function in range(len(self.height))]
+
+    def _as_joint(self, function: int) -> Joint | None:
+        weights, output = self.weights, function
+        if isinstance(weights, SeparateWeights):
+            weights, output = weights.outputs[function], 0
         if not isinstance(weights, DualWeights):
-            assert weights.axis_variances is not None
-            root = weights.root * np.sqrt(weights.axis_variances[:, 0])
+            root = weights.root * np.sqrt(weights.axis_variances[:, output])  # type: ignore[index, union-attr]
         elif len(self.origin) <= MAX_WIDE_ROOT:
-            root = square_root(weights.weight_covariance()[..., 0])
+            root = square_root(weights.weight_covariance()[..., output])
         else:
             return None
-        root = np.pad(root, ((0, 0), (0, 1)))
+        root, coef = np.pad(root, ((0, 0), (0, 1))), self.coef[:, [function]]
         intercept_root = -self.origin @ root
-        intercept_root[-1] = np.sqrt(self.height_dispersion[0])
-        return Joint(self.coef, self.intercept, root[None], intercept_root[None], np.zeros_like(self.coef))
+        intercept_root[-1] = np.sqrt(self.height_dispersion[function])
+        return Joint(coef, self.intercept[[function]], root[None], intercept_root[None], np.zeros_like(coef))
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,8 +196,8 @@ class Joint(Functions):
             self.links,
         )
 
-    def as_joint(self) -> Joint:
-        return self
+    def as_joints(self) -> list[Joint | None]:
+        return [self]
 
     def given(self, mean: Array, root: Array) -> Joint:
         """Return the functions where z has this mean and this root of its covariance."""
@@ -232,3 +236,7 @@ class Stacked(Functions):
     def deviations(self, X: Any, n_samples: int, rng: np.random.Generator) -> Array:
         draws = [part.deviations(X, n_samples, rng).swapaxes(1, 2) for part in self.parts]
         return self._joined(draws, 1).swapaxes(1, 2)
+
+    def as_joints(self) -> list[Joint | None]:
+        assert self.matrix is None
+        return [joint for part in self.parts for joint in part.as_joints()]

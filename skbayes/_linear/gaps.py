@@ -16,9 +16,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import eigh
 
 from skbayes._gaussian.factorize import cholesky, inverse_root
-from skbayes._linear.memory import Memory, stack_rows
+from skbayes._linear.memory import Memory, fixed_rows, stack_rows
 from skbayes._linear.terms import Terms, encode, find_gaps
 from skbayes._utils.blocks import BLAS_SIZED, blocks, dense, row_blocks
 from skbayes._utils.scaling import column_moments, spread_from_scatter
@@ -27,7 +28,8 @@ from skbayes._utils.typing import Array
 
 BLOCK_TERMS = 200  # A wider table is split into blocks of about this size, since a model is cubic in it.
 N_HELPERS = 100  # Each block is then modelled with so many other terms, those most correlated with it.
-TOLERANCE, MAX_STEPS = 0.3, 100  # EM ends once no moment is this many standard errors from its limit.
+TOLERANCE = 0.3  # EM ends once no moment is this many standard errors from its limit,
+MIN_STEPS, MAX_STEPS, MAX_WORK = 8, 200, 2e9  # or after as many steps as so many multiplications allow.
 
 
 class Sample(NamedTuple):
@@ -35,7 +37,7 @@ class Sample(NamedTuple):
 
     design: Any  # with anything in the gaps
     is_gap: Array  # (n, the user's columns)
-    weights: Array  # They add up to the number of rows that they stand for.
+    weights: Array  # how many rows each stands for
 
 
 class Patterns:
@@ -112,27 +114,49 @@ class Block:
         scales = np.divide(1, std, out=np.zeros(len(std)), where=std > 0)
         partial, sums, squares = partial * scales, sums * scales, squares * scales * scales[:, None]
 
-        size, patterns = np.count_nonzero(std), Patterns(lacks)
+        size = int(np.count_nonzero(std))
         prior_rows = 1 + size * min(size / np.mean(present[lacks.any(axis=0)] if len(lacks) else total), 1)
-        mean, covariance = np.zeros(len(terms)), (precision := np.eye(len(terms)))
-        step = np.inf
-        for _ in range(MAX_STEPS):
-            scores, last = np.where(lacks, 0, partial - mean), covariance
-            scatter = squares + patterns.fill(scores, precision, gap_weights)
-            weighted = (scores + mean).T * gap_weights
-            scatter += weighted @ (scores + mean) + prior_rows * np.eye(len(terms))
-            mean = (sums + weighted.sum(axis=1)) / total
-            covariance = (scatter - total * np.outer(mean, mean)) / (total + prior_rows)
-            root = inverse_root(cholesky(covariance))
-            precision = root @ root.T
-            last_step, step = step, abs(covariance - last).max() * np.sqrt(total)
-            if step <= TOLERANCE * (1 - min(step / last_step, 0.99)) or not len(
-                lacks
-            ):  # The steps shrink evenly.
-                break
+        scatter = squares + prior_rows * np.eye(len(terms))
+        mean, precision = _expectation_maximization(
+            partial, lacks, gap_weights, sums, scatter, total, prior_rows
+        )
         inflation = (total + prior_rows) / (total + prior_rows - size)
         odds = (total - present) / (present + size + 1)
         return cls(terms, len(own), center + std * mean, std, precision, odds, inflation)
+
+
+def _expectation_maximization(
+    rows: Array, lacks: Array, weights: Array, sums: Array, scatter: Array, total: float, prior_rows: float
+) -> tuple[Array, Array]:
+    """Return the mean and the precision of standardised terms, from ``rows`` with zeros in their gaps.
+
+    The other rows, and the prior, have these ``sums`` and this ``scatter``. All rows number ``total``.
+    """
+    # It starts from the correlations of the pairs that are present, made positive definite.
+    pairs = total - weights.sum() + (~lacks).T * weights @ ~lacks + prior_rows
+    values, vectors = eigh((scatter + rows.T * weights @ rows) / pairs)
+    values = values.clip(max(-values[0], 0) + prior_rows / (total + prior_rows))
+    mean, covariance, precision = 0 * sums, vectors * values @ vectors.T, vectors / values @ vectors.T
+    patterns, step = Patterns(lacks), np.inf
+    work = (
+        1
+        + rows.size * len(sums)
+        + sum(len(missing) * missing.shape[1] ** 3 for _, missing in patterns.groups)
+    )
+    for _ in range(int(np.clip(MAX_WORK / work, MIN_STEPS, MAX_STEPS))):
+        scores, last = np.where(lacks, 0, rows - mean), covariance
+        left_open = patterns.fill(scores, precision, weights)
+        scores += mean
+        mean = (sums + weights @ scores) / total
+        expected = scatter + left_open + scores.T * weights @ scores
+        covariance = (expected - total * np.outer(mean, mean)) / (total + prior_rows)
+        root = inverse_root(cholesky(covariance))
+        precision, last_step, step = root @ root.T, step, (abs(covariance - last) * np.sqrt(pairs)).max()
+        if step <= TOLERANCE * (
+            1 - min(step / last_step, 0.99)
+        ):  # Each step is about that share of the last.
+            break
+    return mean, precision
 
 
 def _observed_means(table: Any, weights: Array, partial: Array, lacks: Array, gap_weights: Array) -> Array:
@@ -222,9 +246,12 @@ class Gaps:
         for block, rows, patterns in self.parts:
             std = block.open_std(self.terms)[:, None]
             effects, doubts = std * coef[block.terms], std**2 * dispersion[block.terms]
+            # A coefficient's doubt adds to a rare gap. Where most rows have the gap, the noise holds its true
+            # effect already, and the doubt is taken out of the estimate's square instead.
+            signed = doubts * ((1 - block.gap_odds) / (1 + block.gap_odds))[:, None]
             for places, missing, covariances in patterns.conditionals(block.precision):
                 added = (effects[missing] * (covariances @ effects[missing])).sum(axis=1)
-                added += np.einsum("bii,bik->bk", covariances, doubts[missing])
+                added = (added + np.einsum("bii,bik->bk", covariances, signed[missing])).clip(0)
                 sizes = (effects[missing] ** 2 + doubts[missing]) + np.finfo(float).tiny
                 odds = (block.gap_odds[missing, None] * sizes).sum(axis=1) / sizes.sum(axis=1)
                 variances[rows[places]] += block.inflation * added[:, None]
@@ -237,18 +264,17 @@ class Gaps:
 
 def training_sample(encoder: ColumnEncoder | None, memory: Memory, n_terms: int, n_columns: int) -> Sample:
     """Return the held rows that have some weight, and then rows that stand for the summary."""
-    parts, count = [], memory.summary.count
+    parts = []
     if (held := memory.weighted_rows()) is not None:
         is_gap = np.zeros((len(held.Y), n_columns), bool)
         if encoder is not None and encoder.gap_markers:
             is_gap = find_gaps(encoder, held.values)
-        parts.append((encode(encoder, held.values), is_gap, held.counts / held.scales**2))
-        count += held.counts.sum()
-    for rows in memory.fixed_rows(n_terms, 0, frozen=False):
+        parts.append((encode(encoder, held.values), is_gap, held.counts))
+    for rows in fixed_rows(memory.unscaled or memory.summary, memory.n_outputs, 0, n_terms):
         parts.append((rows.design, np.zeros((len(rows.y), n_columns), bool), rows.weights))
     designs, are_gaps, weights = zip(*parts, strict=True)
     design, weight = designs[0] if len(parts) == 1 else stack_rows(*designs), np.concatenate(weights)
-    return Sample(design, np.vstack(are_gaps), weight / weight.sum() * count)
+    return Sample(design, np.vstack(are_gaps), weight)
 
 
 def fill_gaps(

@@ -56,6 +56,16 @@ class FixedRows(NamedTuple):
     log_noise_scale: float
 
 
+def fixed_rows(summary: RowSummary, n_outputs: int, output: int, n_terms: int) -> list[FixedRows]:
+    """Return the rows that stand for a summary, unless it is empty."""
+    if summary.store is None:
+        return []
+    X, Y, weights = summary.store.as_rows(n_outputs)
+    if X.shape[1] < n_terms:
+        X = sparse.csr_array(X) @ sparse.eye_array(X.shape[1], n_terms, format="csr")
+    return [FixedRows(X, Y[:, output], weights, summary.count, summary.log_noise_scale)]
+
+
 @dataclass(frozen=True, eq=False)
 class Memory:
     """All rows so far. A summary may lack the latest terms, which are 0 in its rows."""
@@ -64,6 +74,9 @@ class Memory:
     summary: RowSummary = field(default_factory=RowSummary)
     held: Batch | None = None
     frozen: tuple[RowSummary, ...] = ()  # one for each latent function
+    unscaled: RowSummary | None = (
+        None  # the summary without its noise scales, if it has any: to model gaps by
+    )
     n_rows: int = 0
     count: float = 0.0  # the sum of sample_weight
     y_total: Any = 0.0  # the sum of each output, by which its rows are known again
@@ -105,22 +118,25 @@ class Memory:
 
         held = self.held and self.held._replace(values=encoder.restated(earlier, dense(self.held.values)))
         frozen = tuple(filled(summary, 1) for summary in self.frozen)
-        return replace(self, summary=filled(self.summary, self.n_outputs), held=held, frozen=frozen)
+        summary, unscaled = (
+            filled(self.summary, self.n_outputs),
+            self.unscaled and filled(self.unscaled, self.n_outputs),
+        )
+        return replace(self, summary=summary, held=held, frozen=frozen, unscaled=unscaled)
 
-    def summarized(self, design: Any, batch: Batch, precise: bool, may_borrow: bool) -> RowSummary:
-        """Return the summary with these rows in it."""
-        summary = self.summary.widened(design.shape[1], self.n_outputs)
-        with np.errstate(over="ignore", invalid="ignore"):  # build_problem reports an overflow
-            return summary.extended(design, batch.Y, batch.counts, batch.scales, precise, may_borrow)
+    def summarizing(self, design: Any, batch: Batch, precise: bool, may_borrow: bool) -> Memory:
+        """Return the memory with these rows in its summary."""
 
-    def fixed_rows(self, n_terms: int, function: int, frozen: bool = True) -> list[FixedRows]:
+        def extended(summary: RowSummary, scales: Array) -> RowSummary:
+            summary = summary.widened(design.shape[1], self.n_outputs)
+            with np.errstate(over="ignore", invalid="ignore"):  # build_problem reports an overflow
+                return summary.extended(design, batch.Y, batch.counts, scales, precise, may_borrow)
+
+        unscaled = self.unscaled or (self.summary if (batch.scales != 1).any() else None)
+        unscaled = unscaled and extended(unscaled, np.ones_like(batch.scales))
+        return replace(self, summary=extended(self.summary, batch.scales), unscaled=unscaled)
+
+    def fixed_rows(self, n_terms: int, function: int) -> list[FixedRows]:
         """Return rows that stand for the summary, and for the frozen sites, of one latent function."""
-        summaries, found = [(self.summary, self.n_outputs, function)], []
-        summaries += [(self.frozen[function], 1, 0)] if self.frozen and frozen else []
-        for summary, n_outputs, output in summaries:
-            if summary.store is not None:
-                X, Y, weights = summary.store.as_rows(n_outputs)
-                if X.shape[1] < n_terms:
-                    X = sparse.csr_array(X) @ sparse.eye_array(X.shape[1], n_terms, format="csr")
-                found.append(FixedRows(X, Y[:, output], weights, summary.count, summary.log_noise_scale))
-        return found
+        frozen = fixed_rows(self.frozen[function], 1, 0, n_terms) if self.frozen else []
+        return fixed_rows(self.summary, self.n_outputs, function, n_terms) + frozen

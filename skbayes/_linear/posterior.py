@@ -119,7 +119,5 @@ class CoefficientPosterior:
     log_evidence: Array  # (k,)
     # The directions that neither the prior nor the rows constrain, one in each column, (p, q).
     null_space: Array | None = None
-    # Further dispersion to report for the coefficients, where the prior has taken them for smaller than the
-    # rows can prove: as weights with a mean of 0, or as a (p, k) array if it is independent.
-    doubt: Any = None
+    doubt: Array | None = None  # (p, k): the dispersion to report for a coefficient that was pruned to 0
     penalties: Array | None = None  # of the groups of columns, for a like problem to start from

@@ -101,7 +101,7 @@ class Problem:
     gap_marks: Any = ()  # the columns that mark gaps, if they vary
     # Each column's variance over that of a typical function, where the noise does not tell what is typical.
     variance_ratios: Array | None = None
-    is_cautious: bool = False  # whether "ridge" takes its cautious prior, for predictions too
+    is_cautious: bool = False  # whether "ridge" takes its cautious prior
     last_penalties: Array | None = None  # of a like problem, from which a search may start
 
     @property

@@ -111,7 +111,7 @@ class BayesianLinearRegressor(BaseLinearModel, ProbabilisticRegressor):
     >>> model.predict_interval(X[:1]).round().tolist()
     [[95.0, 310.0]]
     >>> model.coef_interval()[2].round(1).tolist()  # body mass index
-    [4.2, 6.9]
+    [4.1, 7.0]
     """
 
     _log_jacobian: float

@@ -54,8 +54,9 @@ class Solution:
     prior_variance: Array
     log_evidence: Array
     null_space: Array | None = None
-    doubt: Functions | None = None
+    doubt: Functions | None = None  # Its dispersion adds to that of the coefficients, but not of predictions.
     penalties: Array | None = None
+    weak_variance: Array | None = None  # see ``doubt.py``
 
     @classmethod
     def side_by_side(cls, parts: list[Solution]) -> Solution:
@@ -63,10 +64,13 @@ class Solution:
         if len(parts) == 1:
             return parts[0]
         names = ["noise", "dof", "prior_variance", "log_evidence"]
+        names += ["weak_variance"] * (parts[0].weak_variance is not None)
         joined = {name: np.concatenate([getattr(part, name) for part in parts], axis=-1) for name in names}
-        doubts = [part.doubt or Joint.independent(0 * part.functions.coef) for part in parts]
+        doubts = [part.doubt for part in parts if part.doubt is not None]
         functions = Stacked([part.functions for part in parts])
-        return cls(functions, null_space=parts[0].null_space, doubt=Stacked(doubts), **joined)
+        return cls(
+            functions, null_space=parts[0].null_space, doubt=Stacked(doubts) if doubts else None, **joined
+        )
 
 
 def pose(settings: Settings, summary: RowSummary, n_terms: int) -> Problem:
@@ -99,9 +103,7 @@ def solve(prior: str | Gaussian, problem: Problem, noise: Array | None) -> Solut
     height_dispersion = found.noise * problem.fit_intercept / problem.weight
     functions = Centred(found.weights, problem.x_mean, problem.y_mean, height_dispersion)
     log_evidence = found.log_evidence + problem.log_evidence_offset(noise)
-    doubt, zeros = found.doubt, 0 * problem.y_mean
-    if doubt is not None:
-        doubt = Joint.independent(doubt) if np.ndim(doubt) else Centred(doubt, problem.x_mean, zeros, zeros)
+    doubt = None if found.doubt is None else Joint.independent(found.doubt)
     return Solution(
         functions,
         found.noise,

@@ -13,7 +13,7 @@ from skbayes._linear.coefficients import Coefficients, Estimates, as_variance
 from skbayes._linear.terms import term_notes
 from skbayes._utils.reports import Table
 from skbayes._utils.tables.encoder import ColumnEncoder, Slot
-from skbayes._utils.tables.levels import find_labels, label_of
+from skbayes._utils.tables.levels import find_labels, label_of, level_order
 from skbayes._utils.typing import Array
 from skbayes._utils.validation import check_coverage
 
@@ -84,7 +84,17 @@ class Tables:
     def contrasts(self, column: int, reference: Any = None) -> tuple[list[Any], Any, Estimates]:
         """Return the other levels, the reference, and the differences. The default reference is the first."""
         known, terms = self.encoder.columns[column], self.coefficients.fit.terms
-        if known.kind == "boolean":
+        term = (
+            self.encoder.sources.tolist().index(column)
+            if known.kind == "category"
+            else self.encoder.slots.index(Slot(column, "value"))
+        )
+        # Booleans in a frame of numbers are read as 0 and 1, which alone have this mean square.
+        square = terms.std[term] ** 2 + terms.mean[term] ** 2 * self.coefficients.fit.settings.fit_intercept
+        is_flag = known.kind == "boolean" or (
+            known.kind == "number" and abs(square - terms.mean[term]) < 1e-9 * square
+        )
+        if is_flag:
             levels: list[Any] = [False, True]
         elif column in terms.levels:
             levels = [self.encoder.slots[term].level for term in terms.levels[column]]
@@ -93,14 +103,16 @@ class Tables:
                 f"Column {known.name!r} is read as {known.describe()}, and has no levels to compare. "
                 "If it is a category, give it that type, or pass it as text."
             )
-        place = 0 if reference is None else find_labels([label_of(reference)], levels)[0]
+        # A stream adds levels as they come, where fit would have sorted them.
+        first = 0 if known.is_declared else levels.index(min(levels, key=level_order))
+        place = first if reference is None else find_labels([label_of(reference)], levels)[0]
         if place is None:
             raise ValueError(
                 f"reference={reference!r} is no level of {known.name!r}, which has {levels[:20]}."
             )
         others = np.delete(np.arange(len(levels)), place)
-        if known.kind == "boolean":
-            estimates = self.coefficients.terms.take([self.encoder.slots.index(Slot(column, "value"))])
+        if is_flag:
+            estimates = self.coefficients.terms.take([term])
             estimates = estimates._replace(mean=estimates.mean * (1 - 2 * place))
         else:
             estimates = self.coefficients.levels(column, place).take(others)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from skbayes._linear.doubt import weak_variance
 from skbayes._linear.fit import Fit, Outputs
 from skbayes._linear.magnitudes import check_columns, check_targets
 from skbayes._linear.memory import Memory
@@ -58,8 +59,7 @@ def update(
     if is_plain.any():
         plain = held if is_plain.all() else held.take(is_plain)
         latest = encode(encoder, plain.values), plain.Y
-        summary = memory.summarized(latest[0], plain, settings.is_precise, may_borrow)
-        summarized = replace(summarized, summary=summary)
+        summarized = summarized.summarizing(latest[0], plain, settings.is_precise, may_borrow)
 
     fit: Fit | TooFewRows
     try:
@@ -94,4 +94,6 @@ def _fit_summary(
         check_columns(X, problem.x_mean, problem.x_std, y_std, settings.scales_columns)
     terms = Terms.of(encoder, summary.store.mean[: X.shape[1]], problem.x_std)
     settings = settings.for_terms(terms, y_std.max() ** 2)
-    return Fit(settings, terms, solve(settings.prior, with_groups(problem, terms), noise), summary=summary)
+    solution = solve(settings.prior, with_groups(problem, terms), noise)
+    weak = weak_variance(settings, terms, problem.count, solution.noise * problem.count / problem.weight)
+    return Fit(settings, terms, replace(solution, weak_variance=weak), summary=summary)

@@ -105,6 +105,18 @@ def test_separable_classes_give_finite_answers(kind, prior):
     assert np.corrcoef(model.coef_.ravel(), truth.ravel())[0, 1] > 0.95
 
 
+@pytest.mark.parametrize(("events", "is_clear"), [(2, False), (30, True)])
+def test_an_arm_without_events_is_judged_as_by_fishers_test(events, is_clear):
+    X, y = {"arm": ["a"] * 100 + ["b"] * 100}, np.arange(200) >= 200 - events
+    assert (stats.fisher_exact([[0, 100], [events, 100 - events]]).pvalue < 0.05) == is_clear
+    assert (BayesianLinearClassifier().fit(X, y).contrasts("arm")["lower"][0] > 0) == is_clear
+
+
+def test_a_prior_mean_that_would_cancel_is_refused():
+    with pytest.raises(ValueError, match="its mean would cancel"):
+        BayesianLinearClassifier(Gaussian([3], 1)).fit([[0], [1], [2]], list("abc"))
+
+
 def test_a_declared_order_is_followed_whatever_holds_it():
     X, y, _ = simulate("ordered", 300, np.random.default_rng(0))
     model = BayesianLinearClassifier().fit(X, y)

@@ -101,6 +101,39 @@ def test_a_gap_may_hide_nothing(is_category):
     assert hidden.summary()["hides"] == ["a value"]
 
 
+@pytest.mark.parametrize("share", [0.6, 0.95, 0.99])
+def test_useless_columns_with_few_values_change_little(share):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(1000, 11))
+    f = X[:, :3].sum(axis=1)
+    X[:, 3:][rng.random((1000, 8)) < share] = np.nan
+    targets = f + rng.normal(size=1000), f + rng.logistic(size=1000) > 0
+    for model, y in zip([BayesianLinearRegressor(), BayesianLinearClassifier()], targets, strict=True):
+        expected = model.fit(X[:, :3], y).coef_interval()
+        assert_allclose(model.fit(X, y).coef_interval()[..., :3, :], expected, atol=0.15)
+
+
+def test_a_confounder_with_few_values_still_hides_the_others():
+    rng = np.random.default_rng(0)
+    severity = rng.normal(size=2000)
+    X = np.column_stack(
+        [severity + rng.normal(size=2000) > 0, np.where(rng.random(2000) < 0.95, np.nan, severity)]
+    )
+    model = BayesianLinearRegressor().fit(X, 2 * severity + rng.normal(size=2000))
+    assert model.summary()["hides"] == ["a value"] and abs(model.coef_[0]) < 0.7  # Unadjusted, it is 2.3.
+
+
+def test_precise_rows_have_no_more_say_in_what_a_gap_hides():
+    X, f = confounded(600, rng := np.random.default_rng(0))
+    scales, row = np.where(np.arange(600) < 3, 0.01, 1), [[1, np.nan]]
+    y = f + scales * rng.normal(size=600)
+    precise, plain = (
+        BayesianLinearRegressor().fit(X, y, noise_scale=scales),
+        BayesianLinearRegressor().fit(X, y),
+    )
+    assert_allclose(precise.predict(row, return_std=True), plain.predict(row, return_std=True), rtol=0.1)
+
+
 def test_a_wide_table_finds_the_columns_that_tell_of_a_gap(monkeypatch):
     monkeypatch.setattr("skbayes._linear.gaps.BLOCK_TERMS", 4)
     monkeypatch.setattr("skbayes._linear.gaps.N_HELPERS", 2)

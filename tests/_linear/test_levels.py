@@ -53,6 +53,19 @@ def test_contrasts_follow_from_the_covariance(prior):
     assert_allclose(model.contrasts("smokes", True)["mean"], -model.coef_[:, -1])
 
 
+def test_booleans_among_numbers_have_a_contrast_and_a_stream_has_the_reference_of_a_fit():
+    X, y = trial()
+    model = BayesianLinearRegressor().fit(X[["smokes"]], y)
+    assert_allclose(model.contrasts("smokes")["mean"], model.coef_)
+    is_early = X["arm"] == "placebo"
+    streamed = (
+        BayesianLinearRegressor()
+        .partial_fit(X[is_early], y[is_early])
+        .partial_fit(X[~is_early], y[~is_early])
+    )
+    assert streamed.contrasts("arm").title == "arm, against diet"
+
+
 def test_what_has_no_contrast_is_named():
     X, y = trial()
     model = BayesianLinearRegressor().fit(X.assign(age=np.arange(200) % 50), y)

@@ -159,6 +159,18 @@ def test_the_intervals_of_a_few_weak_coefficients_do_not_collapse():
     assert np.mean(hits, axis=0).min() > 0.9
 
 
+def test_the_interval_of_one_effect_among_useless_columns_allows_for_its_shrinkage():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 21))
+    y = 0.17 * X[:, 0] + rng.normal(size=500)
+    model, flat = (BayesianLinearRegressor(prior, noise_variance=1).fit(X, y) for prior in ("ridge", "flat"))
+    assert model.coef_[0] < 0.6 * flat.coef_[0]
+    expected = flat.coef_cov_.diagonal() + (flat.coef_ - model.coef_) ** 2
+    assert (0.7 * expected < model.coef_cov_.diagonal()).all() and (
+        model.coef_cov_.diagonal() < expected
+    ).all()
+
+
 def test_ard_ends_at_a_peak_of_the_evidence():
     X, y, _ = make_data(40, 5)
     model = BayesianLinearRegressor("ard", noise_variance=1).fit(X, y)

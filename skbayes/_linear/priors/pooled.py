@@ -5,7 +5,6 @@ the random effect of a mixed model.
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -55,13 +54,10 @@ def pooled_ridge_posterior(problem: Problem, noise: Array | None) -> Coefficient
         for group, penalty in zip(groups, penalties, strict=True):
             factors[group] = np.sqrt(penalties[-1] / penalty)
         outputs.append(ridge_posterior(single.rescaled(factors), known))
-    doubt: Any = None if problem.is_cautious else [output.doubt for output in outputs]
-    if doubt:
-        doubt = np.hstack(doubt) if np.ndim(doubt[0]) else SeparateWeights(doubt)
     names = "noise", "dof", "prior_variance", "log_evidence"
     joined = {name: np.concatenate([getattr(each, name) for each in outputs], axis=-1) for name in names}
     weights = SeparateWeights([output.weights for output in outputs])
-    return CoefficientPosterior(weights, doubt=doubt, penalties=penalties, **joined)
+    return CoefficientPosterior(weights, penalties=penalties, **joined)
 
 
 def _group_penalties(

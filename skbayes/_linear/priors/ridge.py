@@ -1,7 +1,5 @@
 """One prior variance for all standardised coefficients, chosen by the evidence."""
 
-from typing import Any
-
 import numpy as np
 from scipy.linalg import eigh
 
@@ -14,7 +12,9 @@ from skbayes._utils.typing import Array
 RESOLUTION = 1e-13  # A Gram matrix's eigenvalues under this share of their sum are lost in rounding.
 LARGEST_PENALTY = 1e8  # the top of the search, as a multiple of that sum
 GRID_SIZE = 81  # the nodes on which the log penalty is integrated
-CAUTIOUS_VARIANCE = 4.0  # The cautious prior is worth one coefficient, of so many times the usual variance.
+# The cautious prior is worth one coefficient. It expects each direction of the design to explain this many
+# times the typical variance, but all together no more than so many directions would.
+CAUTIOUS_VARIANCE, CAUTIOUS_RANK = 0.8, 5
 
 
 def ridge_posterior(problem: Problem, noise: Array | None) -> CoefficientPosterior:
@@ -36,13 +36,14 @@ def ridge_posterior(problem: Problem, noise: Array | None) -> CoefficientPosteri
 
     # On few rows the evidence often peaks at "no signal" or "no noise", which would leave intervals of
     # zero width. So the log penalty is its posterior mean, and not its most likely value.
-    penalty, cautious = np.ones((2, len(residual)))
+    penalty, balance = np.ones(len(residual)), problem.balances.sum()
     for j in range(len(penalty) if eigenvalues.any() else 0):
-        known, balance = None if noise is None else noise[j], problem.balances.sum()
-        facts = eigenvalues, projections[:, j] ** 2, residual[j], balance, problem.dof, known
-        penalty[j] = cautious[j] = np.exp(np.dot(*penalty_posterior(*facts, is_cautious=True)))
-        if not problem.is_cautious:
-            penalty[j] = np.exp(np.dot(*penalty_posterior(*facts)))
+        known, signal = None if noise is None else noise[j], projections[:, j] ** 2
+        log_penalties, masses = penalty_posterior(
+            eigenvalues, signal, residual[j], balance, problem.dof, known, problem.is_cautious
+        )
+        # The sweeps of a likelihood would feed the mean's long tail back into itself, so they take the mode.
+        penalty[j] = np.exp(_mode(log_penalties, masses) if problem.is_cautious else masses @ log_penalties)
     total = eigenvalues[:, None] + penalty
     misfit = residual + (projections**2 * penalty / total).sum(axis=0)
     log_evidence = log_likelihood(misfit, problem.dof, noise) - np.log(total / penalty).sum(axis=0) / 2
@@ -50,24 +51,22 @@ def ridge_posterior(problem: Problem, noise: Array | None) -> CoefficientPosteri
 
     inverse_scale = problem.inverse_scale[:, None]
     weights: GaussianWeights | DualWeights
-    # What predicts best may shrink weak coefficients to nothing. The doubt is the mean square by which they
-    # would differ under the cautious prior.
-    doubt: Any = None
     if isinstance(design, WideDesign):
         coef = inverse_scale * design.combine(vectors @ (projections / total))
         weights = DualWeights(coef.T, design, vectors, eigenvalues, penalty, noise / penalty)
-        if not problem.is_cautious:
-            doubt = inverse_scale**2 * noise * (1 / cautious - 1 / penalty).clip(0)
     else:
         vectors *= inverse_scale
         coef = vectors @ (np.sqrt(eigenvalues)[:, None] * projections / total)
         weights = GaussianWeights(coef.T, vectors, noise / total)
-        if not problem.is_cautious:
-            released = (1 / (eigenvalues[:, None] + cautious) - 1 / total).clip(0)
-            squares = noise * released + eigenvalues[:, None] * (projections * released) ** 2
-            doubt = GaussianWeights(0 * coef.T, vectors, squares)
-    prior_variance = inverse_scale**2 * noise / penalty
-    return CoefficientPosterior(weights, noise, dof, prior_variance, log_evidence, doubt=doubt)
+    return CoefficientPosterior(weights, noise, dof, inverse_scale**2 * noise / penalty, log_evidence)
+
+
+def _mode(grid: Array, masses: Array) -> float:
+    """Return the peak of the parabola through the log masses of the heaviest node and its neighbours."""
+    node = int(np.clip(masses.argmax(), 1, len(grid) - 2))
+    left, middle, right = np.log(masses[node - 1 : node + 2].clip(1e-300))
+    step = (right - left) / (2 * max(2 * middle - left - right, 1e-12))
+    return grid[node] + (grid[1] - grid[0]) * np.clip(step, -1, 1)
 
 
 def _row_gram(design: WideDesign) -> Array:
@@ -100,14 +99,17 @@ def penalty_posterior(
     columns explain has a Beta(1/3, 2/3) prior. At the penalty ``balance``, that share is a half. The cautious
     prior is an inverse gamma on the variance, which a few coefficients cannot drive to 0.
     """
-    trace = eigenvalues.sum()
+    trace, expected = (
+        eigenvalues.sum(),
+        CAUTIOUS_VARIANCE * min(int(np.count_nonzero(eigenvalues)), CAUTIOUS_RANK),
+    )
 
     def log_posterior(log_penalty: Array) -> Array:
         penalty = np.exp(log_penalty)
         shares = penalty / (eigenvalues[:, None] + penalty)
         evidence = log_likelihood(residual + signal @ shares, dof, noise) + np.log(shares).sum(axis=0) / 2
         if is_cautious:
-            return evidence + (log_penalty - CAUTIOUS_VARIANCE * penalty / balance) / 2
+            return evidence + (log_penalty - expected * penalty / balance) / 2
         return evidence + 2 / 3 * log_penalty - np.log(penalty + balance)
 
     lowest = RESOLUTION if noise is None else min(RESOLUTION, 1e-3 * noise / (signal.sum() + residual))

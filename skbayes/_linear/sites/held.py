@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from skbayes._gaussian.likelihoods.classes import ClassLikelihood
+from skbayes._linear.doubt import WEAK_VARIANCE, weak_variance
 from skbayes._linear.fit import Fit, Outputs
 from skbayes._linear.gaps import (
     Block,
@@ -91,7 +93,7 @@ def sweep_outputs(
             fits.append(Sweeps(own, terms, design, gaps, fixed, targets, held))
         return fits
 
-    return with_absences(sweep), blocks
+    return with_absences(sweep, sample.weights @ sample.is_gap / sample.weights.sum()), blocks
 
 
 def fit_held(
@@ -101,7 +103,12 @@ def fit_held(
     fits, blocks = sweep_outputs(settings, encoder, memory, outputs)
     solutions = []
     for fit in fits:
-        evidence = fit.solution.log_evidence + fit.log_evidence_terms.sum() / len(fit.models)
-        solutions.append(replace(mended(fit), dof=fit.dof(memory.count), log_evidence=evidence))
+        # Few labels overstate a coefficient that no prior holds, so theirs is less weak.
+        factor = 1.0 if isinstance(fit.likelihood.inner, ClassLikelihood) else WEAK_VARIANCE
+        weak = weak_variance(settings, fit.terms, memory.count, fit.solution.noise * fit.typical, factor)
+        solution = replace(mended(fit), dof=fit.dof(memory.count), weak_variance=weak)
+        solutions.append(
+            replace(solution, log_evidence=np.full(len(fit.models), fit.log_evidence / len(fit.models)))
+        )
     solution, likelihoods = Solution.side_by_side(solutions), tuple(fit.fitted_likelihood() for fit in fits)
     return Fit(fits[0].settings, fits[0].terms, solution, likelihoods, blocks), freeze(memory, fits)

@@ -30,7 +30,7 @@ STEP = 1e-3  # of the finite differences in a likelihood's parameters
 
 def mended(fit: Sweeps) -> Solution:
     """Return the fit's solution, mended if its functions have a root."""
-    solution, parts = fit.solution, [model.solution.functions.as_joint() for model in fit.models]
+    parts = (solution := fit.solution).functions.as_joints()
     joints = [part for part in parts if part is not None]
     size = sum(part.root.shape[2] for part in joints)
     if len(joints) < len(parts):

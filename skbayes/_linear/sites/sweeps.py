@@ -141,7 +141,7 @@ class Sweeps:
         return Solution.side_by_side([model.solution for model in self.models])
 
     def _condition_function(self, function: int, y: Array, weights: Array) -> tuple[Array, Array]:
-        """Condition one function on the held rows' sites and its fixed rows. Return its moments at the former."""
+        """Condition one function on the sites and its fixed rows. Return its moments at the held rows."""
         model, fixed, counts, n_rows = (
             self.models[function],
             self.fixed[function],
@@ -225,6 +225,11 @@ class Sweeps:
         varies, belief = self.terms.std > 0, self.likelihood.seen(self.cavity)
         prior_variance = (self.terms.std[varies] ** 2 @ self.solution.prior_variance[varies]).mean()
         return inner.for_predictions(self.sites.y, belief, self.counts, prior_variance or np.inf)
+
+    @property
+    def log_evidence(self) -> float:
+        """Of all rows."""
+        return float(self.solution.log_evidence.sum() + self.log_evidence_terms.sum())
 
     @cached_property
     def log_evidence_terms(self) -> Array:

@@ -132,7 +132,7 @@ class GroupedModel(DenseModel):
         store = QRTriangle.from_gram(np.append(self.origin, height), effects.gram, GRAM_ROUNDING)
         log_noise_scale = totals.log_noise_scale + effects.log_determinant / 2
         rest = self._solve(replace(totals, store=store, log_noise_scale=log_noise_scale), noise, typical)
-        others, variance = rest.functions.as_joint(), rest.noise[0]
+        others, variance = rest.functions.as_joints()[0], rest.noise[0]
         assert others is not None
 
         def widened(values: Array, of_levels: Any = 0.0) -> Array:
@@ -154,10 +154,7 @@ class GroupedModel(DenseModel):
             widened(others.own, variance * effects.variances[:, None]),
             sparse.csr_array(self.placing @ effects.links @ self.placing.T),
         )
-        doubt = None if rest.doubt is None else rest.doubt.as_joint()
-        if doubt is not None:
-            root, own = widened(doubt.root[0])[None], widened(doubt.own)
-            doubt = replace(doubt, coef=0 * functions.coef, root=root, own=own)
+        doubt = rest.doubt and Joint.independent(widened(rest.doubt.coef_dispersion()))
         self.solution = replace(
             rest,
             functions=functions,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,11 @@ def label_of(value: Any) -> Any:
 def label_key(label: Any) -> str | None:
     """Return what a level is looked up by, so that 7, 7.0 and "7" are one level in any container."""
     return None if label is None else str(int(label) if isinstance(label, bool) else label)
+
+
+def level_order(label: Any) -> tuple[Any, str]:
+    """Return what levels are sorted by, unless their type declares an order: numbers first, then text."""
+    return label if isinstance(label, Real) else np.inf, str(label)
 
 
 def fold(text: Any) -> str:

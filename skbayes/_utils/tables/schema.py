@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from skbayes._utils.tables.identifiers import (
     is_saved_index,
     may_name_identifier,
 )
-from skbayes._utils.tables.levels import find_labels, label_key, respellings, spelled_value
+from skbayes._utils.tables.levels import find_labels, label_key, level_order, respellings, spelled_value
 from skbayes._utils.tables.notation import Notation, Span, Unclear
 from skbayes._utils.tables.number_text import refuse_shares
 from skbayes._utils.tables.text import SECONDS, could_change_kind, is_placeholder, read_text, settle_text
@@ -209,7 +208,7 @@ def with_levels(known: Column, new: Numbers | Labels) -> tuple[Any, ...]:
     ranks = {label: rank for rank, label in enumerate(labels.order)}
 
     def place(label: Any) -> tuple[Any, ...]:
-        return label is None, ranks.get(label, 0), label if isinstance(label, Real) else np.inf, str(label)
+        return label is None, ranks.get(label, 0), *level_order(label)
 
     return known.levels + tuple(sorted(fresh.values(), key=place))
 
