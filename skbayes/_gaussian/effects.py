@@ -17,7 +17,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from skbayes._utils.blocks import blocks, dense
 from skbayes._utils.typing import Array
 
-MEAN_TOLERANCE, MAX_ITERATIONS = 1e-7, 1000  # of conjugate gradients
+MEAN_TOLERANCE, MAX_ITERATIONS = 1e-6, 1000  # of conjugate gradients
 VARIANCE_TOLERANCE, MAX_PASSES = 1e-5, 50  # of belief propagation
 N_DRAWS, DRAW_TOLERANCE = 32, 1e-4
 
@@ -57,6 +57,8 @@ class Levels:
             keys = self.cell_of_row * (n_levels + 1) + column
             _, firsts, self.cell_of_row = np.unique(keys, return_index=True, return_inverse=True)
         self.cells = np.ascontiguousarray(codes[firsts].T)  # (categories, cells)
+        self.cell_design = sparse.diags_array(1.0 * self.is_plain[firsts]) @ self.design[firsts]
+        self.mixed = self.design[~self.is_plain]
         self.is_finest = categories == np.bincount(categories).argmax()
         self.fits: Array | None = None
         self.draws: Array | None = None
@@ -64,15 +66,19 @@ class Levels:
 
     def observe(self, columns: Any, weights: Array) -> None:
         """Set C, which is (n, d) and may be sparse, and the weights of the rows."""
-        weighted = sparse.diags_array(weights) @ self.design
-        self.precision, self.products = (self.design.T @ weighted).tocsr(), dense(weighted.T @ columns)
-        self.gram = dense(columns.T @ (sparse.diags_array(weights) @ columns))
-        self.cell_weights = np.bincount(self.cell_of_row, weights)
-        self.mixed_weights = (weights * ~self.is_plain) @ (self.design * self.design)
+        self.cell_weights, mixed_weights = (
+            np.bincount(self.cell_of_row, weights * self.is_plain),
+            weights[~self.is_plain],
+        )
+        self.mixed_weights = mixed_weights @ (self.mixed * self.mixed)
+        self.precision = _gram(self.cell_design, self.cell_weights) + _gram(self.mixed, mixed_weights)
+        self.meetings = self.precision @ sparse.diags_array(1.0 * ~self.is_finest)
+        weighted = sparse.diags_array(weights) @ columns
+        self.products, self.gram = dense(self.design.T @ weighted), dense(columns.T @ weighted)
 
     def solve(self, penalties: Array) -> Effects:
         """Integrate out the effects, which have these prior precisions."""
-        precision = self.precision + sparse.diags_array(penalties)
+        precision = self.precision + sparse.diags_array(penalties, format="csr")
         self.fits = fits = _solve(precision, self.products, self.fits, MEAN_TOLERANCE)
         # In this form the error of the Gram matrix is the square of that of the fits.
         explained = fits.T @ (2 * self.products - precision @ fits)
@@ -81,9 +87,7 @@ class Levels:
             variances = self._drawn_variances(precision, penalties)
         # Given all others, the levels of one category are independent, and each follows those that it meets.
         own = self.is_finest / precision.diagonal()
-        links = sparse.eye_array(len(own)) - sparse.diags_array(own) @ precision @ sparse.diags_array(
-            1.0 * ~self.is_finest
-        )
+        links = sparse.eye_array(len(own)) - sparse.diags_array(own) @ self.meetings
         return Effects(
             fits,
             self.gram - (explained + explained.T) / 2,
@@ -131,6 +135,10 @@ class Levels:
         return 1 / beliefs[1:], total / (1 + weights * total), float(np.log(beliefs[1:]).sum() + overlap)
 
 
+def _gram(design: Any, weights: Array) -> Any:
+    return sparse.csr_array(design.T) @ (sparse.diags_array(weights) @ design)
+
+
 def _solve(matrix: Any, columns: Array, start: Array | None, tolerance: float) -> Array:
     """Return ``matrix^-1 columns``. All are solved as one system, which keeps linear relations among them."""
     scales = matrix.diagonal()[:, None] ** -0.5
@@ -138,9 +146,10 @@ def _solve(matrix: Any, columns: Array, start: Array | None, tolerance: float) -
         return columns * scales**2
     sizes = np.linalg.norm(columns * scales, axis=0)
     sizes[sizes == 0] = 1
-    scaled = sparse.diags_array(scales[:, 0]) @ matrix @ sparse.diags_array(scales[:, 0])
     shape = (columns.size, columns.size)
-    operator = LinearOperator(shape, lambda x: (scaled @ x.reshape(columns.shape)).ravel(), dtype=float)
+    operator = LinearOperator(
+        shape, lambda x: (scales * (matrix @ (scales * x.reshape(columns.shape)))).ravel(), dtype=float
+    )
     guess = None if start is None else (start / scales / sizes).ravel()
     rhs = (columns * scales / sizes).ravel()
     solution = cg(operator, rhs, guess, rtol=tolerance, maxiter=MAX_ITERATIONS)[0]

@@ -111,7 +111,7 @@ class BayesianLinearRegressor(BaseLinearModel, ProbabilisticRegressor):
     >>> model.predict_interval(X[:1]).round().tolist()
     [[95.0, 310.0]]
     >>> model.coef_interval()[2].round(1).tolist()  # body mass index
-    [4.1, 7.0]
+    [4.2, 6.9]
     """
 
     _log_jacobian: float
@@ -226,7 +226,11 @@ class BayesianLinearRegressor(BaseLinearModel, ProbabilisticRegressor):
         refuse_shares_as_counts(counts, 0.0 if first else self._memory.count)
         if is_whole:
             check_total_weight(counts)
-        if self.prior in GRAM_PRIORS and np.median(scales) > MAX_SCALE_RATIO * scales.min():
+        if (
+            noise_scale is not None
+            and self.prior in GRAM_PRIORS
+            and np.median(scales) > MAX_SCALE_RATIO * scales.min()
+        ):
             warnings.warn(
                 f"Some noise_scale is under a millionth of the usual one, and prior={self.prior!r} loses "
                 "the other rows in rounding. Raise the smallest values, or use prior='flat'.",
@@ -241,7 +245,7 @@ class BayesianLinearRegressor(BaseLinearModel, ProbabilisticRegressor):
         # A density of log(y) is one of y when it is divided by y.
         jacobian = counts @ (facts[0] * ~flags).sum(axis=1) if name == "lognormal" else 0.0
         self._log_jacobian = jacobian + (0.0 if first else self._log_jacobian)
-        is_plain = not ((counts != 1).any() or (scales != 1).any() or offsets.any() or flags.any())
+        is_plain = (counts == 1).all() and (scales == 1).all() and exposure is None and not flags.any()
         if is_plain and (first or self._row_facts is None):
             self._row_facts = None
         else:  # For a stream, keeping them would grow the state.

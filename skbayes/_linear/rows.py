@@ -211,7 +211,12 @@ class RowSummary:
         self, X: Any, Y: Array, counts: Array, scales: Array, precise: bool, may_borrow: bool = False
     ) -> RowSummary:
         """Return the summary with more rows. ``may_borrow`` lets it refer to a large X without a copy."""
-        store, weights, n_rows = self.store, counts / scales**2, self.n_rows + len(Y)
+        is_scaled = (scales != 1).any()
+        store, weights, n_rows = (
+            self.store,
+            counts / scales**2 if is_scaled else counts.copy(),
+            self.n_rows + len(Y),
+        )
         if weights.any():
             if isinstance(store, HeldRows) and len(store.Y) + len(Y) <= X.shape[1]:
                 store = store.extended(X, Y, weights)
@@ -223,9 +228,8 @@ class RowSummary:
                 if isinstance(store, HeldRows):
                     triangle = triangle.extended(store.checked_X(), store.Y, store.weights, precise)
                 store = triangle.extended(X, Y, weights, precise)
-        return RowSummary(
-            store, n_rows, self.count + counts.sum(), self.log_noise_scale + counts @ np.log(scales)
-        )
+        log_noise_scale = self.log_noise_scale + (counts @ np.log(scales) if is_scaled else 0.0)
+        return RowSummary(store, n_rows, self.count + counts.sum(), log_noise_scale)
 
     def widened(self, n_terms: int, n_outputs: int) -> RowSummary:
         """Return the summary with further columns of X, up to ``n_terms``, which are zero in all its rows."""

@@ -55,6 +55,8 @@ def linked(name: str, Y: Array) -> Array:
 
 def read_offsets(exposure: Any, n_rows: int) -> Array:
     """Return the log of each row's exposure."""
+    if exposure is None:
+        return np.zeros(n_rows)
     if ((exposure := check_row_values(exposure, "exposure", n_rows)) <= 0).any():
         raise ValueError("exposure must be positive; drop the rows that were not exposed at all.")
     return np.log(exposure)

@@ -134,7 +134,9 @@ def plain_encoder(estimator: Any) -> ColumnEncoder:
 def _has_gaps(numbers: Any, allow_nan: bool) -> bool:
     """Return whether a table holds NaN. Refuse infinity."""
     with np.errstate(over="ignore", invalid="ignore"):
-        if numbers.dtype.kind != "f" or np.isfinite(numbers.sum()):
+        if numbers.dtype.kind != "f" or np.isfinite(
+            (numbers @ np.ones(numbers.shape[1], numbers.dtype)).sum()
+        ):
             return False
     assert_all_finite(numbers, allow_nan=allow_nan, input_name="X")
     return bool(np.isnan(numbers.data if sparse.issparse(numbers) else numbers).any())

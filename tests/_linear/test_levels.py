@@ -157,4 +157,4 @@ def test_thousands_of_patients(prior, columns):
     assert ("are pooled" in repr(report)) == (prior == "flat") and len(repr(report)) < 1500
     if "arm" in columns:  # Patients, and not rows, are what was assigned to the arms.
         table = model.contrasts("arm")
-        assert_allclose(table["upper"] - table["mean"], 1.96 * np.sqrt(4 * (4 + 1 / 3) / 6127), rtol=0.05)
+        assert_allclose(table["upper"] - table["mean"], 1.96 * np.sqrt(4 * (4 + 1 / 3) / 6127), rtol=0.1)

@@ -79,18 +79,19 @@ class GroupedModel(DenseModel):
         is_kept = ~np.isin(terms.encoder.sources, terms.grouped)
         is_kept[list(terms.marks.values())] = True
         # The priors need a column, if only one that says nothing.
-        self.is_empty, self.kept = (
-            not is_kept.any(),
-            np.flatnonzero(is_kept) if is_kept.any() else groups[0][:1],
-        )
+        self.is_empty = not is_kept.any()
+        self.kept = groups[0][:1] if self.is_empty else np.flatnonzero(is_kept)
         check_memory(8 * design.shape[1] * (len(self.kept) + 2), "Merge rare levels, or drop some columns.")
         columns, varies = design[:, self.kept], (terms.std[self.kept] > 0) & (not self.is_empty)
         is_dense = columns.nnz > DENSE_SHARE * columns.shape[0] * columns.shape[1]
         is_shifted = is_dense | ~varies | mostly_filled(columns, np.ones(columns.shape[0]))
         self.origin = terms.mean[self.kept] * is_shifted * settings.fit_intercept * (not self.is_empty)
-        columns = subtract_sparsely(columns, self.origin) @ sparse.diags_array(1.0 * varies)
-        self.columns = sparse.hstack([np.ones((design.shape[0], 1)), columns], format="csr")
-        self.columns = dense(self.columns) if is_dense else self.columns
+        ones = np.ones((design.shape[0], 1))
+        if is_dense:
+            self.columns = np.hstack([ones, (dense(columns) - self.origin) * varies])
+        else:
+            columns = subtract_sparsely(columns, self.origin) @ sparse.diags_array(1.0 * varies)
+            self.columns = sparse.hstack([ones, columns], format="csr")
         n_groups = len(terms.levels) + 1 + bool(terms.marks)
         self.typical = np.array([typical_penalty(terms.std[group] ** 2, n_groups) for group in groups])
         self.penalties: Array | None = None
