@@ -15,6 +15,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import check_array
 
 from skbayes import (
+    BayesianLinearClassifier,
     BayesianLinearRegressor,
     FeatureGPClassifier,
     FeatureGPRegressor,
@@ -46,11 +47,14 @@ def answers(name, X, new):
     if name == "classifier":
         model = FeatureGPClassifier(optimizer=None, random_state=0).fit(X, np.median(Y) < Y)
         return model, model.predict_proba(new)
+    if name == "logistic":
+        model = BayesianLinearClassifier().fit(X, np.median(Y) < Y)
+        return model, model.predict_proba(new)
     model = BayesianLinearRegressor() if name == "linear" else FeatureGPRegressor(optimizer=None)
     return model, model.fit(X, Y).predict_interval(new)
 
 
-every_estimator = pytest.mark.parametrize("name", ["linear", "gp", "classifier", "bandit"])
+every_estimator = pytest.mark.parametrize("name", ["linear", "logistic", "gp", "classifier", "bandit"])
 both_regressors = pytest.mark.parametrize("regressor", [BayesianLinearRegressor, FeatureGPRegressor])
 
 
