@@ -66,10 +66,8 @@ class Levels:
 
     def observe(self, columns: Any, weights: Array) -> None:
         """Set C, which is (n, d) and may be sparse, and the weights of the rows."""
-        self.cell_weights, mixed_weights = (
-            np.bincount(self.cell_of_row, weights * self.is_plain),
-            weights[~self.is_plain],
-        )
+        self.cell_weights = np.bincount(self.cell_of_row, weights * self.is_plain)
+        mixed_weights = weights[~self.is_plain]
         self.mixed_weights = mixed_weights @ (self.mixed * self.mixed)
         self.precision = _gram(self.cell_design, self.cell_weights) + _gram(self.mixed, mixed_weights)
         self.meetings = self.precision @ sparse.diags_array(1.0 * ~self.is_finest)

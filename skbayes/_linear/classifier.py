@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -17,13 +16,13 @@ from skbayes._gaussian.likelihoods.softmax import Softmax
 from skbayes._linear.coefficients import Coefficients
 from skbayes._linear.estimator import BaseLinearModel
 from skbayes._linear.fit import Outputs, Targets
+from skbayes._linear.labels import SeenClasses
 from skbayes._linear.memory import Batch, Memory
 from skbayes._linear.problem import TooFewRows
 from skbayes._linear.summary import Tables
 from skbayes._utils.memory import check_memory
 from skbayes._utils.rollback import unchanged_on_error
-from skbayes._utils.tables.frames import declared_levels, objects, ordered_codes
-from skbayes._utils.tables.labels import as_known, label_vector, read_labels
+from skbayes._utils.tables.labels import read_labels
 from skbayes._utils.typing import Array
 from skbayes._utils.validation import check_row_weights, check_total_weight, refuse_shares_as_counts
 
@@ -93,6 +92,7 @@ class BayesianLinearClassifier(ProbabilisticClassifier, BaseLinearModel):
     [[0.25, 0.75]]
     """
 
+    _seen: SeenClasses
     _ranks: Array | None  # each class's place, if they are ordered
 
     def __init__(
@@ -155,88 +155,50 @@ class BayesianLinearClassifier(ProbabilisticClassifier, BaseLinearModel):
 
     def _update(self, X: Any, y: Any, classes: Any, sample_weight: Any, first: bool, is_whole: bool) -> None:
         self._check_parameters()
-        if first:
-            # The memory's labels are positions in the order of arrival, so that a new class changes none.
-            self._labels, self._totals, self._is_promised = (
-                np.empty(0, object),
-                np.empty(0),
-                np.empty(0, bool),
-            )
-            self._places = np.empty(0)  # of each label in a declared order, or NaN
-        own, codes = read_labels(y)
+        earlier = SeenClasses() if first else self._seen
+        labels, codes = read_labels(y)
         counts, scales = check_row_weights(sample_weight, None, len(codes))
-        refuse_shares_as_counts(counts, self._totals.sum())
+        refuse_shares_as_counts(counts, earlier.totals.sum())
         if is_whole:
             check_total_weight(counts)
-        if classes is not None:
-            promised, positions = read_labels(
-                np.asarray(classes) if declared_levels(classes) is None else classes, True
-            )
-            self._register(promised, _places(classes, positions), is_promised=True)
-        labels = self._register(own, _places(y, codes), is_promised=False)[codes]
-        self._totals = self._totals + np.bincount(labels, counts, len(self._totals))
-
-        order = read_labels(self._labels, True)[1].argsort()
-        order = order[((self._totals > 0) | self._is_promised)[order]]
-        places = self._places[order]
-        ranks = np.argsort(np.argsort(places)) if len(order) > 2 and not np.isnan(places).any() else None
-        if (
-            not first
-            and self._memory.frozen
-            and (len(order), ranks is None) != (len(self.classes_), self._ranks is None)
-        ):
+        seen = earlier if classes is None else earlier.promised(classes)
+        seen, numbers = seen.counted(y, labels, codes, counts)
+        order, self._seen, self._ranks = seen.order, seen, seen.ranks
+        is_frozen = not first and self._memory.frozen
+        if is_frozen and (len(order), seen.ranks is None) != (len(earlier.order), earlier.ranks is None):
             raise ValueError(
                 "y has a class, or an order, that the earlier rows lacked. "
                 "Pass classes to the first partial_fit."
             )
         if is_whole or len(order) > 1:
-            self._set_classes(self._labels[order], self._totals[order], np.ones(len(order), bool))
+            self._set_classes(seen.labels[order], seen.totals[order], np.ones(len(order), bool))
         else:
-            self.classes_ = self._labels[order]
-        if len(order) > 2 and ranks is None and isinstance(self.prior, Gaussian) and self.prior.mean.any():
+            self.classes_ = seen.labels[order]
+        if (
+            len(order) > 2
+            and self._ranks is None
+            and isinstance(self.prior, Gaussian)
+            and self.prior.mean.any()
+        ):
             raise ValueError(
                 "prior applies to each of the three or more classes alike, so its mean would cancel. "
                 "Give it a mean of 0, or declare y an ordered category."
             )
-        self._ranks = ranks
         check_memory(24 * len(codes) * len(order), "Merge the rare classes, or fit fewer rows.")
-        facts = labels[:, None].astype(float), counts, scales, 0 * counts, np.zeros((len(codes), 1), bool)
-        self._learn(X, facts, Outputs(partial(self._start, order)), first, is_whole)
-
-    def _register(self, labels: Array, places: Array, is_promised: bool) -> Array:
-        """Return the positions of distinct labels among those so far, which the new ones join."""
-        known = self._labels.tolist()
-        meant = as_known(labels.tolist(), known)
-        is_new = np.array([label not in known for label in meant])
-        if is_new.any() and self._is_promised.any():
-            name = "classes" if is_promised else "y"
-            raise ValueError(
-                f"{name} holds {meant[is_new.argmax()]!r}, but the classes were given as {known[:20]}."
-            )
-        if is_new.any():
-            self._labels = label_vector(objects(known + labels[is_new].tolist())) if known else labels
-            self._totals, self._is_promised = (
-                np.pad(a, (0, is_new.sum())) for a in (self._totals, self._is_promised)
-            )
-            self._places = np.append(self._places, places[is_new])
-        known = self._labels.tolist()
-        positions = np.array([known.index(label) for label in meant])
-        self._is_promised = self._is_promised | (is_promised & np.isin(np.arange(len(known)), positions))
-        self._places = self._places.copy()
-        self._places[positions] = np.where(np.isnan(places), self._places[positions], places)
-        return positions
+        facts = numbers[:, None].astype(float), counts, scales, 0 * counts, np.zeros((len(codes), 1), bool)
+        self._learn(X, facts, Outputs(self._start), first, is_whole)
 
     def _settings(self) -> Any:
         settings = super()._settings()
         return settings._replace(fit_intercept=settings.fit_intercept or self._ranks is not None)
 
-    def _start(self, order: Array, rows: Batch, memory: Memory, has_gaps: bool) -> list[Targets]:
+    def _start(self, rows: Batch, memory: Memory, has_gaps: bool) -> list[Targets]:
         """Return the held labels as positions in ``classes_``, with their likelihood."""
-        if len(order) < 2:
+        if len(order := self._seen.order) < 2:
             raise TooFewRows(f"The rows so far hold only one class, {self.classes_.tolist()[0]!r}.")
-        positions = np.zeros(len(self._labels), int)
+        positions = np.zeros(len(self._seen.labels), int)
         positions[order] = np.arange(len(order))
-        shares = (self._totals[order] + 0.5) / (self._totals[order] + 0.5).sum()
+        shares = (totals := self._seen.totals[order] + 0.5) / totals.sum()
         likelihood: ClassLikelihood = Softmax(np.full(len(order), 1 / len(order)), n_draws=N_DRAWS)
         if self._ranks is not None:
             likelihood, center = ProportionalOdds.start(shares, self._ranks)
@@ -294,10 +256,8 @@ class BayesianLinearClassifier(ProbabilisticClassifier, BaseLinearModel):
         size = f"{self._memory.count:.10g} rows, log evidence {self.log_marginal_likelihood_value_:.1f}."
         if self._ranks is None:
             subject = repr(names[1]) if len(names) == 2 else "each class"
-            return "Bayesian logistic regression", [
-                size,
-                f"The odds are those of {subject} against {names[0]!r}.",
-            ]
+            odds = f"The odds are those of {subject} against {names[0]!r}."
+            return "Bayesian logistic regression", [size, odds]
         ordered = [names[position] for position in np.argsort(self._ranks)]
         cuts = ", ".join(
             f"{name!r} {value:.4g}" for name, value in zip(ordered, self.intercept_, strict=False)
@@ -305,10 +265,3 @@ class BayesianLinearClassifier(ProbabilisticClassifier, BaseLinearModel):
         odds = f"The odds are those of a higher class, up to {ordered[-1]!r}."
         odds += f" The intercepts for lying above each class: {cuts}."
         return "Bayesian ordinal logistic regression", [size, odds]
-
-
-def _places(y: Any, labels: Array) -> Array:
-    """Return each class's place in the order that y declares, or NaN. ``labels`` are the rows' classes."""
-    if (codes := ordered_codes(y)) is None:
-        return np.full(labels.max() + 1, np.nan)
-    return np.bincount(labels, codes) / np.bincount(labels)

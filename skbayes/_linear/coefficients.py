@@ -79,10 +79,8 @@ class Coefficients:
     @cached_property
     def parts(self) -> list[Functions]:
         """The functions, and any doubt about the prior, whose dispersion adds to theirs."""
-        doubts, matrix = (
-            [each for each in (self.fit.solution.doubt, self.fit.shrinkage_doubt) if each],
-            self.mixing,
-        )
+        doubts = [each for each in (self.fit.solution.doubt, self.fit.shrinkage_doubt) if each]
+        matrix = self.mixing
         return [self.functions, *(doubts if matrix is None else (each.mixed(matrix) for each in doubts))]
 
     @property

@@ -25,10 +25,8 @@ def weak_variance(
     """Return the weak prior's variances, (p, k), given the ``typical`` variance of each function."""
     if settings.prior != "ridge":
         return None
-    std, is_free = (
-        terms.std if settings.standardize else np.full_like(terms.std, terms.std.max()),
-        terms.std > 0,
-    )
+    std = terms.std if settings.standardize else np.full_like(terms.std, terms.std.max())
+    is_free = terms.std > 0
     squares = std**2
     is_free[list(terms.marks.values())] = False
     for levels in terms.levels.values():

@@ -74,9 +74,7 @@ class Memory:
     summary: RowSummary = field(default_factory=RowSummary)
     held: Batch | None = None
     frozen: tuple[RowSummary, ...] = ()  # one for each latent function
-    unscaled: RowSummary | None = (
-        None  # the summary without its noise scales, if it has any: to model gaps by
-    )
+    unscaled: RowSummary | None = None  # the summary without any noise scales, to model gaps by
     n_rows: int = 0
     count: float = 0.0  # the sum of sample_weight
     y_total: Any = 0.0  # the sum of each output, by which its rows are known again
@@ -118,10 +116,8 @@ class Memory:
 
         held = self.held and self.held._replace(values=encoder.restated(earlier, dense(self.held.values)))
         frozen = tuple(filled(summary, 1) for summary in self.frozen)
-        summary, unscaled = (
-            filled(self.summary, self.n_outputs),
-            self.unscaled and filled(self.unscaled, self.n_outputs),
-        )
+        summary = filled(self.summary, self.n_outputs)
+        unscaled = self.unscaled and filled(self.unscaled, self.n_outputs)
         return replace(self, summary=summary, held=held, frozen=frozen, unscaled=unscaled)
 
     def summarizing(self, design: Any, batch: Batch, precise: bool, may_borrow: bool) -> Memory:

@@ -470,10 +470,8 @@ class BayesianLinearRegressor(BaseLinearModel, ProbabilisticRegressor):
             mean, std = loo.from_summary(fit, X.design, rows)
             return mean, np.hypot(std, np.sqrt(X.dispersion()))
         # A row without weight is left out already.
-        means, dispersions = (
-            X.mean(self._fit.functions) + rows.offsets[:, None],
-            X.total_dispersion(self._fit.functions),
-        )
+        means = X.mean(self._fit.functions) + rows.offsets[:, None]
+        dispersions = X.total_dispersion(self._fit.functions)
         outputs = []
         for j, belief in enumerate(
             loo.from_sites(fit, self._settings(), rows, self._outputs(), self._memory.y_total)

@@ -212,11 +212,9 @@ class RowSummary:
     ) -> RowSummary:
         """Return the summary with more rows. ``may_borrow`` lets it refer to a large X without a copy."""
         is_scaled = (scales != 1).any()
-        store, weights, n_rows = (
-            self.store,
-            counts / scales**2 if is_scaled else counts.copy(),
-            self.n_rows + len(Y),
-        )
+        store = self.store
+        weights = counts / scales**2 if is_scaled else counts.copy()
+        n_rows = self.n_rows + len(Y)
         if weights.any():
             if isinstance(store, HeldRows) and len(store.Y) + len(Y) <= X.shape[1]:
                 store = store.extended(X, Y, weights)

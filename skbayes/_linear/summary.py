@@ -70,9 +70,8 @@ class Tables:
         marks = np.select(list(kinds.values()), list(kinds), notes[shown, None])
         if has_intercept:
             intercept = coefficients.intercept(notes == "ignored")
-            estimates = Estimates(
-                *map(np.vstack, zip(intercept[:2], estimates[:2], strict=True)), estimates.dof
-            )  # type: ignore[call-arg]
+            mean, dispersion = map(np.vstack, zip(intercept[:2], estimates[:2], strict=True))
+            estimates = Estimates(mean, dispersion, estimates.dof)
             marks = np.vstack([np.where(np.isinf(intercept.dispersion), "collinear", ""), marks])
             names, is_printed = ["(intercept)", *names], np.append(True, is_printed)
         columns = self.columns({"term": names}, estimates, std=True)

@@ -171,6 +171,12 @@ def test_the_classes_of_a_stream():
     assert pickle.dumps(model) == before
 
 
+def test_batches_that_declare_different_orders_are_refused():
+    model = BayesianLinearClassifier().partial_fit([[0], [1], [4]], pd.Categorical([1, 2, 5], ordered=True))
+    with pytest.raises(ValueError, match="give every batch all of them"):
+        model.partial_fit([[2], [3]], pd.Categorical([3, 4], ordered=True))
+
+
 def test_class_weights_multiply_the_odds():
     X, y, _ = simulate("two", 2000, np.random.default_rng(0))
     plain, weighted = (BayesianLinearClassifier(class_weight=each).fit(X, y) for each in (None, {True: 3}))

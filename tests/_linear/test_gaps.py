@@ -143,6 +143,16 @@ def test_a_wide_table_finds_the_columns_that_tell_of_a_gap(monkeypatch):
     assert abs(BayesianLinearRegressor().fit(X, f + rng.normal(size=3000)).coef_[0]) < 0.12
 
 
+def test_each_output_weighs_the_gaps_in_its_own_way():
+    X, f = confounded(100, rng := np.random.default_rng(0))
+    Y = np.column_stack([f, 0 * f]) + rng.normal(size=(100, 2))
+    model, rows = BayesianLinearRegressor().fit(X, Y), [[0, np.nan], [1, 1]]
+    assert_allclose(model.coef_interval(), [BayesianLinearRegressor().fit(X, y).coef_interval() for y in Y.T])
+    assert_allclose(
+        model.sample_y(rows, 20_000, 0).std(axis=2), model.predict(rows, True, False, False)[1], rtol=0.03
+    )
+
+
 def test_a_gaussian_prior_has_no_variable_for_gaps():
     X, f = confounded(50, np.random.default_rng(0))
     assert_allclose(BayesianLinearRegressor(Gaussian([3, 1], 1e-10)).fit(X, f).coef_, [3, 1], atol=1e-3)

@@ -99,10 +99,8 @@ def penalty_posterior(
     columns explain has a Beta(1/3, 2/3) prior. At the penalty ``balance``, that share is a half. The cautious
     prior is an inverse gamma on the variance, which a few coefficients cannot drive to 0.
     """
-    trace, expected = (
-        eigenvalues.sum(),
-        CAUTIOUS_VARIANCE * min(int(np.count_nonzero(eigenvalues)), CAUTIOUS_RANK),
-    )
+    trace = eigenvalues.sum()
+    expected = CAUTIOUS_VARIANCE * min(int(np.count_nonzero(eigenvalues)), CAUTIOUS_RANK)
 
     def log_posterior(log_penalty: Array) -> Array:
         penalty = np.exp(log_penalty)

@@ -80,11 +80,9 @@ def _candidates(fits: list[Sweeps], log_odds: Array) -> tuple[int, ...]:
 def _log_odds(fits: list[Sweeps], gaps: Gaps, column: int) -> float:
     """Return how much likelier the rows with a gap in this column are if it hides no value."""
     rows: Array = evenly_spaced(np.flatnonzero(gaps.is_gap[:, column]), MAX_ROWS)
-    terms, given, counts = (
-        replace(gaps.terms, absent=(*gaps.terms.absent, column)),
-        fits[0].design[rows],
-        fits[0].counts.ravel()[rows],
-    )
+    terms = replace(gaps.terms, absent=(*gaps.terms.absent, column))
+    given = fits[0].design[rows]
+    counts = fits[0].counts.ravel()[rows]
     design, others = Gaps.filled(given, gaps.is_gap[rows], terms, [block for block, _, _ in gaps.parts])
     gain = 0.0
     for fit in fits:

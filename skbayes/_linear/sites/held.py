@@ -72,10 +72,8 @@ def sweep_outputs(
     n_rows, n_columns = held.values.shape
     n_terms = n_columns if encoder is None else len(encoder.slots)
     sample = training_sample(encoder, memory, n_terms, n_columns)
-    measured, (y_mean, y_std) = (
-        _measured_terms(settings, encoder, memory, sample),
-        _measured(settings, held.Y, held.counts),
-    )
+    measured = _measured_terms(settings, encoder, memory, sample)
+    (y_mean, y_std) = _measured(settings, held.Y, held.counts)
     check_targets(held.Y, y_mean, y_std)
     check_columns(sample.design, measured.mean, measured.std, y_std, settings.scales_columns)
     blocks: dict[int, Block] = {}

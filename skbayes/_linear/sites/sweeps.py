@@ -142,12 +142,10 @@ class Sweeps:
 
     def _condition_function(self, function: int, y: Array, weights: Array) -> tuple[Array, Array]:
         """Condition one function on the sites and its fixed rows. Return its moments at the held rows."""
-        model, fixed, counts, n_rows = (
-            self.models[function],
-            self.fixed[function],
-            self.counts.ravel(),
-            len(y),
-        )
+        model = self.models[function]
+        fixed = self.fixed[function]
+        counts = self.counts.ravel()
+        n_rows = len(y)
         count = sum(rows.n_rows for rows in fixed)
         log_scale = sum(rows.log_noise_scale for rows in fixed) - counts @ np.log(weights) / 2
         y = np.concatenate([y, *(rows.y for rows in fixed)])
@@ -211,10 +209,8 @@ class Sweeps:
 
     def mean_error(self, rows: Array) -> Array:
         """Return by how many standard errors these rows' sites lie above each function."""
-        precisions, errors = (
-            (self.counts * self.sites.precisions)[rows],
-            (self.sites.values - self.marginal.mean)[rows],
-        )
+        precisions = (self.counts * self.sites.precisions)[rows]
+        errors = (self.sites.values - self.marginal.mean)[rows]
         return (precisions * errors).sum(axis=0) / np.sqrt(precisions.sum(axis=0) + np.finfo(float).tiny)
 
     def fitted_likelihood(self) -> Any:
