@@ -57,8 +57,9 @@ def _all_rows(tables: Tables, output: int, standardize: bool) -> Iterator[Row]:
     )
     for j, levels in categories.items():
         if len(levels) == 2:
-            _, reference, difference = tables.contrasts(j)
-            yield from _rows([f"{names[levels[1]]} vs {reference}"], difference, output, coverage)
+            (other,), reference, difference = tables.contrasts(j)
+            term = next(term for term in levels if encoder.slots[term].level == other)
+            yield from _rows([f"{names[term]} vs {reference}"], difference, output, coverage)
             continue
         rows = _rows([names[term] for term in levels], coefficients.terms.take(levels), output, coverage)
         spread = coefficients.spread(j, np.array([0.5, 1 - upper, upper]))[:, output]

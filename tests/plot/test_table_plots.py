@@ -109,6 +109,15 @@ def test_gaps_are_left_out_if_a_pipeline_refuses_them():
     assert not plot_posterior(model, np.where(X > 0, X, np.nan), y).texts
 
 
+def test_a_level_that_arrives_late_is_named_against_its_reference(printed):
+    noise = np.random.default_rng(0).normal(size=6000)
+    model = BayesianLinearRegressor().partial_fit({"arm": ["b", "b"] * 3000, "x": noise[::-1]}, noise)
+    model.partial_fit({"arm": ["a"] * 50, "x": noise[-50:]}, 3 + noise[:50])
+    ax = plot_coefficients(model)
+    assert "arm=b vs a" in printed(ax)
+    assert abs(ax.collections[-1].get_offsets()[0, 0] + 3) < 0.5
+
+
 def test_coefficients_are_named_by_column_and_level(table, printed):
     model = BayesianLinearRegressor().fit(*table)
     assert {"kind=b vs $a$", "kind is missing", "size is missing", "day"} <= set(
