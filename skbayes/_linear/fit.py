@@ -68,9 +68,9 @@ class Fit:
         return shrinkage_doubt(self.solution)
 
     @cached_property
-    def further_blocks(self) -> dict[int, Block]:
-        """The blocks that new rows have needed."""
-        return {}
+    def known_blocks(self) -> dict[int, Block]:
+        """The training rows' blocks, to which new rows add those that they need."""
+        return dict(self.blocks)
 
     @cached_property
     def level_dispersions(self) -> dict[int, Array]:

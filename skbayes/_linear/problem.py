@@ -10,11 +10,13 @@ from scipy.special import gammaln
 
 from skbayes._linear.rows import HeldRows, QRTriangle, RowSummary
 from skbayes._utils.blocks import blocks, dense
+from skbayes._utils.extremes import check_overflow
 from skbayes._utils.scaling import column_moments, mostly_filled, spread_from_scatter, subtract_sparsely
 from skbayes._utils.typing import Array
 
 EPS = np.finfo(float).eps
 MAX_DENSE_VALUES = 4e8  # the most entries of a wide X that a prior may make dense
+RESCALE = "The squares of X or y overflow; rescale values or weights beyond 1e150."
 LEAST_SQUARE = 1e-200  # a floor under sums of squares, which keeps their logarithms finite
 
 
@@ -174,12 +176,6 @@ def noise_posterior(misfit: Array, dof: float, noise: Array | None) -> tuple[Arr
     return noise, np.full(len(noise), np.inf)
 
 
-def check_overflow(squares: float) -> None:
-    """Refuse data whose sum of squares is not finite."""
-    if not np.isfinite(squares):
-        raise ValueError("The squares of X or y overflow float64; rescale values or weights beyond 1e150.")
-
-
 def build_problem(summary: RowSummary, n_features: int, fit_intercept: bool, standardize: bool) -> Problem:
     """Centre and scale the summarised rows."""
     store = summary.store
@@ -195,7 +191,7 @@ def build_problem(summary: RowSummary, n_features: int, fit_intercept: bool, sta
         x_mean, scatter = column_moments(store.X, store.weights, fit_intercept)
         y_mean = column_moments(store.Y, store.weights, fit_intercept)[0]
         targets = np.sqrt(store.weights)[:, None] * (store.Y - y_mean)
-    check_overflow(scatter.sum() + (targets**2).sum() + weight * (y_mean @ y_mean))
+    check_overflow(RESCALE, scatter.sum() + (targets**2).sum() + weight * (y_mean @ y_mean))
     if (targets.any(axis=0) & ((targets**2).sum(axis=0) < 1e12 * LEAST_SQUARE)).any():
         raise ValueError("y, divided by noise_scale, varies by under 1e-94 and would be lost; rescale it.")
     x_std = spread_from_scatter(scatter, weight, x_mean)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from skbayes._gaussian.likelihoods.base import Latent, Predictive
-from skbayes._gaussian.likelihoods.noise import TAIL_PRIOR, LearnedNoise
+from skbayes._gaussian.likelihoods.noise import LEAST_DOF, TAIL_PRIOR, LearnedNoise
 from skbayes._gaussian.likelihoods.normal import Normal
 from skbayes._gaussian.likelihoods.poisson import PlainPoisson
 from skbayes._gaussian.likelihoods.shape import Shape
@@ -14,14 +14,14 @@ from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._linear.fit import Targets
 from skbayes._linear.memory import Batch, Memory
 from skbayes._linear.priors.ridge import RESOLUTION
-from skbayes._linear.problem import EPS, LEAST_SQUARE, TooFewRows, check_overflow
+from skbayes._linear.problem import EPS, LEAST_SQUARE, RESCALE, TooFewRows
+from skbayes._utils.extremes import check_overflow
 from skbayes._utils.typing import Array
 from skbayes._utils.validation import check_row_values
 
 # Each likelihood, with the name of exp(coefficient) where its link is the logarithm.
 LIKELIHOODS = {"gaussian": "", "student": "", "lognormal": "ratio", "poisson": "rate ratio"}
 LOG_RATE_VARIANCE = 1.0  # of a typical function
-LEAST_DOF = 2.5  # A predictive distribution needs a variance, however few the rows are.
 LAST_SCORE = (
     3.0  # Beyond it Student's tails go on as a normal's, or the mean of their exponential is infinite.
 )
@@ -82,7 +82,7 @@ def start(name: str, noise: Array | None, rows: Batch, memory: Memory, has_gaps:
             every_y, weights = np.append(y, Y[:, j]), np.append(weights, others)
         center = np.average(every_y, weights=weights)
         with np.errstate(over="ignore"):
-            check_overflow(variance := np.average((every_y - center) ** 2, weights=weights))
+            check_overflow(RESCALE, variance := np.average((every_y - center) ** 2, weights=weights))
         if name == "student":  # A wild target must not set the start.
             center = _median(y, rows.counts)
             variance = 2 * _median(abs(y - center), rows.counts) ** 2 or variance

@@ -96,11 +96,9 @@ def complete_rows(encoder: ColumnEncoder, given: Array, fit: Fit, memory: Memory
         row = sparse.csr_array((np.full(len(levels), 1 / len(levels)), levels, [0, len(levels)]), shape=shape)
         design = design + sparse.csr_array(is_row[:, None], dtype=float) @ row
     if (has_gap := np.count_nonzero(is_gap, axis=1) > 0).any():
-        known = fit.further_blocks
-        known.update(fit.blocks)
         sizes = len(encoder.slots), len(encoder.columns)
         design, gaps = fill_gaps(
-            design, is_gap, terms, known, lambda: training_sample(encoder, memory, *sizes)
+            design, is_gap, terms, fit.known_blocks, lambda: training_sample(encoder, memory, *sizes)
         )
         functions = fit.functions
         dispersion = functions.coef_dispersion()

@@ -86,7 +86,7 @@ def test_any_chunks_equal_one_fit(prior, n, p, seed):
         streamed.partial_fit(
             sparse.csr_array(X[rows]) if (i + seed) % 2 else X[rows], y[rows], counts[rows], scales[rows]
         )
-    assert_same(streamed, model.fit(X, y, counts, scales), X_new, rtol=1e-4)
+    assert_same(streamed, model.fit(X, y, counts, scales), X_new, rtol=1e-4 if prior == "ard" else 1e-5)
 
 
 @every_case

@@ -19,13 +19,14 @@ from skbayes._linear.gaps import (
 from skbayes._linear.magnitudes import check_columns, check_targets
 from skbayes._linear.memory import Memory, stack_rows
 from skbayes._linear.priors.choose import grouped_columns
-from skbayes._linear.problem import check_overflow
+from skbayes._linear.problem import RESCALE
 from skbayes._linear.sites.absence import with_absences
 from skbayes._linear.sites.freezing import freeze
 from skbayes._linear.sites.laplace import mended
 from skbayes._linear.sites.sweeps import Sweeps
 from skbayes._linear.solution import Settings, Solution
 from skbayes._linear.terms import Terms
+from skbayes._utils.extremes import check_overflow
 from skbayes._utils.scaling import column_moments, spread_from_scatter
 from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.typing import Array
@@ -35,7 +36,7 @@ def _measured(settings: Settings, design: Any, weights: Array) -> tuple[Array, A
     """Return the columns' means, and their standard deviations as the prior takes them."""
     with np.errstate(over="ignore", invalid="ignore"):
         mean, scatter = column_moments(design, weights)
-        check_overflow(scatter.sum() + weights.sum() * (mean @ mean))
+        check_overflow(RESCALE, scatter.sum() + weights.sum() * (mean @ mean))
         if settings.fit_intercept:
             return mean, spread_from_scatter(scatter, weights.sum(), mean)
         return mean, np.hypot(mean, np.sqrt(scatter / weights.sum()))
