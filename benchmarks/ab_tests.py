@@ -1,12 +1,13 @@
-"""Simulated A/B tests: false winners under drift, the lift's interval, stops on revenue, and arm features.
+"""Simulated A/B tests: winners and intervals under drift, stops on revenue, arm features, and a wide context.
 
-    python benchmarks/ab_tests.py drift|revenue|features [--tests 300] [--first-seed 0]
+    python benchmarks/ab_tests.py identical|power|drift|revenue|features|levels [--tests 300] [--first-seed 0]
 
-A test has 14 days of 2,000 visitors. The bandit splits each day's traffic, and learns from its totals.
+A test has 2,000 visitors a day. Unless the split is even, the bandit splits each day's traffic.
 """
 
 import argparse
 import time
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -15,10 +16,10 @@ from scipy.special import expit
 from skbayes import ThompsonBandit
 
 DAYS, VISITORS, ARMS = np.arange(14), 2000, [0, 1]
-RATES = {
-    "flat": np.full(14, 0.045),
-    "rising": np.linspace(0.03, 0.06, 14),
-    "weekly": 0.045 + 0.015 * np.sin(2 * np.pi * DAYS / 7),
+RATES = {  # by day, for a test of n days
+    "flat": lambda n: np.full(n, 0.045),
+    "rising": lambda n: np.linspace(0.03, 0.06, n),
+    "weekly": lambda n: 0.045 + 0.015 * np.sin(2 * np.pi * np.arange(n) / 7),
 }
 ORDERS = {"more": ([0.03, 0.033], [100, 100]), "larger": ([0.03, 0.03], [100, 110])}  # rates and sizes
 
@@ -27,32 +28,91 @@ def split_traffic(bandit):
     return np.bincount(bandit.select(size=VISITORS), minlength=len(ARMS))
 
 
-def conversion_test(seed, rates, lift, use_period):
-    """Return the last day's P(best), whether the interval holds the lift, and whether there is a warning."""
-    rng, bandit = np.random.default_rng([seed, 1]), ThompsonBandit(ARMS, random_state=seed)
+def run_days(seed, rates, gains, likelihood="bernoulli", even=False, period=False, form="totals"):
+    """Yield the bandit after each day. Arm k converts ``gains[k]`` times the day's rate."""
+    rng, arms = np.random.default_rng([seed, 1]), np.arange(len(gains))
+    bandit = ThompsonBandit(arms, likelihood=likelihood, random_state=seed)
     for day, rate in enumerate(rates):
-        visitors = split_traffic(bandit)
-        converted = rng.binomial(visitors, [rate, rate * (1 + lift)]) / np.maximum(visitors, 1)
-        bandit.partial_fit(None, ARMS, converted, visitors, period=day if use_period else None)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        table = bandit.lift(0)
-    return table["P(better)"][0], table["lower"][0] < lift < table["upper"][0], len(caught) > 0
+        shown = rng.integers(len(arms), size=VISITORS) if even else bandit.select(size=VISITORS)
+        rewards = (rng.random(VISITORS) < rate * np.take(gains, shown)) * 1.0
+        if likelihood == "revenue":
+            rewards *= rng.lognormal(3.5, 1.2, VISITORS)
+        label = day if period else None
+        if form == "totals" and likelihood == "bernoulli":
+            visitors = np.bincount(shown, minlength=len(arms))
+            means = np.bincount(shown, rewards, len(arms)) / np.maximum(visitors, 1)
+            bandit.partial_fit(None, arms, means, visitors, period=label)
+        else:
+            bandit.partial_fit(None, shown, rewards, period=label)
+        yield bandit
 
 
-def drift(seeds):
-    """A winner is an arm with P(best) over 0.95 on the last day; with a lift, only the better arm counts."""
+def first_winner(days):
+    """Return the day on which a winner is first named, and that arm."""
+    verdicts = ((day, bandit.winner()) for day, bandit in enumerate(days, 1))
+    return next(((day, arm) for day, arm in verdicts if arm is not None), (np.inf, -1))
+
+
+def identical(seeds, form, likelihoods):
+    """How often ``winner``, asked daily for 30 days, names one of several identical arms."""
+    for likelihood in likelihoods:
+        for n_arms in 2, 5:
+            for even in False, True:
+                cells = []
+                for name, rates in RATES.items():
+                    tests = (run_days(s, rates(30), [1] * n_arms, likelihood, even, form=form) for s in seeds)
+                    cells.append(f"{name} {np.mean([first_winner(days)[1] >= 0 for days in tests]):5.1%}")
+                print(f"{likelihood:10}{n_arms} arms  {'even' if even else 'bandit':7}", *cells, flush=True)
+
+
+def power(seeds, form):
+    """How often, and how soon, a lift of 20% is named within 30 days."""
+    for even in True, False:
+        for name, rates in RATES.items():
+            tests = [
+                first_winner(run_days(seed, rates(30), [1, 1.2], even=even, form=form)) for seed in seeds
+            ]
+            days, arms = np.transpose(tests)
+            print(
+                f"{'even' if even else 'bandit':7}{name:7} named {np.mean(arms == 1):6.1%}  "
+                f"wrong {np.mean(arms == 0):5.1%}  median {np.median(days):g} days",
+                flush=True,
+            )
+
+
+def drift(seeds, form):
+    """On day 14: how often P(best) is over 0.95 (with a lift, for the better arm), and the interval holds."""
     for lift in 0, 0.2:
-        for use_period in False, True:
+        for period in False, True:
             for name, rates in RATES.items():
-                tests = [conversion_test(seed, rates, lift, use_period) for seed in seeds]
-                better, covered, warned = np.transpose(tests)
-                winners = (better > 0.95) | ((better < 0.05) & (lift == 0))
+                tests = (run_days(s, rates(14), [1, 1 + lift], period=period, form=form) for s in seeds)
+                tables = [list(days)[-1].lift(0) for days in tests]
+                better = np.array([table["P(better)"][0] for table in tables])
+                holds = np.mean([table["lower"][0] < lift < table["upper"][0] for table in tables])
+                sure = np.mean((better > 0.95) | ((better < 0.05) & (lift == 0)))
                 print(
-                    f"lift {lift:3.0%}  {name:7} period={use_period!s:6} winner {winners.mean():6.1%}  "
-                    f"interval holds {covered.mean():6.1%}  warned {warned.mean():6.1%}  "
-                    f"winner without a warning {np.mean(winners & (warned == 0)):6.1%}",
+                    f"lift {lift:3.0%}  {name:7} period={period!s:6} P(best) > 0.95 {sure:6.1%}  "
+                    f"interval holds {holds:6.1%}",
                     flush=True,
                 )
+
+
+def levels(n_levels=1000, n_rows=5000):
+    """The time and the memory of a day's update, with one column of many levels as the context."""
+    for period in False, True:
+        rng, bandit, seconds = np.random.default_rng(0), ThompsonBandit(ARMS), []
+        shops, effects = np.array([f"shop {i}" for i in range(n_levels)]), rng.normal(0, 0.3, n_levels)
+        tracemalloc.start()
+        for day in range(5):
+            codes, arms = rng.permutation(n_rows) % n_levels, rng.integers(2, size=n_rows)
+            rewards, start = rng.random(n_rows) < expit(effects[codes] - 3), time.process_time()
+            bandit.partial_fit(shops[codes, None], arms, rewards, period=day if period else None)
+            seconds.append(time.process_time() - start)
+        peak = tracemalloc.get_traced_memory()[1] / 1e6
+        tracemalloc.stop()
+        print(
+            f"period={period!s:6} first {seconds[0]:.2f} s  later {np.mean(seconds[1:]):.2f} s  {peak:.0f} MB"
+        )
 
 
 def revenue_test(seed, likelihood, order_rates, sizes, thresholds, n_days):
@@ -138,19 +198,24 @@ def features(seeds, group, batch_size):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("figure", choices=["drift", "revenue", "features"])
+    parser.add_argument("figure", choices=["identical", "power", "drift", "revenue", "features", "levels"])
+    parser.add_argument("--form", choices=["totals", "rows"], default="totals", help="of a day's conversions")
     parser.add_argument("--tests", type=int, default=300)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--days", type=int, default=14, help="for revenue: also count stops until this day")
-    parser.add_argument("--likelihoods", nargs="+", default=["gaussian", "revenue"], help="for revenue")
+    parser.add_argument("--likelihoods", nargs="+", help="for identical and revenue")
     parser.add_argument("--orders", nargs="+", choices=ORDERS, default=list(ORDERS), help="for revenue")
     parser.add_argument("--batch", type=int, default=1000, help="for features: the visitors between updates")
     parser.add_argument("--group", type=int, default=20, help="for features: the visitors of one decision")
     args = parser.parse_args()
     seeds = range(args.first_seed, args.first_seed + args.tests)
     if args.figure == "revenue":
-        revenue(seeds, max(args.days, len(DAYS)), args.likelihoods, args.orders)
+        revenue(seeds, max(args.days, len(DAYS)), args.likelihoods or ["gaussian", "revenue"], args.orders)
     elif args.figure == "features":
         features(seeds, args.group, args.batch)
+    elif args.figure == "identical":
+        identical(seeds, args.form, args.likelihoods or ["bernoulli", "revenue"])
+    elif args.figure == "levels":
+        levels()
     else:
-        drift(seeds)
+        {"power": power, "drift": drift}[args.figure](seeds, args.form)

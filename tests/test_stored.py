@@ -81,16 +81,31 @@ def assert_answers(name, loaded, answers, rtol=1e-5):
         np.testing.assert_allclose(answer, expected, rtol=rtol, atol=rtol / 100)
 
 
+def assert_old_answers(name, loaded, answers, rtol=1e-5):
+    if not name.startswith("bandit-") or name == "bandit-beta":
+        return assert_answers(name, loaded, answers, rtol)
+    # A migrated bandit has its posterior, whose integrals are now draws. It learns on under today's prior.
+    found = RECIPES[name][1](loaded)
+    has_chances = np.ndim(found[1]) == 1
+    np.testing.assert_allclose(found[0], answers[0], **({"atol": 0.008} if has_chances else {"rtol": 1e-3}))
+    for answer, expected in zip(found[1:], answers[1:], strict=True):
+        np.testing.assert_allclose(
+            answer, expected, **({"atol": 0.15, "rtol": 0.05} if np.ndim(answer) == 2 else {})
+        )
+
+
 @pytest.mark.parametrize("path", STORED, ids=label)
 def test_a_stored_object_answers_as_it_did(path):
-    assert_answers(name_of(path), *load(path))
+    assert_old_answers(name_of(path), *load(path))
 
 
 @pytest.mark.parametrize("path", STORED, ids=label)
 def test_a_stored_object_can_be_stored_again(path):
     loaded, answers = load(path)
     # Old pickles lack the seed of conjugate gradients, whose variances are good to 1%.
-    assert_answers(name_of(path), assert_public(loaded), answers, 0.01 if name_of(path) == "gp-cg" else 1e-5)
+    assert_old_answers(
+        name_of(path), assert_public(loaded), answers, 0.01 if name_of(path) == "gp-cg" else 1e-5
+    )
 
 
 def test_a_process_whose_likelihood_is_gone_is_fitted_again_with_a_warning():

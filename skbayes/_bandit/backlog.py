@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skbayes._bandit.rewards.base import Feedback, RewardModel
+from skbayes._bandit.rewards.base import Decay, Feedback, RewardModel
 from skbayes._utils.typing import Array
 
 
@@ -16,7 +16,7 @@ class Update(NamedTuple):
 
     feedback: Feedback | None
     rows: Array | None  # the places of its contexts in the backlog
-    decay: float
+    decay: Decay
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Backlog:
     prior: RewardModel | None = None  # None until the first rows have been checked
     updates: tuple[Update, ...] = ()
 
-    def after_feedback(self, model: RewardModel, feedback: Feedback, counts: Array, decay: float) -> Backlog:
+    def after_feedback(self, model: RewardModel, feedback: Feedback, counts: Array, decay: Decay) -> Backlog:
         """Record an update of ``model`` by the latest rows, without those whose count is 0."""
         rows = len(self.values) - len(counts) + np.flatnonzero(counts)
         update = Update(feedback._replace(contexts=None).copied(), rows, decay)

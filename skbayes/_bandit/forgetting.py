@@ -6,26 +6,39 @@ from typing import Any
 
 import numpy as np
 
-from skbayes._bandit.inputs.periods import in_order_of_time
+from skbayes._bandit.inputs.periods import Calendar, in_order_of_time
 from skbayes._bandit.rewards.base import LEAST_WEIGHT
 from skbayes._utils.typing import Array
 
 
-def age_by_observations(counts: Array, half_life: float, periods: Array | None) -> tuple[float, Array]:
+def age_by_observations(counts: Array, half_life: float) -> tuple[float, Array]:
     """Return the decay of the past over this batch, and the weight that each of its rows has at its end.
 
-    Rows are in order of time, unless they are aggregated or have periods. Then the rows of a period, or of
-    the whole batch, have no order, and share their mean decay.
+    Rows are in order of time, unless they are aggregated. Then they all share their mean decay.
     """
     rate, total = math.log(2) / half_life, counts.sum()
-    if periods is None and counts.max() <= 1:
-        left = np.exp(-rate * (total - counts.cumsum()))
-    else:
-        ranks = np.zeros(len(counts), np.intp) if periods is None else in_order_of_time(periods)[1]
-        sizes = np.bincount(ranks, counts)
-        within = np.expm1(-rate * sizes) / math.expm1(-rate) / sizes
-        left = (within * np.exp(-rate * np.maximum(total - sizes.cumsum(), 0)))[ranks]
+    left = np.exp(-rate * (total - counts.cumsum()) if counts.max() <= 1 else _log_mean_decay(total, rate))
     return math.exp(-rate * total), np.maximum(counts * left, LEAST_WEIGHT)
+
+
+def age_by_periods(earlier: Calendar, later: Calendar, half_life: float) -> tuple[Array, Array]:
+    """Return for each period the decay of its earlier plays, and the weight of a new one.
+
+    A play ages by those of its own and of later periods, whenever they are reported.
+    """
+    rate, order = math.log(2) / half_life, in_order_of_time(later.labels) or slice(None)
+    plays = np.array([np.pad(earlier.plays, (0, len(later.plays) - len(earlier.plays))), later.plays])[
+        :, order
+    ]
+    logs = np.empty_like(plays)
+    logs[:, order] = _log_mean_decay(plays, rate) - rate * (plays[:, ::-1].cumsum(axis=1)[:, ::-1] - plays)
+    return np.exp(np.minimum(logs[1] - logs[0], 0)), np.exp(logs[1])
+
+
+def _log_mean_decay(plays: Any, rate: float) -> Array:
+    """Return the log of the mean weight of so many plays in a row, just after the last."""
+    plays = np.maximum(plays, 1e-100)
+    return np.log(np.expm1(-rate * plays) / math.expm1(-rate) / plays)
 
 
 def age_by_time(elapsed: Any, half_life: Any) -> float:

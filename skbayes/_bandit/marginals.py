@@ -10,17 +10,19 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import NamedTuple, Self, TypeAlias
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy import special
 from scipy.stats import qmc
 
+from skbayes._gaussian.weights import GaussianWeights
 from skbayes._utils.blocks import BLAS_SIZED, row_blocks
 from skbayes._utils.typing import Array
 
 FAR_LOG_ODDS = -200.0  # Below this, a Beta's distribution function is x^alpha / (alpha B(alpha, beta)).
+FEW_ARMS = 32  # Up to so many arms, their covariance is factorised, which takes the fewest normal variables.
 HERMITE_NODES, HERMITE_WEIGHTS = np.polynomial.hermite_e.hermegauss(40)  # for means under a Gaussian
 MAX_LOG_REWARD = 300.0  # A log link stops here, so that a wild context cannot overflow a sum of rewards.
 SOBOL_DIMENSIONS = 64  # Beyond these, quasi-random points are hardly better than random ones.
@@ -29,9 +31,15 @@ SOBOL_DIMENSIONS = 64  # Beyond these, quasi-random points are hardly better tha
 class Link(NamedTuple):
     """The map from an expected reward to the latent scale, its inverse, and the slope of that inverse."""
 
-    latent: Callable[[Array], Array]
+    latent: Callable[[Any], Array]
     reward: Callable[[Array], Array]
     slope: Callable[[Array], Array]
+    low: float = -np.inf
+    high: float = np.inf
+
+    def of_mean(self, mean: Any) -> Array:
+        """Return the latent value of a mean, which may have been rounded to the end of its range."""
+        return self.latent(np.clip(mean, self.low, self.high))
 
 
 def _bounded_exp(latent: Array) -> Array:
@@ -39,8 +47,8 @@ def _bounded_exp(latent: Array) -> Array:
 
 
 IDENTITY = Link(np.asarray, np.asarray, np.ones_like)
-LOG = Link(np.log, _bounded_exp, _bounded_exp)
-LOGIT = Link(special.logit, special.expit, lambda latent: special.expit(latent) * special.expit(-latent))
+LOG = Link(np.log, _bounded_exp, _bounded_exp, 1e-200)
+LOGIT = Link(special.logit, special.expit, lambda f: special.expit(f) * special.expit(-f), 1e-200, 1 - 1e-15)
 
 
 @dataclass(frozen=True)
@@ -100,12 +108,11 @@ class BetaMarginals:
 
 
 @dataclass(frozen=True)
-class LocationScaleMarginals:
-    """Independent Gaussians, or Student-t if ``dof`` is set, on the scale of ``link(reward - offset)``."""
+class GaussianMarginals:
+    """Independent Gaussians on the scale of ``link(reward - offset)``."""
 
     location: Array
     scale: Array
-    dof: Array | None = None  # (K,)
     offset: float = 0.0
     link: Link = IDENTITY
 
@@ -113,21 +120,17 @@ class LocationScaleMarginals:
     def shape(self) -> tuple[int, ...]:
         return self.location.shape
 
-    def take(self, rows: slice | Array) -> LocationScaleMarginals:
+    def take(self, rows: slice | Array) -> GaussianMarginals:
         return replace(self, location=self.location[rows], scale=self.scale[rows])
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        unit = rng.standard_normal(shape) if self.dof is None else rng.standard_t(self.dof, shape)
-        return self.location + self.scale * unit
+        return self.location + self.scale * rng.standard_normal(shape)
 
     def cdf(self, x: Array) -> Array:
-        unit = (x[:, :, None] - self.location[:, None]) / self.scale[:, None]
-        return special.ndtr(unit) if self.dof is None else special.stdtr(self.dof, unit)
+        return special.ndtr((x[:, :, None] - self.location[:, None]) / self.scale[:, None])
 
     def quantile(self, levels: Array) -> Array:
-        levels = levels[:, None]
-        unit = special.ndtri(levels) if self.dof is None else special.stdtrit(self.dof, levels)
-        return self.location[:, None] + self.scale[:, None] * unit
+        return self.location[:, None] + self.scale[:, None] * special.ndtri(levels[:, None])
 
     def reward(self, latent: Array) -> Array:
         return self.link.reward(latent) + self.offset
@@ -137,10 +140,11 @@ class LocationScaleMarginals:
             return self.reward(self.location)
         if self.link is LOG:
             return self.reward(self.location + self.scale**2 / 2)
-        total = np.zeros(self.shape)
-        for node, weight in zip(HERMITE_NODES, HERMITE_WEIGHTS / HERMITE_WEIGHTS.sum(), strict=True):
-            total += weight * self.reward(self.location + node * self.scale)
-        return total
+        means, weights = np.empty(self.shape), HERMITE_WEIGHTS / HERMITE_WEIGHTS.sum()
+        for rows in row_blocks(len(means), len(weights) * self.shape[1]):
+            latent = self.location[rows, :, None] + self.scale[rows, :, None] * HERMITE_NODES
+            means[rows] = self.reward(latent) @ weights
+        return means
 
 
 class DependentMarginals(ABC):
@@ -200,10 +204,68 @@ class DependentMarginals(ABC):
 
     def _blocks(self, n_draws: int) -> list[slice]:
         n_rows, n_arms = self.shape
-        return row_blocks(n_rows, n_arms * max(n_draws, self.n_normals), BLAS_SIZED)
+        return row_blocks(n_rows, n_arms * max(n_draws, self.n_normals, 256), BLAS_SIZED)
 
 
-@lru_cache(maxsize=2)
+@dataclass(frozen=True)
+class CorrelatedMarginals(DependentMarginals):
+    """Gaussian arms, with an error of their own and one that they share."""
+
+    own: GaussianMarginals
+    design: Array  # (n, p)
+    loadings: Array  # (K, p, G): arm k's shared error is ``design @ loadings[k] @ N(0, I)``
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.own.shape
+
+    @property
+    def n_normals(self) -> int:
+        n_arms = len(self.loadings)
+        return n_arms if n_arms <= FEW_ARMS else n_arms + self.loadings.shape[2]
+
+    @property
+    def is_contextual(self) -> bool:
+        return self.design.shape[1] > 1
+
+    @cached_property
+    def _roots(self) -> Array:
+        """For few arms, a square root of their whole covariance; else that of its shared part. (n, G, K)"""
+        shared = (self.design @ self.loadings).transpose(1, 2, 0)
+        if (n_arms := len(self.loadings)) > FEW_ARMS:
+            return shared
+        covariances = shared.swapaxes(1, 2) @ shared
+        diagonals = covariances.reshape(len(shared), -1)[:, :: n_arms + 1]
+        diagonals += 1e-13 * diagonals + self.own.scale**2 + 1e-300
+        return np.linalg.cholesky(covariances).swapaxes(1, 2)
+
+    def at(self, normals: Array) -> Array:
+        n_shared = self._roots.shape[1]
+        draws = normals[..., :n_shared] @ self._roots
+        if n_shared < normals.shape[-1]:
+            draws += normals[..., n_shared:] * self.own.scale[:, None]
+        draws += self.own.location[:, None]
+        return draws
+
+    def take(self, rows: slice | Array) -> CorrelatedMarginals:
+        return CorrelatedMarginals(self.own.take(rows), self.design[rows], self.loadings)
+
+    def each_alone(self) -> GaussianMarginals:
+        """Return the same marginals without their dependence."""
+        shared = GaussianWeights(self.loadings[:, :, 0], self.loadings).variance(self.design)
+        return replace(self.own, scale=np.sqrt(self.own.scale**2 + shared))
+
+    def quantile(self, levels: Array) -> Array:
+        return self.each_alone().quantile(levels)
+
+    def reward(self, latent: Array) -> Array:
+        return self.own.reward(latent)
+
+    def mean_reward(self) -> Array:
+        return self.each_alone().mean_reward()
+
+
+@lru_cache(maxsize=4)
 def fixed_normals(n_points: int, n_dimensions: int) -> Array:
     """Return scrambled Sobol points, padded with random ones, as standard normal variables."""
     rng, n_even = np.random.default_rng(0), min(n_dimensions, SOBOL_DIMENSIONS)
@@ -211,5 +273,10 @@ def fixed_normals(n_points: int, n_dimensions: int) -> Array:
     return np.hstack([even, rng.standard_normal((n_points, n_dimensions - n_even))])
 
 
-IndependentMarginals: TypeAlias = BetaMarginals | LocationScaleMarginals
+IndependentMarginals: TypeAlias = BetaMarginals | GaussianMarginals
 Marginals: TypeAlias = IndependentMarginals | DependentMarginals
+
+
+def draw_rewards(marginals: Marginals, n_samples: int, rng: np.random.Generator) -> Array:
+    """Draw the expected rewards from marginals of one row, (K, n_samples)."""
+    return marginals.reward(marginals.draw(rng, (n_samples, marginals.shape[1]))).T

@@ -11,8 +11,8 @@ from scipy import integrate, special
 
 from skbayes._bandit.marginals import (
     DependentMarginals,
+    GaussianMarginals,
     IndependentMarginals,
-    LocationScaleMarginals,
     Marginals,
 )
 from skbayes._utils.blocks import row_blocks
@@ -93,7 +93,7 @@ def expected_loss(marginals: Marginals) -> Array:
 
 def _resolution(marginals: IndependentMarginals) -> tuple[int, int]:
     """Return the numbers of quantiles per arm and of nodes. With contexts, fewer are used to save time."""
-    per_context = isinstance(marginals, LocationScaleMarginals) and marginals.dof is None
+    per_context = isinstance(marginals, GaussianMarginals)
     levels, most = (49, 128) if per_context else (257, 1024)
     return levels, min(levels * marginals.shape[1], most)
 

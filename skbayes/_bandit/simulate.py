@@ -13,16 +13,13 @@ from sklearn.utils import _safe_indexing, check_array, check_consistent_length, 
 from skbayes._bandit.estimator import ThompsonBandit
 from skbayes._bandit.inputs.arms import as_labels, check_arms, encode
 from skbayes._bandit.inputs.rewards import check_rewards
-from skbayes._bandit.inputs.values import check_positive_number, count_rows
-from skbayes._bandit.rewards.base import Noise
-from skbayes._bandit.rewards.families import check_likelihood
+from skbayes._bandit.inputs.values import count_rows
+from skbayes._bandit.rewards.families import Noise, check_likelihood
 from skbayes._utils.memory import check_memory
 from skbayes._utils.random_state import as_generator
 from skbayes._utils.reports import Report, Table
 from skbayes._utils.tables.frames import column_names, is_table
 from skbayes._utils.typing import Array, Seed
-
-PANEL_ROWS = 200  # With contexts, the stopping rule is checked on at most this many.
 
 
 @dataclass(repr=False, eq=False)
@@ -35,7 +32,7 @@ class Simulation:
     regret: Array
     even_split_regret: Array
     bandit: ThompsonBandit
-    # The rest have one entry for each run, and are None without a threshold.
+    # The rest have one entry for each run, and are None without a rule for stopping.
     stopped: Any = None
     duration: Any = None
     loss: Any = None
@@ -49,7 +46,7 @@ class Simulation:
         return totals / totals.sum(axis=1, keepdims=True)
 
     def summary(self) -> Report:
-        """Tabulate the runs: their regret and, with a threshold, their length and their choice."""
+        """Tabulate the runs: their regret and, with a rule for stopping, their length and their choice."""
         columns = {"run": np.arange(len(self.regret)), "regret": self.regret[:, -1]}
         if self.stopped is not None:
             columns |= {name: getattr(self, name) for name in ("stopped", "duration", "wrong", "loss")}
@@ -89,6 +86,7 @@ def simulate_bandit(
     threshold: float | None = None,
     period: bool | int = False,
     order_rate: Any = 0.05,
+    error_rate: float | None = None,
 ) -> Simulation:
     """Play a fresh clone of a bandit against known arms or a labelled data set.
 
@@ -116,12 +114,14 @@ def simulate_bandit(
     random_state : int, RandomState, Generator or None, default=None
         Seeds the rewards and the bandit's draws. By default, the bandit's own ``random_state``.
     threshold : float, default=None
-        Ask ``should_stop(threshold)`` after each batch. Once it agrees, the run follows ``predict``.
+        Ask ``should_stop(threshold)`` after each batch. Once it agrees, the run plays its leading arm.
     period : bool or int, default=False
         Whether to tell the bandit the period: True makes each batch one, and a number so many rounds.
     order_rate : float or dict, default=0.05
         Under ``"revenue"``, the share of visitors who order, or a dict of it by arm. ``means`` is the
         revenue per visitor.
+    error_rate : float, default=None
+        Ask ``winner(error_rate)`` after each batch, in place of ``should_stop``, and stop when there is one.
 
     Returns
     -------
@@ -135,12 +135,11 @@ def simulate_bandit(
         - ``arms``, sorted, and ``bandit``, as the last run left it.
         - ``summary()``: a table of the runs, with ``to_frame()``.
 
-        With a ``threshold``, these have one entry for each run:
+        With a ``threshold`` or an ``error_rate``, these have one entry for each run:
 
         - ``stopped``, and ``duration``: the rounds until it stopped, or all of them.
-        - ``loss``: the reward per decision that its final choice gives up, on average over all rounds,
-          against the best single arm or, with X, the best arm for each context.
-        - ``wrong``: whether it stopped with a loss; with X, with one above the threshold.
+        - ``loss``: the reward per decision that its final arm gives up against the best, over all rounds.
+        - ``wrong``: whether it stopped with a loss or, as a winner, named one of several equally good arms.
 
     Examples
     --------
@@ -159,8 +158,8 @@ def simulate_bandit(
     check_scalar(n_runs, "n_runs", Integral, min_val=1)
     if not isinstance(noise_std, Real) or not 0 <= float(noise_std) < 1e59:
         raise ValueError(f"noise_std must be a number from 0 to 1e59; got {noise_std!r}.")
-    if threshold is not None:
-        threshold = check_positive_number(threshold, "threshold", "None or ")
+    if threshold is not None and error_rate is not None:
+        raise ValueError("Give threshold or error_rate, not both: each is a rule for stopping.")
     period_size = batch_size if period is True else check_scalar(period or 0, "period", Integral, min_val=0)
     family = check_likelihood(bandit.likelihood)
     arms, table = _known_means(bandit, means) if y is None else _labelled_means(bandit, y)
@@ -184,14 +183,12 @@ def simulate_bandit(
             rows = rng.permutation(len(table))[:n_rounds]
         truth, contexts = table[rows][:, np.argsort(arms)], None if X is None else _safe_indexing(X, rows)
         outcomes = family.simulate(truth, noise, rng) if y is None else truth
-        chosen, stop = _play(player, contexts, outcomes, batch_size, periods, threshold)
-        if threshold is not None:
-            final = np.broadcast_to(player.predict_reward(contexts).argmax(axis=1), n_rounds)
-            chosen[stop or n_rounds :] = final[stop or n_rounds :]
-            ideal = truth.mean(axis=0).argmax() if X is None else truth.argmax(axis=1)
-            loss = np.mean(truth[rounds, ideal] - truth[rounds, final])
-            tolerance = 1e-12 * abs(truth).max() if X is None else threshold
-            endings.append((stop is not None, stop or n_rounds, loss, stop is not None and loss > tolerance))
+        chosen, stop, final = _play(player, contexts, outcomes, batch_size, periods, threshold, error_rate)
+        if final is not None:
+            chosen[stop or n_rounds :], losses = final, truth.mean(axis=0).max() - truth.mean(axis=0)
+            is_best = losses <= 1e-12 * abs(truth).max()
+            is_wrong = not is_best[final] or (error_rate is not None and is_best.sum() > 1)
+            endings.append((stop is not None, stop or n_rounds, losses[final], stop is not None and is_wrong))
         played, best = (rounds, chosen), truth.max(axis=1)
         regret, even_split_regret = (best - truth[played]).cumsum(), (best - truth.mean(axis=1)).cumsum()
         runs.append((player.classes_[chosen], outcomes[played], regret, even_split_regret))
@@ -207,13 +204,10 @@ def _play(
     batch_size: int,
     periods: Array | None,
     threshold: float | None,
-) -> tuple[Array, int | None]:
-    """Return the position of the arm played in each round, and the number of rounds until a stop, if any."""
-    chosen = np.empty(len(outcomes), np.intp)
-    # The stopping rule averages over contexts. It always gets the same ones, so that it cannot stop by luck.
-    panel = (
-        None if X is None else _safe_indexing(X, np.arange(0, len(outcomes), len(outcomes) // PANEL_ROWS + 1))
-    )
+    error_rate: float | None,
+) -> tuple[Array, int | None, int | None]:
+    """Return the position of each round's arm, the number of rounds until a stop, and the final arm."""
+    chosen, stop = np.empty(len(outcomes), np.intp), None
     for start in range(0, len(outcomes), batch_size):
         rounds = np.arange(start, min(start + batch_size, len(outcomes)))
         contexts = None if X is None else _safe_indexing(X, rounds)
@@ -221,9 +215,13 @@ def _play(
         chosen[rounds] = np.searchsorted(player.classes_, arms)
         period = None if periods is None else periods[rounds]
         player.partial_fit(contexts, arms, outcomes[rounds, chosen[rounds]], period=period)
-        if threshold is not None and player.should_stop(threshold, panel):
-            return chosen, int(rounds[-1]) + 1
-    return chosen, None
+        if error_rate is not None and (winner := player.winner(error_rate)) is not None:
+            return chosen, int(rounds[-1]) + 1, player.classes_.tolist().index(winner)
+        if threshold is not None and player.should_stop(threshold):
+            stop = int(rounds[-1]) + 1
+            break
+    has_rule = threshold is not None or error_rate is not None
+    return chosen, stop, int(player._overall(None).marginals.mean_reward().argmax()) if has_rule else None
 
 
 def _check_order_rates(order_rate: Any, arms: list[Any]) -> Array:

@@ -1,151 +1,133 @@
-"""What a bandit holds, and how that starts from its parameters."""
+"""All that a bandit has learned. A change returns a new state, so one that is refused changes nothing."""
 
 from __future__ import annotations
 
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 
-from skbayes._bandit.contexts import ContextReader
-from skbayes._bandit.diagnostics.timeline import Timeline
-from skbayes._bandit.inputs.arm_features import ArmEncoder, read_catalogue
-from skbayes._bandit.inputs.arms import check_arms
-from skbayes._bandit.inputs.decisions import check_min_share
+from skbayes._bandit.contexts import ContextReader, is_plain_array
+from skbayes._bandit.inputs.arm_features import ArmEncoder
+from skbayes._bandit.inputs.arms import check_arms, position_of
+from skbayes._bandit.inputs.decisions import check_exploration, check_min_share
+from skbayes._bandit.inputs.periods import Calendar
 from skbayes._bandit.inputs.rewards import RewardKind, check_priors, is_one_pair
-from skbayes._bandit.inputs.values import check_positive_number, count_rows
-from skbayes._bandit.locking import locked
-from skbayes._bandit.rewards.base import ModelSpec, RewardModel
-from skbayes._bandit.rewards.families import FAMILIES, check_likelihood, prior_model
-from skbayes._utils.random_state import as_generator
-from skbayes._utils.rollback import unchanged_on_error
-from skbayes._utils.stored import Stored
-from skbayes._utils.typing import Array, Seed
+from skbayes._bandit.inputs.values import check_length
+from skbayes._bandit.rewards.base import ModelSpec, RewardModel, reorder_arms
+from skbayes._bandit.rewards.families import FAMILIES, check_likelihood, plain_model
+from skbayes._utils.typing import Array
 
 
-class BanditState(Stored, ContextReader):
-    """The base of the parts of ``ThompsonBandit``. The estimator sets the parameters."""
+class BanditState(NamedTuple):
+    """Methods that need the parameters take the estimator as ``bandit``."""
 
-    arms: Any
-    likelihood: str
-    prior: Any
-    exploration: float | str
-    half_life: float | None
-    random_state: Seed
-    min_share: float
-    arm_features: Any
+    model: RewardModel
+    pulls: Array
+    reader: ContextReader | None  # None without context, and before any data
+    calendar: Calendar
+    n_zeros: float  # counts the rewards of 0 among Gaussian ones, until that has had its warning
+    classes: Array
+    spec: ModelSpec
+    arm_encoder: ArmEncoder | None
+    saw_rewards: bool = False
+    saw_labels: bool = False
+    has_selected: bool = False
 
-    _spec: ModelSpec
-    _timeline: Timeline
-    _has_selected = False
-
-    get_params = locked(BaseEstimator.get_params)
-    __getstate__ = locked(Stored.__getstate__)
-
-    @locked
-    def __sklearn_is_fitted__(self) -> bool:
-        return self.arms is not None or self.arm_features is not None or hasattr(self, "_model")
-
-    @locked
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters.
-
-        ``exploration``, ``half_life``, ``min_share`` and ``random_state`` apply at once. Once there are
-        data, the others wait for ``fit``.
-
-        Parameters
-        ----------
-        **params : dict
-            The new values.
-
-        Returns
-        -------
-        self
-            The bandit.
-        """
-        super().set_params(**params)
-        if not hasattr(self, "_model"):
-            return self
-        if self._has_context is None and params.keys() & {"arms", "likelihood", "prior", "arm_features"}:
-            del self._model  # nothing was learned yet, so start again from the new values
-        elif "random_state" in params:
-            self._rng = as_generator(self.random_state)
-        return self
-
-    @property
-    @locked
-    def classes_(self) -> Array:
-        """The arms, sorted."""
-        if hasattr(self, "_model"):
-            return self._classes
-        if (arms := self._given_arms()) is None:
-            raise NotFittedError("This ThompsonBandit has no arms yet: give arms, or call fit.")
-        return np.array(sorted(check_arms(arms)))
-
-    @property
-    @locked
-    def pulls_(self) -> Array:
-        """How many rewards each arm has had."""
-        return self._pulls.copy() if hasattr(self, "_model") else np.zeros(len(self.classes_))
-
-    @property
-    def _kind(self) -> RewardKind:
-        return FAMILIES[self._spec.likelihood].kind
-
-    def _given_arms(self) -> Any:
-        """Return the arms that the parameters name, or None."""
-        if self.arms is None and self.arm_features is not None:
-            return read_catalogue(self.arm_features).arms
-        return self.arms
-
-    def _start(self, arms: Any) -> None:
-        """Check the parameters, and reset the state to the prior."""
-        check_likelihood(self.likelihood)
-        if self.features is not None and not all(hasattr(self.features, m) for m in ("fit", "transform")):
-            raise ValueError(f"features must be a transformer with fit and transform; got {self.features!r}.")
-        self._check_exploration()
+    @classmethod
+    def start(cls, bandit: Any, arms: Any) -> BanditState:
+        """Check the parameters, and return the state before any data."""
+        kind, features = check_likelihood(bandit.likelihood).kind, bandit.features
+        if features is not None and not all(hasattr(features, method) for method in ("fit", "transform")):
+            raise ValueError(f"features must be a transformer with fit and transform; got {features!r}.")
+        check_exploration(bandit.exploration)
         arms = check_arms(arms)
-        check_min_share(self.min_share, len(arms))
+        check_min_share(bandit.min_share, len(arms))
         order = sorted(range(len(arms)), key=arms.__getitem__)
-        priors = check_priors(self.prior, arms, FAMILIES[self.likelihood].kind)[order]
-        self._classes, self._pulls = np.array(arms)[order], np.zeros(len(arms))
-        self._arm_encoder, features = None, None
-        if self.arm_features is not None:
-            if self.prior is not None and not is_one_pair(self.prior):
+        priors, classes = check_priors(bandit.prior, arms, kind)[order], np.array(arms)[order]
+        encoder, arm_features = None, None
+        if bandit.arm_features is not None:
+            if bandit.prior is not None and not is_one_pair(bandit.prior):
                 raise ValueError(
                     "With arm_features, prior must be one pair, which describes the average arm. To pass on "
                     "what is known of single arms, fit their past rewards."
                 )
-            self._arm_encoder, features = ArmEncoder.fit(self.arm_features, self._classes.tolist())
-        self._spec = ModelSpec(self.likelihood, priors, features)
-        self._model, self._timeline = prior_model(self._spec), Timeline.empty(len(arms))
-        self._has_context, self._saw_rewards, self._takes_raw_contexts = None, False, False
-        self._rng = as_generator(self.random_state)
-        for name in (
-            "n_features_in_",
-            "feature_names_in_",
-            "_has_selected",
-            "_encoder",
-            "_origins",
-            "_backlog",
-        ):
-            self.__dict__.pop(name, None)
+            encoder, arm_features = ArmEncoder.fit(bandit.arm_features, classes.tolist())
+        spec = ModelSpec(bandit.likelihood, priors, arm_features)
+        return cls(plain_model(spec), np.zeros(len(arms)), None, Calendar(), 0.0, classes, spec, encoder)
 
-    def _started_model(self) -> RewardModel:
-        """Return the model. A bandit that was given its arms starts at first use, without ``fit``."""
-        if not hasattr(self, "_model"):
-            with unchanged_on_error(self):
-                given = self._given_arms()
-                self._start(self.classes_ if given is None else given)
-        return self._model
+    @property
+    def kind(self) -> RewardKind:
+        return FAMILIES[self.spec.likelihood].kind
 
-    def _check_exploration(self) -> float | None:
-        if self.exploration == "auto":
-            return None
-        return check_positive_number(self.exploration, "exploration", "'auto' or ")
+    @property
+    def has_data(self) -> bool:
+        return self.saw_rewards or self.saw_labels
 
-    def _contexts(self, X: Any) -> tuple[Any, int]:
-        self._started_model()
-        contexts = self._check_contexts(X)
-        return contexts, 1 if contexts is None else count_rows(contexts)
+    def check_presence(self, X: Any) -> None:
+        """Refuse a context where there was none, and the reverse."""
+        if X is None and self.reader is not None:
+            raise ValueError(
+                "The context X is missing; this bandit has learned from contexts, and needs one per row."
+            )
+        if X is not None and self.reader is None and self.has_data:
+            raise ValueError(
+                "This bandit has learned without context, so X must be None; call fit to start afresh."
+            )
+
+    def read(self, bandit: Any, X: Any, n_rows: int | None = None) -> Any:
+        """Return X as the model takes it, without learning from it."""
+        self.check_presence(X)
+        if self.reader is not None:
+            X = self.reader.read(bandit, X)
+        elif X is not None and not is_plain_array(X):
+            # Only learning may fix the columns, so an earlier decision is checked on a spare bandit.
+            X = ContextReader.fit(type(bandit)(), X, isinstance(bandit.features, FrozenEstimator))[1]
+        return X if n_rows is None else check_length(X, n_rows)
+
+    def discounted(self, decay: float) -> BanditState:
+        reader = self.reader
+        if reader is not None and reader.backlog is not None:
+            reader = replace(reader, backlog=reader.backlog.after_time(decay))
+        return self._replace(model=self.model.discounted(decay), reader=reader)
+
+    def with_arm(self, bandit: Any, arm: Any, prior: Any, features: Any) -> BanditState:
+        if arm in self.classes.tolist():
+            raise ValueError(f"The arm {arm!r} is already there.")
+        arms = check_arms([*self.classes.tolist(), arm])
+        check_min_share(bandit.min_share, len(arms))
+        encoder, known = self.arm_encoder, self.spec.arm_features
+        if encoder is None or known is None:
+            if features is not None:
+                raise ValueError(
+                    "features needs those of the other arms too: set arm_features, and call fit."
+                )
+            if prior is None and is_one_pair(bandit.prior):
+                prior = bandit.prior
+            pair = check_priors(prior, arms[-1:], self.kind)
+        elif prior is not None:
+            raise ValueError(
+                "With arm_features, a new arm starts from similar arms; pass features, not prior."
+            )
+        else:
+            encoder, known = encoder.with_arm(arms[-1], features, bandit.arm_features, known)
+            pair = self.spec.priors[:1]
+        spec = replace(self.spec, priors=np.vstack([self.spec.priors, pair]), arm_features=known)
+        return self._keeping(np.array(arms), spec, np.argsort(arms))._replace(arm_encoder=encoder)
+
+    def without_arm(self, arm: Any) -> BanditState:
+        kept = np.delete(np.arange(len(self.classes)), position_of(arm, self.classes, "arm"))
+        if not len(kept):
+            raise ValueError(f"{arm!r} is the last arm; add another before removing it.")
+        return self._keeping(self.classes, self.spec, kept)
+
+    def _keeping(self, arms: Array, spec: ModelSpec, kept: Array) -> BanditState:
+        """Keep those at the positions ``kept`` of ``arms``, which are the present ones and any new one."""
+        features = None if spec.arm_features is None else spec.arm_features[kept]
+        spec = replace(spec, priors=spec.priors[kept], arm_features=features)
+        sources = np.where(kept < len(self.classes), kept, -1)
+        model, pulls = self.model.rearranged(sources, spec), reorder_arms(self.pulls, sources)
+        # The backlog's updates name the arms by their former places.
+        reader = self.reader and replace(self.reader, backlog=None)
+        return self._replace(model=model, pulls=pulls, reader=reader, classes=arms[kept], spec=spec)

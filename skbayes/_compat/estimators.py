@@ -10,15 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from skbayes._bandit.diagnostics.timeline import Timeline
 from skbayes._bandit.estimator import ThompsonBandit
-from skbayes._bandit.rewards.base import ModelSpec
 from skbayes._compat import linear as linear  # Its migrations must run before those below.
-from skbayes._compat.classes import gone, moved
+from skbayes._compat.classes import moved
 from skbayes._compat.points import points_from_format_1
 from skbayes._features.neural import NeuralFeatures
 from skbayes._gaussian.regressor import ProbabilisticRegressor
-from skbayes._gaussian.weights import GaussianWeights
 from skbayes._linear.regressor import BayesianLinearRegressor
 from skbayes._linear.terms import plain_encoder
 from skbayes._optimize.optimizer import BayesianOptimizer
@@ -26,9 +23,7 @@ from skbayes._optimize.space.space import Space
 from skbayes._search.estimator import BayesSearchCV
 from skbayes._search.ties import split_scores
 from skbayes._utils.stored import migration
-from skbayes._utils.tables.encoder import ColumnEncoder
 
-ArmWeights: Any = gone("_bandit._weights:ArmWeights")
 moved("_utils.tables.encoder:Column", "_utils.tables.schema:Column")
 
 
@@ -42,26 +37,6 @@ def _widen_points_of_optimizer(optimizer: Any) -> None:
 def _widen_points_of_search(search: Any) -> None:
     if record := vars(search).get("_history"):
         record["points"] = points_from_format_1(Space(record["grid"]), record["points"])
-
-
-@migration(ThompsonBandit, from_format=1)
-def _gather_model_spec(bandit: Any) -> None:
-    """The likelihood and the priors were loose attributes, and the arms' weights had a class of their own."""
-    if not hasattr(bandit, "_model"):
-        return
-    likelihood, priors, model = vars(bandit).pop("_likelihood"), vars(bandit).pop("_priors"), bandit._model
-    # Only rates took a prior; other bandits held a placeholder.
-    bandit._spec = ModelSpec(likelihood, priors if likelihood == "bernoulli" else priors * float("nan"))
-    bandit._timeline, bandit._arm_encoder = Timeline.empty(len(priors)), None
-    if hasattr(bandit, "n_features_in_"):
-        bandit._encoder = ColumnEncoder.for_numbers(
-            bandit.n_features_in_, vars(bandit).get("feature_names_in_")
-        )
-    if hasattr(model, "inner"):
-        del vars(model)["likelihood"], vars(model)["priors"]
-        vars(model)["spec"], model = bandit._spec, model.inner
-    if isinstance(weights := getattr(model, "weights", None), ArmWeights):
-        vars(model)["weights"] = GaussianWeights(weights.means, weights.roots)
 
 
 @migration(ProbabilisticRegressor, from_format=2)

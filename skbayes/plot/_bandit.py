@@ -9,7 +9,10 @@ from matplotlib.ticker import PercentFormatter
 from scipy.ndimage import gaussian_filter1d
 
 from skbayes._bandit.estimator import ThompsonBandit
+from skbayes._bandit.marginals import draw_rewards
+from skbayes._bandit.quadrature import probability_best
 from skbayes._bandit.simulate import Simulation
+from skbayes._utils.random_state import as_generator
 from skbayes._utils.typing import Array, Seed
 from skbayes._utils.validation import check_coverage
 from skbayes.plot._colors import BLUE, COLORS, DARK, GREY, LIGHT, series_style
@@ -57,8 +60,8 @@ def plot_arms(
     ----------
     bandit : ThompsonBandit
         The bandit.
-    X : array-like of shape (1, n_features), default=None
-        One context, if the bandit uses them.
+    X : array-like of shape (n_samples, n_features), default=None
+        Contexts to average over, as in :meth:`~skbayes.ThompsonBandit.summary`.
     coverage : float, default=0.95
         The probability that each interval holds.
     max_shown : int, default=20
@@ -82,13 +85,13 @@ def plot_arms(
     'b'
     """
     _check_bandit(bandit)
-    if X is not None and np.shape(X)[:1] != (1,):
-        raise ValueError(f"X must be one context, of shape (1, n_features); got shape {np.shape(X)}.")
-    quantile = check_coverage(coverage)
-    draws = bandit.sample_rewards(X, N_DRAWS, random_state).reshape(-1, N_DRAWS)
-    if not bandit._model.is_informed:
+    quantile, (marginals, is_informed, _) = check_coverage(coverage), bandit._overall(X)
+    if not is_informed:
         raise ValueError("The rewards have not varied yet, so their scale is unknown; plot after some have.")
-    chances = bandit.predict_proba(X)[0]
+    draws, chances = (
+        draw_rewards(marginals, N_DRAWS, as_generator(random_state)),
+        probability_best(marginals)[0],
+    )
     low, median, high = np.quantile(draws, [1 - quantile, 0.5, quantile], axis=1)
     shown = largest(median, max_shown)
     ax, rows = get_axes(ax, round(1.5 * len(shown))), np.arange(len(shown))

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
 
 from skbayes._bandit.inputs.values import is_collection
 from skbayes._utils.memory import check_memory
-from skbayes._utils.tables.labels import as_known
+from skbayes._utils.tables.labels import as_known, one_spelling
 from skbayes._utils.tables.levels import label_of
 from skbayes._utils.typing import Array
 
@@ -37,6 +38,15 @@ def check_arms(arms: Any, name: str = "arms") -> list[Any]:
     if np.array(listed).tolist() != listed:
         raise ValueError(f"{name} do not fit one array exactly; name them by strings. Got {listed[:10]!r}.")
     return listed
+
+
+def arms_in(labels: Array, reward: Any) -> list[Any]:
+    """Return the arms that a first batch defines."""
+    if labels.dtype.kind == "f" and not np.isfinite(labels).all():
+        raise ValueError("y contains NaN or infinity.")
+    if reward is None:
+        check_classification_targets(labels)
+    return sorted(check_arms(dict.fromkeys(one_spelling(labels).tolist()), "y"))
 
 
 def as_labels(y: Any) -> Array:

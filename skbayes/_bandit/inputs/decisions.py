@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from skbayes._bandit.inputs.arms import encode
-from skbayes._bandit.inputs.values import is_collection
+from skbayes._bandit.inputs.values import check_positive_number, is_collection
 from skbayes._utils.memory import check_memory
 from skbayes._utils.tables.frames import column_names, is_table
 from skbayes._utils.typing import Array
@@ -34,6 +34,10 @@ def check_decisions(
         if (len(classes) - excluded.sum(axis=1) < (top_k or 1)).any():
             raise ValueError(f"exclude leaves fewer than {top_k or 1} arm(s) for some decision.")
     return int(size), excluded
+
+
+def check_exploration(exploration: Any) -> float | None:
+    return None if exploration == "auto" else check_positive_number(exploration, "exploration", "'auto' or ")
 
 
 def check_min_share(min_share: Any, n_arms: int) -> float:

@@ -13,7 +13,8 @@ from skbayes._bandit.inputs.values import check_numbers
 from skbayes._utils.tables.labels import keyed_by_known
 from skbayes._utils.typing import Array
 
-UNIFORM_PRIOR = (1.0, 1.0)  # Beta(1, 1) finds every rate equally likely.
+HEAVY_ROW = 10  # A row of so many plays comes from a report.
+PRICE_ENDINGS = [0, 25, 49, 50, 75, 90, 95]  # in cents
 
 
 class RewardKind(NamedTuple):
@@ -49,12 +50,39 @@ def check_rewards(reward: Any, n_rows: int, kind: RewardKind, name: str = "rewar
     return rewards
 
 
+def refuse_averages(arms: Array, rewards: Array, counts: Array) -> None:
+    """Refuse amounts whose weights may stand for an average, and not for so many equal amounts.
+
+    A heavy row is taken as exact if it ends in 99. So it is if its arm's amounts differ widely, as those of
+    single plays do, and it ends like a price or another arm has it too. Averages do none of that.
+    """
+    is_heavy = (counts >= HEAVY_ROW) & (rewards != 0)
+    if not is_heavy.any():
+        return
+    plays, sums, squares = (np.bincount(arms, counts * rewards**power)[arms] for power in range(3))
+    differ_widely = (squares * plays > 1.02 * sums**2)[is_heavy]
+    amounts = rewards[is_heavy]
+    values, codes = np.unique(rewards, return_inverse=True)
+    n_arms = np.bincount(np.unique(codes + len(values) * arms) % len(values))[codes[is_heavy]]
+    # The digits of small amounts are read as if the unit were smaller. A float32 has errors of 1e-7.
+    cents = abs(amounts) * np.maximum(100, 10 ** (2 - np.floor(np.log10(np.maximum(abs(amounts), 1e-70)))))
+    endings = np.where(abs(cents - cents.round()) <= 1e-7 * cents, cents.round() % 100, -1)
+    is_exact = (endings == 99) | (differ_widely & ((n_arms > 1) | np.isin(endings, PRICE_ENDINGS)))
+    if counts[is_heavy] @ ~is_exact > 0.4 * counts @ (rewards != 0):
+        raise ValueError(
+            f"reward holds amounts such as {amounts[~is_exact][0]:g} with a large sample_weight, which "
+            "look like averages. An average hides the noise, so the intervals would be far too narrow. Pass "
+            "one row for each amount, and for each arm a row of 0 whose weight counts all who paid nothing. "
+            "If so many plays did earn exactly that, repeat the row in place of the weight."
+        )
+
+
 def check_priors(prior: Any, arms: list[Any], kind: RewardKind) -> Array:
     """Return a pair for each of ``arms``, (K, 2): alpha and beta for rates, and else a mean and a std.
 
-    An arm without a prior gets the uniform one for rates, and else NaN.
+    An arm without a prior gets NaN.
     """
-    pairs = np.full((len(arms), 2), UNIFORM_PRIOR if kind is RATES else np.nan)
+    pairs = np.full((len(arms), 2), np.nan)
     if prior is None:
         return pairs
     given, values = list(range(len(arms))), prior

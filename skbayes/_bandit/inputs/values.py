@@ -23,6 +23,12 @@ def count_rows(X: Any) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
+def check_length(X: Any, n_rows: int) -> Any:
+    if X is not None and count_rows(X) != n_rows:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {count_rows(X)} and {n_rows}.")
+    return X
+
+
 def check_positive_number(value: Any, name: str, alternative: str = "") -> float:
     if not isinstance(value, Real) or isinstance(value, np.timedelta64) or not 0 < float(value) < math.inf:
         raise ValueError(f"{name} must be {alternative}a positive number; got {value!r}.")

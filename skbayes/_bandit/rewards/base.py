@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from skbayes._bandit.marginals import Marginals
+from skbayes._bandit.marginals import CorrelatedMarginals, Marginals, draw_rewards
 from skbayes._utils.typing import Array
 
 LEAST_WEIGHT = 1e-100  # Forgetting stops here, so that a total weight is never zero.
+TINY = 1e-300  # stands in for a weight of zero in a divisor
+
+Decay: TypeAlias = Any  # multiplies the weight of the past: one number, or an array with one for each period
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class ModelSpec:
     """What a model is built from, apart from the data and the number of context columns."""
 
     likelihood: str
-    priors: Array  # (K, 2): each arm's pair from ``prior``, or the family's default
+    priors: Array  # (K, 2): each arm's pair from ``prior``, or NaN
     arm_features: Array | None = None  # (K, m), encoded
     has_periods: bool = False
 
@@ -39,7 +41,7 @@ class Feedback(NamedTuple):
     arms: Array  # positions in classes_
     rewards: Array | None
     weights: Array
-    periods: Array | None = None  # each row's label
+    periods: Array | None = None  # each row's number of a period, or of a moment in the order of arrival
 
     def take(self, rows: Array) -> Feedback:
         """Return some of the rows."""
@@ -47,7 +49,17 @@ class Feedback(NamedTuple):
 
     def copied(self) -> Feedback:
         """Return a copy that is safe to keep, as the caller may reuse its arrays."""
-        return Feedback._make(None if part is None else part.copy() for part in self)
+        return Feedback._make([None if part is None else part.copy() for part in self])
+
+    def discounted(self, decay: Decay) -> Feedback:
+        """Return these rows with less weight."""
+        weights = self.weights * (decay[self.periods] if np.ndim(decay) else decay)
+        return self._replace(weights=np.maximum(weights, LEAST_WEIGHT))
+
+    @classmethod
+    def joined(cls, batches: list[Feedback]) -> Feedback:
+        parts = zip(*batches, strict=True)
+        return cls._make(None if part[0] is None else np.concatenate(part) for part in parts)
 
     def with_rewards(self, n_arms: int) -> Feedback:
         """Return these rows or, if they hold labels, one row for each label and arm."""
@@ -56,54 +68,16 @@ class Feedback(NamedTuple):
         rows, arms = np.divmod(np.arange(len(self.arms) * n_arms), n_arms)
         return self.take(rows)._replace(arms=arms, rewards=(self.arms[rows] == arms).astype(float))
 
-    def by_arm(self, n_arms: int) -> Iterator[tuple[int, Array | slice, Array, Array]]:
-        """Yield each arm that the batch tells about, with its rows, rewards and weights."""
-        if self.rewards is None:
-            for arm in range(n_arms):
-                yield arm, slice(None), (self.arms == arm).astype(float), self.weights
-            return
-        order, start = self.arms.argsort(kind="stable"), 0
-        rewards, weights = self.rewards[order], self.weights[order]
-        for arm, size in enumerate(np.bincount(self.arms).tolist()):
-            if size:
-                own, start = slice(start, start + size), start + size
-                yield arm, order[own], rewards[own], weights[own]
-
 
 class RewardModel(ABC):
     """A posterior over every arm's expected reward. Changes return a new model and leave this one whole."""
 
-    is_informed = True  # This is False while the model cannot know the scale of the rewards.
-
-    @property
-    def core(self) -> RewardModel:
-        """The model inside all those that only prepare its contexts."""
-        return self
-
-    @property
-    def n_periods(self) -> int:
-        """The number of periods that the model tells apart."""
-        return 1
-
-    @property
-    def compares_arms(self) -> bool:
-        """False if several arms were played, but never two in the same period."""
-        return True
-
-    def stopping_certainty(self) -> float:
-        """Return the probability of being the best that the leader needs before a test may stop."""
-        return 0.0
-
-    def recent_means(self) -> Array | None:
-        """Return each arm's expected reward at some recent contexts, if any are kept."""
-        return None
-
     @abstractmethod
-    def updated(self, feedback: Feedback, decay: float) -> Self:
+    def updated(self, feedback: Feedback, decay: Decay) -> Self:
         """Multiply the weight of the past by ``decay``, then learn from rows of positive weight."""
 
     @abstractmethod
-    def discounted(self, decay: float) -> Self:
+    def discounted(self, decay: Decay) -> Self:
         """Multiply the weight of the past by ``decay``."""
 
     @abstractmethod
@@ -115,16 +89,35 @@ class RewardModel(ABC):
         """Append context columns that were 0 in all rows so far."""
 
     @abstractmethod
-    def marginals(self, contexts: Any, exploration: float | None = 1.0) -> Marginals:
-        """Return the posterior at each context, or at the average one for ``None``.
+    def marginals(self, contexts: Any) -> Marginals:
+        """Return the posterior at each context. A model without context has one row."""
 
-        ``exploration`` multiplies its width; ``None`` stands for the model's own choice.
+    @abstractmethod
+    def policy(self, contexts: Any, exploration: float | None) -> Marginals:
+        """Return what decisions are drawn from. ``exploration`` is its width; None is the model's choice."""
+
+    @abstractmethod
+    def overall(self, contexts: Any) -> Overall:
+        """Describe each arm's mean reward over these contexts or, for None, over the visitors so far."""
+
+    @abstractmethod
+    def evidence(self, contexts: Any) -> CorrelatedMarginals | None:
+        """Return what the data alone say about the same means, within moments; None if that has no scale.
+
+        The latent scale is one on which 0.1 is a small difference, and 1 a large one.
         """
 
     def draw_jointly(self, contexts: Any, n_samples: int, rng: np.random.Generator) -> Array:
         """Return draws of the expected rewards that are consistent across contexts, (n, K, n_samples)."""
-        marginals = self.marginals(None)
-        return marginals.reward(marginals.draw(rng, (n_samples, marginals.shape[1]))).T[None]
+        return draw_rewards(self.marginals(None), n_samples, rng)[None]
+
+
+class Overall(NamedTuple):
+    """The posterior of each arm's mean reward over many visitors."""
+
+    marginals: Marginals  # of one row
+    is_informed: bool = True  # This is False while the model cannot know the scale of the rewards.
+    certainty: float = 0.0  # the probability of being the best that the leader needs before a test may stop
 
 
 def reorder_arms(values: Array, sources: Array) -> Array:

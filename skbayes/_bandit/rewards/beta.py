@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from skbayes._bandit.marginals import BetaMarginals
-from skbayes._bandit.rewards.base import Feedback, ModelSpec, Noise, RewardModel, reorder_arms
+from skbayes._bandit.marginals import BetaMarginals, CorrelatedMarginals
+from skbayes._bandit.rewards.base import Feedback, ModelSpec, Overall, RewardModel, reorder_arms
+from skbayes._bandit.rewards.streamed import StreamedModel
 from skbayes._utils.typing import Array
 
 
@@ -16,46 +17,37 @@ from skbayes._utils.typing import Array
 class BetaModel(RewardModel):
     priors: Array  # (K, 2): each arm's prior alpha and beta
     counts: Array  # (K, 2): successes and failures
-
-    @classmethod
-    def start(cls, spec: ModelSpec, scale: object) -> BetaModel:
-        return cls(spec.priors, np.zeros_like(spec.priors))
+    witness: StreamedModel  # Counts cannot show drift, so the evidence for a winner comes from this model.
 
     def updated(self, feedback: Feedback, decay: float) -> BetaModel:
-        _, arms, rewards, weights, _ = feedback
-        counts = self.counts.copy() if decay == 1 else self.counts * decay
-        if rewards is not None and len(arms) == 1:  # Plain numbers are quicker for the common single row.
-            arm, won = arms.item(), weights.item() * rewards.item()
-            counts[arm, 0] += won
-            counts[arm, 1] += weights.item() - won
-            return BetaModel(self.priors, counts)
-        if rewards is None:
-            successes = np.bincount(arms, weights, len(counts))
-            failures = successes.sum() - successes
-        else:
-            won = weights * rewards
-            successes = np.bincount(arms, won, len(counts))
-            failures = np.bincount(arms, weights - won, len(counts))
-        counts[:, 0] += successes
-        counts[:, 1] += failures
-        return BetaModel(self.priors, counts)
+        _, arms, rewards, weights, _ = feedback = feedback.with_rewards(len(self.counts))
+        assert rewards is not None
+        counts, won = self.counts * decay, weights * rewards
+        counts[:, 0] += np.bincount(arms, won, len(counts))
+        counts[:, 1] += np.bincount(arms, weights - won, len(counts))
+        return BetaModel(self.priors, counts, self.witness.postponed(feedback, decay))
 
     def discounted(self, decay: float) -> BetaModel:
-        return BetaModel(self.priors, self.counts * decay)
+        return BetaModel(self.priors, self.counts * decay, self.witness.discounted(decay))
 
     def rearranged(self, sources: Array, spec: ModelSpec) -> BetaModel:
-        return BetaModel(spec.priors, reorder_arms(self.counts, sources))
+        witness = self.witness.rearranged(sources, replace(spec, priors=spec.priors * np.nan))
+        # A new arm without a prior finds every rate equally likely.
+        return BetaModel(np.nan_to_num(spec.priors, nan=1), reorder_arms(self.counts, sources), witness)
 
     def widened(self, n_new: int) -> BetaModel:
         return self
 
-    def marginals(self, contexts: Any, exploration: float | None = 1.0) -> BetaMarginals:
+    def marginals(self, contexts: Any) -> BetaMarginals:
+        return self.policy(contexts, 1.0)
+
+    def policy(self, contexts: Any, exploration: float | None) -> BetaMarginals:
         # Dividing both parameters by c^2 keeps the mean and makes the posterior about c times as wide.
-        shapes = self.priors + self.counts
-        if exploration is not None:
-            shapes /= exploration**2
+        shapes = (self.priors + self.counts) / (exploration or 1.0) ** 2
         return BetaMarginals(shapes[None, :, 0], shapes[None, :, 1])
 
+    def overall(self, contexts: Any) -> Overall:
+        return Overall(self.marginals(None))
 
-def simulate_bernoulli(means: Array, noise: Noise, rng: np.random.Generator) -> Array:
-    return (rng.random(means.shape) < means).astype(float)
+    def evidence(self, contexts: Any) -> CorrelatedMarginals | None:
+        return self.witness.evidence(None)

@@ -1,42 +1,63 @@
-"""The table of likelihoods. To add one, write its model in a new file here and give it a line below."""
+"""The table of likelihoods. To add one, write it in ``glm.likelihoods`` and give it a line below."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from skbayes._bandit.inputs.rewards import AMOUNTS, COUNTS, RATES, REVENUES, RewardKind
-from skbayes._bandit.rewards.base import ModelSpec, Noise, RewardModel
-from skbayes._bandit.rewards.beta import BetaModel, simulate_bernoulli
-from skbayes._bandit.rewards.logistic import HierarchicalRates, LogisticModel
-from skbayes._bandit.rewards.normal import HierarchicalNormal, NormalModel, simulate_normal
-from skbayes._bandit.rewards.poisson import PoissonModel, simulate_poisson
-from skbayes._bandit.rewards.revenue import RevenueModel, simulate_revenue
+from skbayes._bandit.rewards.base import ModelSpec, RewardModel
+from skbayes._bandit.rewards.beta import BetaModel
+from skbayes._bandit.rewards.glm.likelihoods import Amounts, Counts, Rates
+from skbayes._bandit.rewards.glm.model import Regression
+from skbayes._bandit.rewards.revenue import Hurdle
 from skbayes._bandit.rewards.scale import ContextScale
+from skbayes._bandit.rewards.streamed import StreamedModel
+from skbayes._gaussian.likelihoods.poisson import MAX_POISSON_RATE
 from skbayes._utils.typing import Array
 
-Builder: TypeAlias = Callable[[ModelSpec, ContextScale], RewardModel]  # builds a model before any data
+
+class Noise(NamedTuple):
+    """How simulated rewards vary around their means."""
+
+    std: float
+    order_rates: Array  # (K,): the share of visitors who order, for revenue
 
 
 class RewardFamily(NamedTuple):
     """All that the rest of the bandit knows about one value of ``likelihood``."""
 
     kind: RewardKind
+    start: Callable[[ModelSpec, ContextScale], Regression | Hurdle]  # builds the model before any data
     simulate: Callable[[Array, Noise, np.random.Generator], Array]  # draws rewards from their means
-    hierarchical: Builder  # for periods and arm features, and wherever the family has no simpler model
-    without_context: Builder | None = None
-    with_context: Builder | None = None
+
+
+def _draw_successes(means: Array, noise: Noise, rng: np.random.Generator) -> Array:
+    return (rng.random(means.shape) < means).astype(float)
+
+
+def _draw_amounts(means: Array, noise: Noise, rng: np.random.Generator) -> Array:
+    return means + noise.std * rng.standard_normal(means.shape)
+
+
+def _draw_counts(means: Array, noise: Noise, rng: np.random.Generator) -> Array:
+    return rng.poisson(np.minimum(means, MAX_POISSON_RATE)).astype(float)
+
+
+def _draw_orders(means: Array, noise: Noise, rng: np.random.Generator) -> Array:
+    """Draw orders with a log-normal size, whose log has the standard deviation ``noise.std``."""
+    ordered = rng.random(means.shape) < noise.order_rates
+    sizes = rng.lognormal(-(noise.std**2) / 2, noise.std, means.shape)
+    return ordered * sizes * means / noise.order_rates
 
 
 FAMILIES = {
-    "bernoulli": RewardFamily(
-        RATES, simulate_bernoulli, HierarchicalRates.start, BetaModel.start, LogisticModel.start
-    ),
-    "gaussian": RewardFamily(
-        AMOUNTS, simulate_normal, HierarchicalNormal.start, NormalModel.start, NormalModel.start
-    ),
-    "poisson": RewardFamily(COUNTS, simulate_poisson, PoissonModel.start),
-    "revenue": RewardFamily(REVENUES, simulate_revenue, RevenueModel.start),
+    "bernoulli": RewardFamily(RATES, partial(Regression.start, Rates()), _draw_successes),
+    "gaussian": RewardFamily(AMOUNTS, partial(Regression.start, Amounts()), _draw_amounts),
+    "poisson": RewardFamily(COUNTS, partial(Regression.start, Counts()), _draw_counts),
+    "revenue": RewardFamily(REVENUES, Hurdle.start, _draw_orders),
 }
 
 
@@ -47,10 +68,17 @@ def check_likelihood(likelihood: str) -> RewardFamily:
     return FAMILIES[likelihood]
 
 
-def prior_model(spec: ModelSpec, n_columns: int = 0, per_column: bool = True) -> RewardModel:
-    """Return a model that has seen no data, for contexts of ``n_columns``; 0 means no context."""
+def streamed_model(spec: ModelSpec, n_columns: int = 0, per_column: bool = True) -> StreamedModel:
+    """Return a regression that has seen no data, for contexts of ``n_columns``; 0 means no context."""
     family = FAMILIES[spec.likelihood]
-    build = family.with_context if n_columns else family.without_context
-    if build is None or spec.has_periods or spec.arm_features is not None:
-        build = family.hierarchical
-    return build(spec, ContextScale.empty(n_columns, len(spec.priors), per_column))
+    core = family.start(spec, ContextScale.empty(n_columns, per_column))
+    return StreamedModel.around(core, n_columns, family.kind.takes_averages)
+
+
+def plain_model(spec: ModelSpec) -> RewardModel:
+    """Return the model without context. It is the Beta one if each arm has such a prior, and nothing else."""
+    is_plain = not spec.has_periods and spec.arm_features is None
+    if not is_plain or FAMILIES[spec.likelihood].kind is not RATES or np.isnan(spec.priors).any():
+        return streamed_model(spec)
+    witness = streamed_model(replace(spec, priors=spec.priors * np.nan))
+    return BetaModel(spec.priors, np.zeros_like(spec.priors), witness)

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import check_array
 
-from skbayes._bandit.rewards.base import Feedback, ModelSpec, RewardModel
-from skbayes._bandit.rewards.families import prior_model
+from skbayes._bandit.rewards.base import Decay, Feedback, ModelSpec, RewardModel
+from skbayes._bandit.rewards.families import streamed_model
 from skbayes._bandit.rewards.replay import ReplayingModel
 from skbayes._bandit.rewards.screened import ScreenedModel
 from skbayes._features.base import FeatureMap
@@ -38,12 +38,12 @@ class FeaturizedModel(ReplayingModel):
     ) -> FeaturizedModel:
         """Return a model without data, behind a clone of ``features`` that has a seed."""
         transformer = seeded_clone(features, deepcopy(rng))  # A refused batch must not advance the stream.
-        return cls(prior_model(spec), spec, transformer, first_fit_rows)
+        return cls(streamed_model(spec), spec, transformer, first_fit_rows)
 
     @classmethod
     def frozen(cls, spec: ModelSpec, transformer: Any, first_row: Any) -> FeaturizedModel:
         """Return a model without data, behind a transformer that is already final."""
-        model = cls(prior_model(spec), spec, transformer, None, is_fitted=True)
+        model = cls(streamed_model(spec), spec, transformer, None, is_fitted=True)
         # Raw contexts may be text, so outliers are looked for among the features.
         n_columns = model._transform(first_row).shape[1]
         return replace(model, inner=ScreenedModel.around(model._prior_model(n_columns), spec, n_columns))
@@ -51,7 +51,7 @@ class FeaturizedModel(ReplayingModel):
     def _prior_model(self, n_columns: int) -> RewardModel:
         # Our own maps are scaled to approach a kernel, which standardising each column would undo.
         per_column = not isinstance(getattr(self.transformer, "estimator", self.transformer), FeatureMap)
-        return prior_model(self.spec, n_columns, per_column)
+        return streamed_model(self.spec, n_columns, per_column)
 
     def _transform(self, contexts: Any) -> Any:
         if contexts is None or not self.is_fitted:
@@ -68,10 +68,10 @@ class FeaturizedModel(ReplayingModel):
             replace(model, n_late=self.n_late + n_new) if self.is_fitted else replace(model, inner=self.inner)
         )
 
-    def _learn(self, feedback: Feedback, decay: float) -> RewardModel:
+    def _learn(self, feedback: Feedback, decay: Decay) -> RewardModel:
         return self.inner.updated(feedback._replace(contexts=self._transform(feedback.contexts)), decay)
 
-    def updated(self, feedback: Feedback, decay: float) -> FeaturizedModel:
+    def updated(self, feedback: Feedback, decay: Decay) -> FeaturizedModel:
         if self.next_fit is None:
             return replace(self, inner=self._learn(feedback, decay))
         history = (*self._decayed_history(decay), feedback)

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from skbayes._bandit.marginals import Marginals
-from skbayes._bandit.rewards.base import LEAST_WEIGHT, Feedback, ModelSpec, RewardModel
+from skbayes._bandit.marginals import CorrelatedMarginals, Marginals
+from skbayes._bandit.rewards.base import Decay, Feedback, ModelSpec, Overall, RewardModel
 from skbayes._utils.typing import Array
 
 
@@ -18,27 +18,16 @@ class ReplayingModel(RewardModel):
     spec: ModelSpec
     history: tuple[Feedback, ...] = field(default=(), kw_only=True)
 
-    @property
-    def is_informed(self) -> bool:  # type: ignore[override]
-        return self.inner.is_informed
-
-    @property
-    def core(self) -> RewardModel:
-        return self.inner.core
-
-    def recent_means(self) -> Array | None:
-        return self.inner.recent_means()
-
     def _transform(self, contexts: Any) -> Any:
         """Return the contexts as the inner model takes them."""
         return contexts
 
-    def _decayed_history(self, decay: float) -> tuple[Feedback, ...]:
-        if decay == 1:
+    def _decayed_history(self, decay: Decay) -> tuple[Feedback, ...]:
+        if not np.ndim(decay) and decay == 1:
             return self.history
-        return tuple(b._replace(weights=np.maximum(b.weights * decay, LEAST_WEIGHT)) for b in self.history)
+        return tuple(batch.discounted(decay) for batch in self.history)
 
-    def discounted(self, decay: float) -> Self:
+    def discounted(self, decay: Decay) -> Self:
         return replace(self, inner=self.inner.discounted(decay), history=self._decayed_history(decay))
 
     def rearranged(self, sources: Array, spec: ModelSpec) -> Self:
@@ -56,8 +45,17 @@ class ReplayingModel(RewardModel):
         history = tuple(b._replace(contexts=np.pad(b.contexts, ((0, 0), (0, n_new)))) for b in self.history)
         return replace(self, inner=self.inner.widened(n_new), history=history)
 
-    def marginals(self, contexts: Any, exploration: float | None = 1.0) -> Marginals:
-        return self.inner.marginals(self._transform(contexts), exploration)
+    def marginals(self, contexts: Any) -> Marginals:
+        return self.inner.marginals(self._transform(contexts))
+
+    def policy(self, contexts: Any, exploration: float | None) -> Marginals:
+        return self.inner.policy(self._transform(contexts), exploration)
+
+    def overall(self, contexts: Any) -> Overall:
+        return self.inner.overall(self._transform(contexts))
+
+    def evidence(self, contexts: Any) -> CorrelatedMarginals | None:
+        return self.inner.evidence(self._transform(contexts))
 
     def draw_jointly(self, contexts: Any, n_samples: int, rng: np.random.Generator) -> Array:
         return self.inner.draw_jointly(self._transform(contexts), n_samples, rng)

@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 from scipy.special import log_expit, logit, ndtr, ndtri
 
-from skbayes._bandit.inputs.rewards import UNIFORM_PRIOR
-from skbayes._bandit.marginals import LOG, DependentMarginals, fixed_normals
-from skbayes._bandit.rewards.base import Feedback, ModelSpec, Noise, RewardModel, reorder_arms
-from skbayes._bandit.rewards.hierarchical.model import HierarchicalModel
-from skbayes._bandit.rewards.hierarchical.posterior import CorrelatedMarginals
-from skbayes._bandit.rewards.logistic import HierarchicalRates
-from skbayes._bandit.rewards.poisson import log_normal_parameters
+from skbayes._bandit.marginals import (
+    LOG,
+    LOGIT,
+    CorrelatedMarginals,
+    DependentMarginals,
+    Marginals,
+    fixed_normals,
+)
+from skbayes._bandit.rewards.base import TINY, Decay, Feedback, ModelSpec, Overall, reorder_arms
+from skbayes._bandit.rewards.glm.likelihoods import OrderSizes, Rates, log_normal_parameters
+from skbayes._bandit.rewards.glm.model import Regression
 from skbayes._bandit.rewards.scale import ContextScale
-from skbayes._gaussian.likelihoods.base import PseudoObservations
 from skbayes._utils.typing import Array
 
 # A few large orders can make either arm look good for weeks, so an early stop needs a clear leader. The
@@ -26,62 +29,33 @@ EARLY_CERTAINTY = 0.99  # At first, the leader must be the best with this probab
 LARGEST_PRIOR_RATE = 0.95  # A prior never implies a higher chance of an order than this.
 
 
-class OrderSizeModel(HierarchicalModel):
-    """Gamma regression with a log link: an order's variance is ``noise * mean^2``.
-
-    Its estimate of the mean is right whatever the shape of the orders. A model of their logs would miss an
-    arm that only makes the largest orders larger.
-    """
-
-    link = LOG
-    expected_noise = 2.0
-
-    @staticmethod
-    def _linearize(rewards: Array, latent: Array) -> PseudoObservations:
-        return PseudoObservations(latent + rewards / LOG.reward(latent) - 1, np.ones(len(latent)))
-
-    @staticmethod
-    def _latent_priors(priors: Array) -> Array:
-        return log_normal_parameters(priors)
-
-    @staticmethod
-    def _typical_reward(mean: float, count: float) -> float:
-        return mean or 1.0
-
-
 @dataclass(frozen=True)
-class RevenueModel(RewardModel):
-    chance: HierarchicalRates
-    size: OrderSizeModel
+class Hurdle:
+    """The product of two regressions, with the methods of one."""
+
+    chance: Regression
+    size: Regression
     priors: Array  # (K, 2): the mean and standard deviation of each arm's revenue per visitor, or NaN
     totals: Array  # (K, 4): visitors, orders, revenue, and the sum of the squared orders
 
     @classmethod
-    def start(cls, spec: ModelSpec, scale: ContextScale) -> RevenueModel:
-        rates, sizes = _specs_without_priors(spec)
-        parts = HierarchicalRates.start(rates, scale), OrderSizeModel.start(sizes, scale)
+    def start(cls, spec: ModelSpec, scale: ContextScale) -> Hurdle:
+        plain = replace(spec, priors=spec.priors * np.nan)
+        parts = Regression.start(Rates(), plain, scale), Regression.start(OrderSizes(), plain, scale)
         return cls(*parts, spec.priors, np.zeros((len(spec.priors), 4))).discounted(1.0)
 
     @property
-    def is_informed(self) -> bool:  # type: ignore[override]
-        return self.size.is_informed
+    def counts(self) -> Array:
+        return self.chance.counts
 
-    @property
-    def n_periods(self) -> int:
-        return self.chance.n_periods
-
-    @property
-    def compares_arms(self) -> bool:
-        return self.chance.compares_arms
-
-    def stopping_certainty(self) -> float:
+    def _stopping_certainty(self) -> float:
         visitors, _, revenue, squares = self.totals.sum(axis=0)
         error = np.sqrt(max(squares / revenue / revenue - 1 / visitors, 0)) if revenue > 0 else np.inf
         if error < SETTLED_ERROR:
             return 0.0
         return float(ndtr(np.interp(error, [SETTLED_ERROR, EARLY_ERROR], [0, ndtri(EARLY_CERTAINTY)])))
 
-    def updated(self, feedback: Feedback, decay: float) -> RevenueModel:
+    def updated(self, feedback: Feedback, decay: Decay) -> Hurdle:
         feedback = feedback.with_rewards(len(self.priors))
         _, arms, rewards, weights, _ = feedback
         assert rewards is not None
@@ -89,7 +63,7 @@ class RevenueModel(RewardModel):
         sums = [
             np.bincount(arms, weights * term, len(self.priors)) for term in (1, ordered, rewards, rewards**2)
         ]
-        model = replace(self, totals=self.totals * decay + np.transpose(sums))._with_priors()
+        model = replace(self, totals=self._decayed_totals(decay) + np.transpose(sums))._with_priors()
         chance = model.chance.updated(feedback._replace(rewards=ordered.astype(float)), decay)
         size = (
             model.size.updated(feedback.take(ordered), decay)
@@ -98,7 +72,7 @@ class RevenueModel(RewardModel):
         )
         return replace(model, chance=chance, size=size)
 
-    def _with_priors(self) -> RevenueModel:
+    def _with_priors(self) -> Hurdle:
         """Turn the priors on revenue into priors on its two factors. The parts must then be refitted.
 
         A prior says nothing about how revenue splits into chance and size, so it is centred on the order
@@ -122,37 +96,63 @@ class RevenueModel(RewardModel):
             self, chance=replace(self.chance, levels=rate_levels), size=replace(self.size, levels=size_levels)
         )
 
-    def discounted(self, decay: float) -> RevenueModel:
-        model = replace(self, totals=self.totals * decay)._with_priors()
+    def _decayed_totals(self, decay: Decay) -> Array:
+        return self.totals * self.chance.record.arm_decays(decay)[: len(self.totals)]
+
+    def discounted(self, decay: Decay) -> Hurdle:
+        model = replace(self, totals=self._decayed_totals(decay))._with_priors()
         return replace(model, chance=model.chance.discounted(decay), size=model.size.discounted(decay))
 
-    def rearranged(self, sources: Array, spec: ModelSpec) -> RevenueModel:
-        rates, sizes = _specs_without_priors(spec)
-        parts = self.chance.rearranged(sources, rates), self.size.rearranged(sources, sizes)
-        return RevenueModel(*parts, spec.priors, reorder_arms(self.totals, sources)).discounted(1.0)
+    def polished(self) -> Hurdle:
+        return replace(self, chance=self.chance.polished(), size=self.size.polished())
 
-    def widened(self, n_new: int) -> RevenueModel:
+    def rearranged(self, sources: Array, spec: ModelSpec) -> Hurdle:
+        plain = replace(spec, priors=spec.priors * np.nan)
+        parts = self.chance.rearranged(sources, plain), self.size.rearranged(sources, plain)
+        return Hurdle(*parts, spec.priors, reorder_arms(self.totals, sources)).discounted(1.0)
+
+    def widened(self, n_new: int) -> Hurdle:
         return replace(self, chance=self.chance.widened(n_new), size=self.size.widened(n_new))
 
-    def _or_average(self, contexts: Any) -> Any:
-        """Return the contexts or, for None, the average visitor's, which is not the average buyer's."""
-        return (self.chance.scale.origin + self.chance.scale.mean)[None] if contexts is None else contexts
+    def marginals(self, contexts: Any, width: float = 1.0) -> RevenueMarginals:
+        return RevenueMarginals(self.chance.marginals(contexts, width), self.size.marginals(contexts, width))
 
-    def marginals(self, contexts: Any, exploration: float | None = 1.0) -> RevenueMarginals:
-        contexts = self._or_average(contexts)
-        return RevenueMarginals(*(part.marginals(contexts, exploration) for part in (self.chance, self.size)))
-
-    def draw_jointly(self, contexts: Any, n_samples: int, rng: np.random.Generator) -> Array:
-        contexts = self._or_average(contexts)
-        return self.chance.draw_jointly(contexts, n_samples, rng) * self.size.draw_jointly(
-            contexts, n_samples, rng
+    def policy(self, contexts: Any, exploration: float | None) -> Marginals:
+        optimism, width = self.chance.auto_exploration if exploration is None else (0.0, exploration)
+        return RevenueMarginals(
+            *(part.marginals(contexts, width, optimism) for part in (self.chance, self.size))
         )
 
+    def _shares(self, contexts: Any, shares: Array) -> tuple[Array, Array, Array, Array]:
+        """Return the visitors' weights in the mean of each factor, and the chance by those and by the shares.
 
-def _specs_without_priors(spec: ModelSpec) -> tuple[ModelSpec, ModelSpec]:
-    """Return the descriptions of the chance and of the size, with the default prior of each."""
-    shape = spec.priors.shape
-    return replace(spec, priors=np.full(shape, UNIFORM_PRIOR)), replace(spec, priors=np.full(shape, np.nan))
+        An error in one factor counts at a visitor in proportion to the other factor.
+        """
+        chances, sizes = (part.marginals(contexts).mean_reward() + TINY for part in (self.chance, self.size))
+        by_size, by_chance = (shares * other / (shares * other).sum(axis=0) for other in (sizes, chances))
+        return by_size, by_chance, (by_size * chances).sum(axis=0), (shares * chances).sum(axis=0)
+
+    def overall(self, contexts: Any, shares: Array) -> Overall:
+        by_size, by_chance, weighted, plain = self._shares(contexts, shares)
+        size = self.size.averaged(contexts, by_chance)
+        size = replace(size, own=replace(size.own, location=size.own.location + np.log(plain / weighted)))
+        marginals = RevenueMarginals(self.chance.averaged(contexts, by_size), size)
+        return Overall(marginals, self.size.is_informed, self._stopping_certainty())
+
+    def evidence(self, contexts: Any, shares: Array) -> CorrelatedMarginals | None:
+        by_size, by_chance, weighted, plain = self._shares(contexts, shares)
+        chance, size = self.chance.evidence(contexts, by_size), self.size.evidence(contexts, by_chance)
+        if chance is None or size is None:
+            return None
+        slope = 1 - weighted  # of the log of a chance, against its log odds
+        location = np.log(plain) + slope * (chance.own.location - LOGIT.of_mean(weighted)) + size.own.location
+        own = replace(size.own, location=location, scale=np.hypot(slope * chance.own.scale, size.own.scale))
+        loadings = np.concatenate([slope[:, None, None] * chance.loadings, size.loadings], axis=2)
+        return CorrelatedMarginals(own, size.design, loadings)
+
+    def draw_jointly(self, contexts: Any, n_samples: int, rng: np.random.Generator) -> Array:
+        chances, sizes = (part.draw_jointly(contexts, n_samples, rng) for part in (self.chance, self.size))
+        return chances * sizes
 
 
 @dataclass(frozen=True)
@@ -198,10 +198,3 @@ class RevenueMarginals(DependentMarginals):
 
     def mean_reward(self) -> Array:
         return self.chance.mean_reward() * self.size.mean_reward()
-
-
-def simulate_revenue(means: Array, noise: Noise, rng: np.random.Generator) -> Array:
-    """Draw orders with a log-normal size, whose log has the standard deviation ``noise.std``."""
-    ordered = rng.random(means.shape) < noise.order_rates
-    sizes = rng.lognormal(-(noise.std**2) / 2, noise.std, means.shape)
-    return ordered * sizes * means / noise.order_rates

@@ -1,27 +1,26 @@
-"""The running standardisation of the contexts.
-
-The models keep sums over the design ``[1, x - origin]`` in the user's units, and restate their prior in those
-units at each update. So the standardisation follows the stream without revisiting any row.
-"""
+"""The running standardisation of the contexts, which follows a stream without revisiting any row."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from skbayes._utils.typing import Array
 
 RANGE_PER_STD = 8  # A column's scale is at least its range divided by this, which tames rare spikes.
-CONSTANT_VARIANCE = 1e250  # A constant column gets this variance, so that the prior holds its slope at zero.
-MAX_STATE_VALUES = 1e8  # This limits arms x columns^2, to which the memory is proportional.
+LEAST_SPAN = 1e-140  # A column that varies by less, which is too little to square, counts as constant.
+MAX_STATE_VALUES = 1e8  # This limits arms x columns^2 x arm features, to which the memory is proportional.
 
 
-def check_state_size(n_arms: int, n_columns: int) -> None:
-    if n_arms * n_columns**2 > MAX_STATE_VALUES:
+def check_state_size(n_arms: int, n_columns: int, n_features: int = 0) -> None:
+    n_shared = (n_features + 1) * n_columns + n_features
+    if n_shared * max(n_arms * max(n_columns, 1), 2 * n_shared) > MAX_STATE_VALUES:
+        features = f"{n_features} arm features and " if n_features else ""
         raise ValueError(
-            f"{n_arms} arms with {n_columns} context columns pass the limit of {MAX_STATE_VALUES:.0e} for "
-            "arms x columns^2; reduce the columns first. Each level of a category counts as one."
+            f"{n_arms} arms with {features}{n_columns} context columns pass the limit of "
+            f"{MAX_STATE_VALUES:.0e} numbers; reduce the columns. Each level of a category counts as one."
         )
 
 
@@ -38,8 +37,7 @@ class ContextScale:
     per_column: bool  # If False, all columns share one scale.
 
     @classmethod
-    def empty(cls, n_columns: int, n_arms: int, per_column: bool) -> ContextScale:
-        check_state_size(n_arms, n_columns)
+    def empty(cls, n_columns: int, per_column: bool) -> ContextScale:
         zeros = np.zeros(n_columns)
         return cls(zeros, 0.0, zeros, zeros, zeros, zeros, per_column)
 
@@ -49,32 +47,33 @@ class ContextScale:
         origin, mean, scatter, low, high = (np.pad(values, (0, n_new)) for values in columns)
         return ContextScale(origin, self.weight, mean, scatter, low, high, self.per_column)
 
-    def anchored(self, contexts: Array) -> ContextScale:
-        """Return this scale or, if it has no data yet, one that measures from the first of these rows."""
-        return self if self.weight else replace(self, origin=contexts[0].copy())
-
-    def design(self, contexts: Array | None) -> Array:
-        """Return ``[1, x - origin]``; for ``None``, at the average context."""
-        design = np.empty((1 if contexts is None else len(contexts), 1 + len(self.origin)))
-        design[:, 0] = 1
-        design[:, 1:] = self.mean if contexts is None else contexts - self.origin
-        return design
-
-    def updated(self, design: Array, weights: Array) -> ContextScale:
-        rows, weight = design[:, 1:], self.weight + weights.sum()
+    def updated(self, contexts: Array, weights: Array) -> ContextScale:
+        origin = self.origin if self.weight else contexts[0].copy()
+        rows, weight = contexts - origin, self.weight + weights.sum()
         low, high = np.minimum(self.low, rows.min(axis=0)), np.maximum(self.high, rows.max(axis=0))
-        span = high - low if self.per_column else (high - low).max(initial=0, keepdims=True)
-        if np.count_nonzero(span) > np.count_nonzero(span >= 1e-140):
-            raise ValueError("X has a column that varies by under 1e-140, too little to square; rescale it.")
         mean = (self.weight * self.mean + weights @ rows) / weight
         scatter = self.scatter + self.weight * (self.mean - mean) ** 2 + weights @ (rows - mean) ** 2
-        return ContextScale(self.origin, weight, mean, scatter, low, high, self.per_column)
+        return ContextScale(origin, weight, mean, scatter, low, high, self.per_column)
 
-    def variances(self) -> Array:
-        """Return the variance by which each column is standardised."""
+    @cached_property
+    def inverse_stds(self) -> Array:
+        """What each column is multiplied by; 0 for a constant one."""
         span = self.high - self.low
         variances = np.maximum(self.scatter / (self.weight or 1), (span / RANGE_PER_STD) ** 2)
-        varies = span > 1e-15 * abs(self.origin)
+        varies = span > np.maximum(1e-15 * abs(self.origin), LEAST_SPAN)
         if not self.per_column and varies.any():
-            return np.full(len(span), variances[varies].mean())
-        return np.where(varies, variances, CONSTANT_VARIANCE)
+            return np.full(len(span), variances[varies].mean() ** -0.5)
+        return np.where(varies, variances, np.inf) ** -0.5
+
+    def design(self, contexts: Array | None, n_spare: int = 0) -> Array:
+        """Return ``[1, standardised x]`` and some spare columns. A model without context has one row."""
+        if contexts is None or not len(self.origin):
+            return np.eye(1, 1 + len(self.origin))
+        design = np.ones((len(contexts), 1 + len(self.origin) + n_spare))
+        design[:, 1 : 1 + len(self.origin)] = (contexts - self.origin - self.mean) * self.inverse_stds
+        return design
+
+    def change_from(self, earlier: ContextScale) -> tuple[Array, Array]:
+        """Return the factors and the offsets that turn an earlier standardised context into this one."""
+        factors = self.inverse_stds / np.where(earlier.inverse_stds > 0, earlier.inverse_stds, np.inf)
+        return factors, (earlier.mean - self.mean) * self.inverse_stds

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skbayes._bandit.rewards.base import Feedback, ModelSpec, RewardModel
+from skbayes._bandit.rewards.base import Decay, Feedback, ModelSpec, RewardModel
 from skbayes._bandit.rewards.replay import ReplayingModel
 from skbayes._utils.typing import Array
 
@@ -41,13 +41,13 @@ class ScreenedModel(ReplayingModel):
     def _in_range(self, contexts: Array) -> Array:
         return abs(contexts - self.center) <= OUTLIER_RATIO * self.radius
 
-    def _learn(self, inner: RewardModel, feedback: Feedback, decay: float) -> RewardModel:
+    def _learn(self, inner: RewardModel, feedback: Feedback, decay: Decay) -> RewardModel:
         accepted = np.asarray(self._in_range(feedback.contexts).all(axis=1))
         if not accepted.any():
             return inner.discounted(decay)
         return inner.updated(feedback if accepted.all() else feedback.take(accepted), decay)
 
-    def updated(self, feedback: Feedback, decay: float) -> ScreenedModel:
+    def updated(self, feedback: Feedback, decay: Decay) -> ScreenedModel:
         contexts, new_counts = feedback.contexts, np.maximum(feedback.weights, 1)
         if self.initial is None and np.count_nonzero(self._in_range(contexts)) == contexts.size:
             recent = np.concatenate([self.recent[len(contexts) :], contexts[-WINDOW:]])
@@ -83,10 +83,6 @@ class ScreenedModel(ReplayingModel):
             center=np.pad(self.center, (0, n_new)),
             radius=np.pad(self.radius, (0, n_new)),
         )
-
-    def recent_means(self) -> Array | None:
-        accepted = self.recent[self._in_range(self.recent).all(axis=1)]
-        return self.inner.marginals(accepted).mean_reward() if len(accepted) else None
 
 
 def _radius(distances: Array, counts: Array, least: Array) -> Array:

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skbayes._bandit.rewards.base import TINY
 from skbayes._utils.typing import Array
 
 POOLED_NOISE_STRENGTH = 10  # In an arm's noise estimate, the pooled noise counts as this many rows.
+LEAST_DOF = 10  # Until the residuals have this many degrees of freedom, the expected noise fills in.
 RESOLUTION = 1e-11  # Less than this share of a sum of squares is taken for rounding error.
 
 
@@ -17,9 +19,10 @@ class PooledMoments(NamedTuple):
     has_varied: bool  # If False, the variance is only a placeholder.
 
 
-def pooled_moments(powers: list[float], origin: float) -> PooledMoments:
-    """Describe all rewards together, given the means of the first four powers of ``reward - origin``."""
-    mean, square, cube, fourth = powers
+def pooled_moments(power_sums: Array, origin: float) -> PooledMoments:
+    """Describe all rewards together, given each arm's sums of ``reward - origin`` to the powers 0 to 4."""
+    count, *sums = power_sums.sum(axis=0).tolist()
+    mean, square, cube, fourth = (total / max(count, TINY) for total in sums)
     variance = square - mean**2
     are_all_equal = variance <= RESOLUTION * square + (1e-15 * origin) ** 2
     if are_all_equal:
@@ -36,10 +39,11 @@ def guided_by_priors(pooled: PooledMoments, count: float, means: Array, variance
     return pooled._replace(mean=mean, variance=float(np.nanmean(variances + (means - mean) ** 2)))
 
 
-def shrunk_noises(
-    squared_errors: Array, own_dof: Array, pooled: float, pooled_dof: float, kurtosis: float
-) -> tuple[Array, Array]:
-    """Return each arm's noise variance, shrunk towards the pooled one, and its degrees of freedom."""
+def next_noises(squared_errors: Array, own_dof: Array, kurtosis: float, expected: float) -> Array:
+    """Return each arm's Pearson statistic, shrunk towards the pooled one."""
+    padding = max(LEAST_DOF - own_dof.sum(), 0)
+    pooled_dof = own_dof.sum() + padding
+    pooled = (squared_errors.sum() + padding * expected) / pooled_dof + RESOLUTION * expected
     borrowed = np.minimum(pooled_dof - own_dof, POOLED_NOISE_STRENGTH)
     dof = borrowed + own_dof
     # When large rewards are rare, an arm with a small variance may just not have met one yet. A row then says
@@ -47,4 +51,5 @@ def shrunk_noises(
     # more. This may raise an arm's noise, but never lowers it.
     strength = POOLED_NOISE_STRENGTH * max(kurtosis - 1, 2) / 2
     cautious = (strength * pooled + squared_errors) / (strength + own_dof)
-    return np.maximum((borrowed * pooled + squared_errors) / dof, cautious), dof
+    # The last ratio allows for the uncertainty of the noise, as in the variance of Student's t.
+    return np.maximum((borrowed * pooled + squared_errors) / dof, cautious) * dof / (dof - 2)

@@ -1,1 +1,0 @@
-"""The history that a bandit keeps to check itself, and the warnings that it draws from it."""
