@@ -228,7 +228,9 @@ def test_dicts_go_to_features_as_they_are():
 
 def test_an_exact_key_is_not_overridden_by_a_respelled_one():
     def spec(features):
-        return ThompsonBandit(["a", "b"], arm_features=features).fit(None, ARMS, reward=ARMS == "a")._spec
+        return (
+            ThompsonBandit(["a", "b"], arm_features=features).fit(None, ARMS, reward=ARMS == "a")._state.spec
+        )
 
     features = {"a": [1.0], "b": [2.0]}
     assert_array_equal(spec(features | {"A": [9.0]}).arm_features, [[1], [2]])

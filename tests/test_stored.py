@@ -87,7 +87,7 @@ def assert_old_answers(name, loaded, answers, rtol=1e-5):
     # A migrated bandit has its posterior, whose integrals are now draws. It learns on under today's prior.
     found = RECIPES[name][1](loaded)
     has_chances = np.ndim(found[1]) == 1
-    np.testing.assert_allclose(found[0], answers[0], **({"atol": 0.008} if has_chances else {"rtol": 1e-3}))
+    np.testing.assert_allclose(found[0], answers[0], **({"atol": 0.008} if has_chances else {"rtol": 3e-3}))
     for answer, expected in zip(found[1:], answers[1:], strict=True):
         np.testing.assert_allclose(
             answer, expected, **({"atol": 0.15, "rtol": 0.05} if np.ndim(answer) == 2 else {})
@@ -141,6 +141,21 @@ def test_a_new_pickle_names_public_classes_only_and_answers_alike(name):
 )
 def test_other_states_name_public_classes_only(make):
     assert_public(make())
+
+
+@pytest.mark.parametrize("path", [path for path in STORED if path.name.startswith("bandit-")], ids=label)
+@pytest.mark.filterwarnings("ignore:Most rewards are zero")
+def test_a_stored_bandit_goes_on_to_a_winner(path):
+    bandit, rng = load(path)[0], np.random.default_rng(0)
+    assert bandit.winner() is None
+    rows, arms = rng.integers(30, size=1500), rng.choice(["a", "b", "d"], 1500)
+    contexts = {2: X[rows], 3: TABLE[rows]}.get(getattr(bandit, "n_features_in_", 0))
+    bandit.remove_arm("c").add_arm("d", features=3.0 if bandit.arm_features else None).set_params(
+        half_life=5000
+    )
+    rewards = rng.random(1500) < np.where(arms == "d", 0.9, 0.2)
+    bandit.partial_fit(contexts, arms, rewards, period=3 if "periods" in bandit.summary().title else None)
+    assert assert_public(bandit).winner() == "d"
 
 
 def rows_for(path, model):

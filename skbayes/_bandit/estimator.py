@@ -143,9 +143,7 @@ class ThompsonBandit(ClassifierMixin, Stored, BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if self.random_state is None and hasattr(self, "_rng"):
-            self._rng = (
-                np.random.default_rng()
-            )  # Forked workers share NumPy's global state, so not from that.
+            self._rng = np.random.default_rng()  # not from NumPy's global state, which forked workers share
 
     @locked
     def __sklearn_is_fitted__(self) -> bool:
@@ -579,7 +577,7 @@ class ThompsonBandit(ClassifierMixin, Stored, BaseEstimator):
         Examples
         --------
         >>> from skbayes import ThompsonBandit
-        >>> bandit = ThompsonBandit().fit(None, ["old", "new"], reward=[0.10, 0.12], sample_weight=5000)
+        >>> bandit = ThompsonBandit().fit(None, ["old", "new"], reward=[0.10, 0.12], sample_weight=50_000)
         >>> bandit.lift("old")["lift"].round(2).tolist()
         [0.2]
         """
@@ -653,10 +651,8 @@ class ThompsonBandit(ClassifierMixin, Stored, BaseEstimator):
         state = self._started()
         arms, n_arms = encode(as_labels(y), state.classes), len(state.classes)
         contexts, rewards = state.read(self, X, len(arms)), check_rewards(reward, len(arms), state.kind)
-        counts, propensities = (
-            check_counts(sample_weight, len(arms)),
-            check_propensities(propensity, len(arms)),
-        )
+        counts = check_counts(sample_weight, len(arms))
+        propensities = check_propensities(propensity, len(arms))
         predicted = state.model.marginals(contexts).mean_reward()
         if greedy:
             policy = (predicted.argmax(axis=1)[:, None] == np.arange(n_arms)).astype(float)

@@ -27,9 +27,8 @@ def age_by_periods(earlier: Calendar, later: Calendar, half_life: float) -> tupl
     A play ages by those of its own and of later periods, whenever they are reported.
     """
     rate, order = math.log(2) / half_life, in_order_of_time(later.labels) or slice(None)
-    plays = np.array([np.pad(earlier.plays, (0, len(later.plays) - len(earlier.plays))), later.plays])[
-        :, order
-    ]
+    n_new = len(later.plays) - len(earlier.plays)
+    plays = np.array([np.pad(earlier.plays, (0, n_new)), later.plays])[:, order]
     logs = np.empty_like(plays)
     logs[:, order] = _log_mean_decay(plays, rate) - rate * (plays[:, ::-1].cumsum(axis=1)[:, ::-1] - plays)
     return np.exp(np.minimum(logs[1] - logs[0], 0)), np.exp(logs[1])

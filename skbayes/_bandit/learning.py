@@ -43,8 +43,13 @@ def learned(
         reader, model, contexts = reader.learn(bandit, X, model)
     elif X is not None:
         reader, contexts = ContextReader.fit(bandit, X, isinstance(bandit.features, FrozenEstimator))
-    feedback = _checked(state, check_length(contexts, len(labels)), labels, reward, sample_weight, period)
-    counts = feedback.weights
+    check_length(contexts, len(labels))
+    arms, counts = encode(labels, state.classes), check_counts(sample_weight, len(labels))
+    if reward is not None and sample_weight is not None and not counts.all():
+        reward = zero_if_unplayed(reward, counts)
+    rewards = None if reward is None else check_rewards(reward, len(arms), state.kind)
+    periods = None if period is None else check_periods(period, counts)
+    feedback = Feedback(contexts, arms, rewards, counts, periods)
     if sample_weight is not None:
         if not len(rows := np.flatnonzero(counts)):
             return state
@@ -57,17 +62,15 @@ def learned(
         model = _first_model(bandit, spec, feedback.contexts, first_fit_rows)
     _, arms, rewards, weights, _ = feedback
     pulls = state.pulls + (weights.sum() if rewards is None else np.bincount(arms, weights, len(state.pulls)))
-    n_zeros = state.n_zeros
+    zeros = state.n_zeros
     if rewards is not None and not state.kind.takes_averages:
-        n_zeros = _check_amounts(state, feedback, pulls.sum(), sample_weight is not None)
+        zeros = _check_amounts(state, feedback, pulls.sum(), sample_weight is not None)
     calendar, feedback, decay = _aged(state.calendar, feedback, bandit.half_life)
     if reader is not None and reader.backlog is not None:
         reader = replace(reader, backlog=reader.backlog.after_feedback(model, feedback, counts, decay))
     flags = rewards is not None, rewards is None, state.has_selected and rewards is not None
     model = model.updated(feedback, decay)
-    return BanditState(
-        model, pulls, reader, calendar, n_zeros, state.classes, spec, state.arm_encoder, *flags
-    )
+    return BanditState(model, pulls, reader, calendar, zeros, state.classes, spec, state.arm_encoder, *flags)
 
 
 def _check_same_form(bandit: Any, state: BanditState, X: Any, reward: Any, period: Any) -> None:
@@ -91,18 +94,6 @@ def _check_same_form(bandit: Any, state: BanditState, X: Any, reward: Any, perio
             "This bandit has learned without period, and cannot sort those rows into periods now. "
             "Call fit with period= to start afresh, on the earlier rows too if you have kept them."
         )
-
-
-def _checked(
-    state: BanditState, contexts: Any, labels: Array, reward: Any, sample_weight: Any, period: Any
-) -> Feedback:
-    arms, counts = encode(labels, state.classes), check_counts(sample_weight, len(labels))
-    if reward is not None and sample_weight is not None and not counts.all():
-        reward = zero_if_unplayed(reward, counts)
-    rewards = None if reward is None else check_rewards(reward, len(arms), state.kind)
-    return Feedback(
-        contexts, arms, rewards, counts, None if period is None else check_periods(period, counts)
-    )
 
 
 def _check_amounts(state: BanditState, feedback: Feedback, n_plays: float, has_weights: bool) -> float:

@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy import special
@@ -57,6 +57,7 @@ class BetaMarginals:
 
     alpha: Array
     beta: Array
+    resolution: ClassVar = 257, 1024  # of integrals: the quantiles of each arm, and the most nodes
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -115,6 +116,7 @@ class GaussianMarginals:
     scale: Array
     offset: float = 0.0
     link: Link = IDENTITY
+    resolution: ClassVar = 49, 128  # It is lower, as there may be many contexts.
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -9,12 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import integrate, special
 
-from skbayes._bandit.marginals import (
-    DependentMarginals,
-    GaussianMarginals,
-    IndependentMarginals,
-    Marginals,
-)
+from skbayes._bandit.marginals import CorrelatedMarginals, DependentMarginals, IndependentMarginals, Marginals
 from skbayes._utils.blocks import row_blocks
 from skbayes._utils.typing import Array
 
@@ -27,6 +22,10 @@ def probability_best(marginals: Marginals, excluded: Array | None = None) -> Arr
     Arm k is the best with probability ``int G d(log F_k)``. So the rise of G between two nodes is shared
     among the arms in proportion to their rises of ``log F_k``. That needs no densities and sums to one.
     """
+    if isinstance(marginals, CorrelatedMarginals) and marginals.shape[1] == 2 and excluded is None:
+        leads = marginals.own.location @ [[1, -1], [-1, 1]]
+        shared = ((marginals.design @ (marginals.loadings[0] - marginals.loadings[1])) ** 2).sum(axis=1)
+        return special.ndtr(leads / np.sqrt(shared + (marginals.own.scale**2).sum(axis=1))[:, None])
     if isinstance(marginals, DependentMarginals):
         return _share_of_wins(marginals, excluded)
     result = np.empty(marginals.shape)
@@ -91,18 +90,11 @@ def expected_loss(marginals: Marginals) -> Array:
     return loss
 
 
-def _resolution(marginals: IndependentMarginals) -> tuple[int, int]:
-    """Return the numbers of quantiles per arm and of nodes. With contexts, fewer are used to save time."""
-    per_context = isinstance(marginals, GaussianMarginals)
-    levels, most = (49, 128) if per_context else (257, 1024)
-    return levels, min(levels * marginals.shape[1], most)
-
-
 def _blocks(marginals: IndependentMarginals) -> Iterator[tuple[slice, IndependentMarginals, Array]]:
     """Yield blocks of contexts, each with its marginals and their quantiles, (n, levels, K)."""
-    (n_rows, n_arms), (n_levels, n_nodes) = marginals.shape, _resolution(marginals)
+    (n_rows, n_arms), (n_levels, n_nodes) = marginals.shape, marginals.resolution
     levels = special.ndtr(np.linspace(-TAIL_STDS, TAIL_STDS, n_levels))
-    for rows in row_blocks(n_rows, n_nodes * n_arms):
+    for rows in row_blocks(n_rows, min(n_levels * n_arms, n_nodes) * n_arms):
         part = marginals.take(rows)
         yield rows, part, part.quantile(levels)
 
@@ -111,7 +103,7 @@ def _nodes(quantiles: Array, lowest: Array, marginals: IndependentMarginals) -> 
     """Return nodes above ``lowest`` that follow all arms' quantiles, so narrow posteriors get their share."""
     pool = np.sort(quantiles.reshape(len(quantiles), -1), axis=1)
     first, last = (pool < lowest[:, None]).sum(axis=1), pool.shape[1] - 1
-    ranks = np.linspace(first, last, _resolution(marginals)[1], axis=1)
+    ranks = np.linspace(first, last, min(pool.shape[1], marginals.resolution[1]), axis=1)
     below = np.minimum(ranks.astype(int), last - 1)
     low, high = np.take_along_axis(pool, below, axis=1), np.take_along_axis(pool, below + 1, axis=1)
     return np.minimum(low + (ranks - below) * (high - low), high)

@@ -160,6 +160,8 @@ def simulate_bandit(
         raise ValueError(f"noise_std must be a number from 0 to 1e59; got {noise_std!r}.")
     if threshold is not None and error_rate is not None:
         raise ValueError("Give threshold or error_rate, not both: each is a rule for stopping.")
+    rule = None if threshold is None else lambda player: player.should_stop(threshold)
+    rule = rule if error_rate is None else lambda player: player.winner(error_rate) is not None
     period_size = batch_size if period is True else check_scalar(period or 0, "period", Integral, min_val=0)
     family = check_likelihood(bandit.likelihood)
     arms, table = _known_means(bandit, means) if y is None else _labelled_means(bandit, y)
@@ -183,8 +185,11 @@ def simulate_bandit(
             rows = rng.permutation(len(table))[:n_rounds]
         truth, contexts = table[rows][:, np.argsort(arms)], None if X is None else _safe_indexing(X, rows)
         outcomes = family.simulate(truth, noise, rng) if y is None else truth
-        chosen, stop, final = _play(player, contexts, outcomes, batch_size, periods, threshold, error_rate)
-        if final is not None:
+        chosen, stop = _play(player, contexts, outcomes, batch_size, periods, rule)
+        if rule is not None:
+            final = player._overall(None).marginals.mean_reward().argmax()
+            if stop and error_rate is not None:
+                final = player.classes_.tolist().index(player.winner(error_rate))
             chosen[stop or n_rounds :], losses = final, truth.mean(axis=0).max() - truth.mean(axis=0)
             is_best = losses <= 1e-12 * abs(truth).max()
             is_wrong = not is_best[final] or (error_rate is not None and is_best.sum() > 1)
@@ -198,16 +203,10 @@ def simulate_bandit(
 
 
 def _play(
-    player: ThompsonBandit,
-    X: Any,
-    outcomes: Array,
-    batch_size: int,
-    periods: Array | None,
-    threshold: float | None,
-    error_rate: float | None,
-) -> tuple[Array, int | None, int | None]:
-    """Return the position of each round's arm, the number of rounds until a stop, and the final arm."""
-    chosen, stop = np.empty(len(outcomes), np.intp), None
+    player: ThompsonBandit, X: Any, outcomes: Array, batch_size: int, periods: Array | None, rule: Any
+) -> tuple[Array, int | None]:
+    """Return the position of the arm played in each round, and the number of rounds until a stop, if any."""
+    chosen = np.empty(len(outcomes), np.intp)
     for start in range(0, len(outcomes), batch_size):
         rounds = np.arange(start, min(start + batch_size, len(outcomes)))
         contexts = None if X is None else _safe_indexing(X, rounds)
@@ -215,13 +214,9 @@ def _play(
         chosen[rounds] = np.searchsorted(player.classes_, arms)
         period = None if periods is None else periods[rounds]
         player.partial_fit(contexts, arms, outcomes[rounds, chosen[rounds]], period=period)
-        if error_rate is not None and (winner := player.winner(error_rate)) is not None:
-            return chosen, int(rounds[-1]) + 1, player.classes_.tolist().index(winner)
-        if threshold is not None and player.should_stop(threshold):
-            stop = int(rounds[-1]) + 1
-            break
-    has_rule = threshold is not None or error_rate is not None
-    return chosen, stop, int(player._overall(None).marginals.mean_reward().argmax()) if has_rule else None
+        if rule is not None and rule(player):
+            return chosen, int(rounds[-1]) + 1
+    return chosen, None
 
 
 def _check_order_rates(order_rate: Any, arms: list[Any]) -> Array:

@@ -14,6 +14,7 @@ from skbayes._utils.reports import Report, Table
 from skbayes._utils.validation import check_coverage
 
 LEAST_DRAWS, LIFT_VALUES = 2000, 100_000  # A lift comes from so many draws, or from so many values in all.
+LOPSIDED = 0.8  # Once an arm has this share of the plays, comparisons sharpen only slowly.
 UNKNOWN_SCALE = "The rewards have not varied yet, so their scale is unknown."
 
 
@@ -32,6 +33,8 @@ def summarize(state: BanditState, contexts: Any, coverage: float, error_rate: fl
     mean, loss = marginals.mean_reward()[0], expected_loss(marginals)[0]
     verdict = "No winner yet" if winner is None else f"Winner: {winner}"
     verdict += f", at an error rate of {100 * error_rate:g}%."
+    if winner is None and state.has_selected and pulls.max() > LOPSIDED * pulls.sum():
+        verdict += " One arm gets most of the traffic; with a higher min_share, a verdict comes sooner."
     note = f"Best so far: {arms[mean.argmax()]}. Its expected loss is {loss.min():.3g}."
     if not overall.is_informed:
         interval, loss = np.outer([-1, 1], np.full(len(arms), np.inf)), np.full_like(loss, np.inf)
@@ -65,17 +68,13 @@ def _is_too_close(overall: Overall) -> bool:
 
 def tabulate_lift(state: BanditState, contexts: Any, control: int, coverage: float) -> Report:
     """Describe ``(arm - control) / |control|``."""
-    upper, arms, (marginals, is_informed, _) = (
-        check_coverage(coverage),
-        state.classes,
-        state.model.overall(contexts),
-    )
+    upper, arms = check_coverage(coverage), state.classes
+    marginals, is_informed, _ = state.model.overall(contexts)
     draws = draw_rewards(marginals, max(LIFT_VALUES // len(arms), LEAST_DRAWS), np.random.default_rng(0))
     others = np.arange(len(arms)) != control
     gains = draws[others] - draws[control]
-    low, median, high = np.quantile(
-        gains / np.maximum(abs(draws[control]), 1e-200), [1 - upper, 0.5, upper], axis=1
-    )
+    lifts = gains / np.maximum(abs(draws[control]), 1e-200)
+    low, median, high = np.quantile(lifts, [1 - upper, 0.5, upper], axis=1)
     # With two arms this is the summary's P(best), so it must read the same.
     better = probability_best(marginals)[0, others] if len(arms) == 2 else (gains > 0).mean(axis=1)
 
@@ -84,9 +83,7 @@ def tabulate_lift(state: BanditState, contexts: Any, control: int, coverage: flo
     if not is_informed:
         median, note = np.full(len(median), np.nan), UNKNOWN_SCALE
     elif control_interval[0] < 0 < control_interval[1]:
-        note = (
-            "The control's reward may be zero, so a relative gain has no bounds. Compare the means instead."
-        )
+        note = "The control's reward may be zero, so a relative gain has no bounds. Compare the means."
     if not is_informed or control_interval[0] < 0 < control_interval[1]:
         low, high = np.full(len(low), -np.inf), np.full(len(high), np.inf)
     columns = {"arm": arms[others], "lift": median, "lower": low, "upper": high, "P(better)": better.round(4)}
@@ -96,7 +93,5 @@ def tabulate_lift(state: BanditState, contexts: Any, control: int, coverage: flo
 def _scope(state: BanditState, contexts: Any) -> str:
     scope = ", compared within periods" if state.spec.has_periods else ""
     if state.reader is not None:
-        scope += (
-            ", over the visitors so far" if contexts is None else f", over {count_rows(contexts)} context(s)"
-        )
+        scope += ", over " + ("the visitors so far" if contexts is None else f"{count_rows(contexts)} rows")
     return scope

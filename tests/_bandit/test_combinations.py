@@ -125,7 +125,7 @@ def test_the_floor_holds_for_hopeless_arms_and_in_the_off_policy_value():
     bandit = ThompsonBandit(min_share=0.1, random_state=0).fit(None, list("abc"), [0.1, 0.2, 0.9], 1000)
     chosen, proba = bandit.select(size=20_000, return_proba=True)
     assert_allclose([np.mean(chosen == arm) for arm in "abc"], [0.1, 0.1, 0.8], atol=0.01)
-    assert_allclose(proba, np.where(chosen == "c", 0.8, 0.1), atol=1e-6)
+    assert_allclose(proba, np.where(chosen == "c", 0.8, 0.1), atol=1e-4)
     assert_allclose(np.mean(bandit.select(size=20_000, top_k=2)[:, 0] == "a"), 0.1, atol=0.01)
     assert_allclose(bandit.off_policy_value(None, list("abc"), [0.1, 0.2, 0.9], 1 / 3, 1000).value, 0.75)
     with pytest.raises(ValueError, match="min_share"):

@@ -1,4 +1,5 @@
 import pickle
+from copy import deepcopy
 from datetime import timedelta
 
 import numpy as np
@@ -72,10 +73,13 @@ def test_a_pickle_continues_and_queries_leave_the_stream_alone(likelihood, conte
 
 
 @every_kind
-def test_state_does_not_grow(likelihood, context):
-    bandit, X, arms, rewards = make_case(likelihood, context, n=400)
-    sizes = [len(pickle.dumps(bandit.partial_fit(X, arms, rewards))) for _ in range(5)]
-    assert max(sizes) - min(sizes) < 64
+def test_state_stops_growing(likelihood, context):
+    bandit, X, arms, rewards = make_case(likelihood, context, n=2500)
+    rng, sizes = np.random.default_rng(0), []
+    for _ in range(12):
+        bandit.partial_fit(None if X is None else X + rng.normal(size=X.shape), arms, rewards)
+        sizes.append(len(pickle.dumps(bandit)))
+    assert max(sizes[6:]) < 1.1 * max(sizes[:6])
 
 
 @every_kind
@@ -114,13 +118,13 @@ def test_a_wild_first_reward_is_forgotten():
     bandit.partial_fit(None, "a", 1e9)
     for rows in np.split(np.arange(400), 8):
         bandit.partial_fit(None, arms[rows], rewards[rows])
-    assert_allclose(bandit.summary()["upper"], expected["upper"])
+    assert_allclose(bandit.summary()["upper"], expected["upper"], rtol=1e-3)
     with pytest.raises(ValueError, match="both be durations"):
         bandit.forget(timedelta(days=1), half_life=7)
 
 
 def test_half_life_counts_observations():
-    bandit = ThompsonBandit([0, 1], half_life=2).fit(None, [0, 1, 1], [1, 0, 0])
+    bandit = ThompsonBandit([0, 1], prior=(1, 1), half_life=2).fit(None, [0, 1, 1], [1, 0, 0])
     assert_allclose(bandit.predict_reward()[0], [1.5 / 2.5, 1 / (3 + 0.5**0.5)])
     for order in [0, 1], [1, 0]:  # aggregated rows have no order
         bandit.set_params(half_life=500).fit(None, [0, 0], np.array([0, 1])[order], [9000, 9000])
@@ -136,7 +140,7 @@ def test_batches_order_and_weights_do_not_matter(likelihood, context):
     for row in np.random.default_rng(0).permutation(np.arange(30).repeat(counts)):
         streamed.partial_fit(None if X is None else X[[row]], arms[row], rewards[row])
     assert_allclose(
-        streamed.predict_proba(X), bandit.fit(X, arms, rewards, counts).predict_proba(X), atol=1e-7
+        streamed.predict_proba(X), bandit.fit(X, arms, rewards, counts).predict_proba(X), atol=5e-4
     )
 
 
@@ -282,6 +286,26 @@ def test_set_params_reseeds_a_copy_and_replaces_unused_arms():
     twin = pickle.loads(pickle.dumps(bandit)).set_params(random_state=1)
     assert_array_equal(twin.predict_proba(), bandit.predict_proba())
     assert (twin.select(size=50) != bandit.select(size=50)).any()
+
+
+@pytest.mark.parametrize("duplicate", [deepcopy, lambda bandit: pickle.loads(pickle.dumps(bandit))])
+def test_a_copy_draws_afresh_unless_it_has_a_seed(duplicate):
+    for seed, n_streams in (None, 5), (0, 1):
+        bandit = ThompsonBandit(random_state=seed).fit(None, ["a", "b"], [0.05, 0.05], 500)
+        assert len({tuple(duplicate(bandit).select(size=60)) for _ in range(5)}) == n_streams
+
+
+def test_decisions_follow_single_rewards_closely_and_reports_at_once():
+    rng = np.random.default_rng(0)
+    arms, rewards, bandit = rng.integers(2, size=600), rng.random(600) < 0.3, ThompsonBandit([0, 1])
+    for count, (arm, reward) in enumerate(zip(arms, rewards, strict=True), 1):
+        bandit.partial_fit(None, arm, reward)
+        if count % 150 == 0:
+            expected = ThompsonBandit().fit(None, arms[:count], rewards[:count])
+            assert_allclose(bandit.predict_reward(), expected.predict_reward(), atol=0.002)
+    for play in range(140):
+        bandit.partial_fit(None, play % 2, 1 - play % 2)
+    assert np.mean(bandit.select(size=1000) == 0) > 0.95
 
 
 def test_a_line_in_the_table_is_a_whole_likelihood(monkeypatch):

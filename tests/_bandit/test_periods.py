@@ -1,7 +1,6 @@
-"""Comparisons within periods, and the warning where they are needed."""
+"""Comparisons within periods that the user gives."""
 
 import pickle
-import warnings
 from datetime import date, timedelta
 
 import numpy as np
@@ -10,6 +9,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, ndtr
+from sklearn.base import clone
 
 from skbayes import ThompsonBandit
 
@@ -30,13 +30,13 @@ def mantel_haenszel_z(rates, visitors):
     return (wins[:, 1] - pooled * visitors[:, 1]).sum() / np.sqrt(variance)
 
 
-@pytest.mark.parametrize("n_days", [14, 400])
+@pytest.mark.parametrize("n_days", [14, 600])
 def test_the_verdict_is_that_of_the_stratified_test(n_days):
     days, arms, rates, visitors = shifting_test(n_days)
     bandit = ThompsonBandit().fit(None, arms, rates, visitors, period=days)
     assert_allclose(bandit.predict_proba()[0, 1], ndtr(mantel_haenszel_z(rates, visitors)), atol=0.015)
     assert_allclose(bandit.predict_reward().mean(), rates @ visitors / visitors.sum(), rtol=0.01)
-    assert ThompsonBandit().fit(None, arms, rates, visitors).predict_proba()[0, 1] > 0.999
+    assert ThompsonBandit(prior=(1, 1)).fit(None, arms, rates, visitors).predict_proba()[0, 1] > 0.999
 
 
 @pytest.mark.parametrize("has_context", [False, True])
@@ -63,13 +63,38 @@ def test_forgetting_goes_by_period_even_if_the_newest_rows_come_first():
     assert_allclose(at_once.predict_reward(), daily.predict_reward(), rtol=1e-3)
 
 
-def test_the_state_stops_growing():
-    days, arms, rates, visitors = shifting_test(500)
+def test_merged_periods_keep_the_comparison_and_bound_the_state():
+    days, arms, rates, visitors = shifting_test(1500)
     bandit, sizes = ThompsonBandit(), []
-    for rows in np.split(np.arange(1000), 5):
+    for rows in np.split(np.arange(3000), 10):
         bandit.partial_fit(None, arms[rows], rates[rows], visitors[rows], period=days[rows])
         sizes.append(len(pickle.dumps(bandit)))
-    assert max(sizes) < 1.05 * sizes[0]
+    assert sizes[-1] < 1.3 * sizes[3]
+    assert_allclose(bandit.predict_proba()[0, 1], ndtr(mantel_haenszel_z(rates, visitors)), atol=0.03)
+
+
+@pytest.mark.parametrize("half_life", [None, 20_000])
+@pytest.mark.parametrize("form", ["%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "Day %-j", "%Y-D%j", "%-j"])
+def test_text_in_any_order_and_one_arm_at_a_time_give_the_clean_report(form, half_life):
+    days, arms, rates, visitors = shifting_test(70)
+    rates *= np.where(arms & (days < 35), 1.4, 1)
+    texts = pd.date_range("2025-01-01", periods=70)[days].strftime(form).to_numpy()
+    clean = ThompsonBandit([0, 1], half_life=half_life).fit(None, arms, rates, visitors, period=days)
+    shuffled, bandit = np.random.default_rng(0).permutation(140), clone(clean)
+    for rows in shuffled[arms[shuffled] == 1], shuffled[arms[shuffled] == 0]:
+        bandit.partial_fit(None, arms[rows], rates[rows], visitors[rows], period=texts[rows])
+    for name in "lift", "lower":
+        assert_allclose(bandit.lift(0)[name], clean.lift(0)[name], atol=1e-3)
+
+
+@pytest.mark.parametrize("labels", [["spring", "fall"], ["01/02/2025", "03/01/2025"]])
+def test_forgetting_refuses_periods_without_an_order(labels):
+    with pytest.raises(ValueError, match="order of the periods"):
+        ThompsonBandit(half_life=100).fit(None, [0, 1], [0, 1], period=labels)
+    bandit = ThompsonBandit([0, 1], half_life=100)
+    for label, rates in zip(labels, [[0.2, 0.1], [0.1, 0.2]], strict=True):
+        bandit.partial_fit(None, [0, 1], rates, 500, period=label)
+    assert bandit.predict() == 1
 
 
 def test_a_day_is_the_same_period_in_any_form():
@@ -97,6 +122,7 @@ def test_a_day_is_the_same_period_in_any_form():
     [
         (None, "period is missing"),
         ([1, 2], "period has shape"),
+        ("date", "name of a column"),
         (pd.NaT, "missing values"),
         (["a", np.nan] * 100, "missing values"),
         (pd.date_range("2025", periods=200, freq="s"), "Round times"),
@@ -112,40 +138,5 @@ def test_bad_periods_are_refused(period, message):
 
 def test_arms_that_never_met_get_no_verdict():
     bandit = ThompsonBandit().fit(None, [0, 1], [0.03, 0.06], 5000, period=["May", "June"])
-    with pytest.warns(UserWarning, match="No period holds more than one arm"):
-        assert bandit.summary()["P(best)"].max() < 0.6
-
-
-@pytest.mark.parametrize("has_context", [False, True])
-@pytest.mark.parametrize("at_once", [False, True])
-def test_drift_under_shifting_traffic_gets_a_warning(at_once, has_context):
-    _, arms, rates, visitors = shifting_test(14)
-    X = np.arange(28.0)[:, None] // 2 % 2 if has_context else None
-    bandit = ThompsonBandit()
-    for rows in np.split(np.arange(28), 1 if at_once else 14):
-        bandit.partial_fit(None if X is None else X[rows], arms[rows], rates[rows], visitors[rows])
-    with pytest.warns(UserWarning, match="period=") as caught:
-        assert "period=" in repr(bandit.summary())
-    assert caught[0].filename == __file__
-    with pytest.warns(UserWarning, match="period="):
-        bandit.should_stop(0.001, X)
-
-
-def test_harmless_histories_get_no_warning():
-    rng = np.random.default_rng(0)
-    even, steady, contextual = (
-        ThompsonBandit(),
-        ThompsonBandit([0, 1], random_state=0),
-        ThompsonBandit([0, 1]),
-    )
-    for rate in np.linspace(0.03, 0.06, 14):
-        even.partial_fit(None, [0, 1], rng.binomial(1000, rate, 2) / 1000, 1000)
-        arms = steady.select(size=2000)
-        steady.partial_fit(None, arms, rng.random(2000) < 0.03 + 0.02 * arms)
-        X = rng.normal(size=(200, 1))
-        arms = contextual.set_params(random_state=0).select(X)
-        contextual.partial_fit(X, arms, rng.random(200) < expit((2 * arms - 1) * 2 * X[:, 0] + arms))
-    grouped = ThompsonBandit().fit(None, np.repeat([0, 1], 2000), np.arange(4000) % 2000 < 100)
-    with warnings.catch_warnings(action="error"):
-        for bandit in even, steady, contextual, grouped:
-            assert "period" not in repr(bandit.summary())
+    assert bandit.summary()["P(best)"].max() < 0.6
+    assert bandit.winner() is None

@@ -53,17 +53,11 @@ def test_dates_in_text_are_dates():
     assert_allclose(newest_first.predict_reward(), in_order.predict_reward(), rtol=1e-3)
 
 
-@pytest.mark.parametrize("order", [["date"], ["page", "date"]])
-@pytest.mark.parametrize(("period", "message"), [(None, "fit again with period="), ("date", "same period")])
-def test_a_report_that_is_pooled_over_its_days_gets_a_warning(order, period, message):
-    bandit = learn(ThompsonBandit(), REPORT.sort_values(order), period)
-    with pytest.warns(UserWarning, match=message):
-        bandit.lift("old")
+def test_a_report_in_order_of_time_needs_no_period():
+    assert_allclose(learn(ThompsonBandit(), REPORT, None).lift("old")["lift"], 0.1, atol=0.005)
 
 
-def test_revenue_per_visitor_gets_a_warning_but_a_price_list_does_not():
-    with pytest.warns(UserWarning, match="mean of many plays"):
-        ThompsonBandit(likelihood="revenue").fit(None, [0, 1, 0, 1], [3.17, 2.81, 0, 3.3], [900, 900, 40, 9])
+def test_a_price_list_is_exact():
     bandit = ThompsonBandit(likelihood="revenue")
     bandit.fit(None, [0, 1, 0, 1], [9.99, 9.99, 0, 0], [300, 300, 700, 700])
     assert_allclose(bandit.predict_reward(), 2.997, rtol=0.01)
@@ -72,12 +66,16 @@ def test_revenue_per_visitor_gets_a_warning_but_a_price_list_does_not():
 @pytest.mark.parametrize(
     ("likelihood", "rewards", "weights"),
     [
+        ("revenue", [3.17, 2.81, 0, 3.3], [900, 900, 40, 9]),
+        ("revenue", [0, 0, 50.69, 44.63], [969, 973, 31, 27]),
+        ("gaussian", [50, 51, 49, 50], [1000] * 4),
+        ("gaussian", [0.03, -0.02, -0.01, 0.04], [1000] * 4),
         ("revenue", [0, 0, 1571.3 / 31, 1204.9 / 27], [969, 973, 31, 27]),
         ("gaussian", [4817.2 / 911, 5120.6 / 987, 4410.1 / 874, 4999.3 / 953], [911, 987, 874, 953]),
     ],
 )
-def test_a_total_divided_by_its_count_gets_a_warning(likelihood, rewards, weights):
-    with pytest.warns(UserWarning, match="mean of many plays"):
+def test_a_total_divided_by_its_count_is_refused(likelihood, rewards, weights):
+    with pytest.raises(ValueError, match="look like averages"):
         ThompsonBandit(likelihood=likelihood).fit(None, [0, 1, 0, 1], rewards, weights)
 
 
@@ -86,6 +84,13 @@ def test_a_total_divided_by_its_count_gets_a_warning(likelihood, rewards, weight
 def test_prices_in_any_form_are_not_taken_for_averages(likelihood, prices):
     bandit = ThompsonBandit(likelihood=likelihood).fit(None, [0, 1, 0, 1], [*prices, 0, 0], [400] * 4)
     assert_allclose(bandit.predict_reward()[0], np.divide(prices, 2), rtol=0.02)
+
+
+def test_counts_of_each_rating_equal_their_rows():
+    arms, stars, counts = np.repeat([0, 1], 5), np.tile([1, 2, 3, 4, 5], 2), 40 + 9 * np.arange(10) % 31
+    tallied = ThompsonBandit(likelihood="gaussian").fit(None, arms, stars, counts)
+    single = ThompsonBandit(likelihood="gaussian").fit(None, arms.repeat(counts), stars.repeat(counts))
+    assert_allclose(tallied.summary()["upper"], single.summary()["upper"], rtol=1e-5)
 
 
 def test_late_rewards_find_their_day_after_a_long_report_with_the_newest_first():

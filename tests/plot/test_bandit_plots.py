@@ -41,8 +41,12 @@ def test_arms_follow_the_context():
     reward = np.where(arms == "up", 1, -1) * X[:, 0] + 0.1 * rng.normal(size=200)
     bandit = ThompsonBandit(likelihood="gaussian").fit(X, arms, reward=reward)
     assert [plot_arms(bandit, [[x]]).get_yticklabels()[0].get_text() for x in (1, -1)] == ["up", "down"]
-    with pytest.raises(ValueError, match="one context"):
-        plot_arms(bandit, X)
+    for contexts in None, X[:50]:
+        report, ax = bandit.summary(contexts), plot_arms(bandit, contexts)
+        ends = [segment[:, 0] for segment in ax.collections[-1].get_segments()]
+        assert_allclose(
+            ends, np.c_[report["lower"], report["upper"]][np.argsort(-report["mean"])], atol=0.002
+        )
 
 
 def test_traffic_stacks_the_most_played_first_and_pools_the_rest(result, printed):

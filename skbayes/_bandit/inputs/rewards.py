@@ -14,7 +14,7 @@ from skbayes._utils.tables.labels import keyed_by_known
 from skbayes._utils.typing import Array
 
 HEAVY_ROW = 10  # A row of so many plays comes from a report.
-PRICE_ENDINGS = [0, 25, 49, 50, 75, 90, 95]  # in cents
+PRICE_ENDINGS = {"", "25", "49", "5", "75", "9", "95"}  # after the decimal point
 
 
 class RewardKind(NamedTuple):
@@ -54,20 +54,20 @@ def refuse_averages(arms: Array, rewards: Array, counts: Array) -> None:
     """Refuse amounts whose weights may stand for an average, and not for so many equal amounts.
 
     A heavy row is taken as exact if it ends in 99. So it is if its arm's amounts differ widely, as those of
-    single plays do, and it ends like a price or another arm has it too. Averages do none of that.
+    single plays do, and if another arm has it too or, beside zeros, it ends like a price.
     """
     is_heavy = (counts >= HEAVY_ROW) & (rewards != 0)
     if not is_heavy.any():
         return
     plays, sums, squares = (np.bincount(arms, counts * rewards**power)[arms] for power in range(3))
     differ_widely = (squares * plays > 1.02 * sums**2)[is_heavy]
-    amounts = rewards[is_heavy]
-    values, codes = np.unique(rewards, return_inverse=True)
-    n_arms = np.bincount(np.unique(codes + len(values) * arms) % len(values))[codes[is_heavy]]
-    # The digits of small amounts are read as if the unit were smaller. A float32 has errors of 1e-7.
-    cents = abs(amounts) * np.maximum(100, 10 ** (2 - np.floor(np.log10(np.maximum(abs(amounts), 1e-70)))))
-    endings = np.where(abs(cents - cents.round()) <= 1e-7 * cents, cents.round() % 100, -1)
-    is_exact = (endings == 99) | (differ_widely & ((n_arms > 1) | np.isin(endings, PRICE_ENDINGS)))
+    amounts, codes, n_rows = np.unique(rewards, return_inverse=True, return_counts=True)
+    n_arms = np.bincount(np.unique(codes + len(amounts) * arms) % len(amounts))
+    has_zeros, amounts, codes = amounts[0] == 0, rewards[is_heavy], codes[is_heavy]
+    is_shared = ((n_arms > 1) & (has_zeros | (n_arms == n_rows)))[codes]
+    texts = [f"{amount:.6g}" for amount in amounts.tolist()]  # Six digits leave out the error of a float32.
+    is_price = has_zeros & np.array([text.partition(".")[2] in PRICE_ENDINGS for text in texts])
+    is_exact = np.char.endswith(texts, "99") | (differ_widely & (is_price | is_shared))
     if counts[is_heavy] @ ~is_exact > 0.4 * counts @ (rewards != 0):
         raise ValueError(
             f"reward holds amounts such as {amounts[~is_exact][0]:g} with a large sample_weight, which "

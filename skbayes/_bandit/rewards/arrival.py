@@ -15,7 +15,7 @@ from skbayes._bandit.rewards.base import Feedback
 from skbayes._utils.typing import Array
 
 LEAST_PLAYS = 100  # A moment holds at least this many plays.
-MAX_PIECES = 128  # One batch is cut into at most this many.
+MAX_PIECES = 128  # One batch is cut into about this many moments at most.
 COMMON_ZEROS = 0.2  # If this share of the rewards is 0, a moment is not complete without some.
 
 
@@ -42,13 +42,10 @@ class Arrival(NamedTuple):
         are_averages = bool(is_report and self.takes_averages and (rewards % 1).any())
         if len(runs) == np.count_nonzero(np.bincount(arms)) or weights.sum() < 2 * LEAST_PLAYS:
             starts = runs[:1]
+        elif is_report:
+            starts = _cut_report(arms, rewards, weights, are_averages)
         else:
-            starts = (
-                _cut_report(arms, rewards, weights, are_averages)
-                if is_report
-                else _cut_log(arms, rewards, runs)
-            )
-        starts = starts[:: -(-len(starts) // MAX_PIECES)]
+            starts = _cut_log(arms, rewards, runs)
         sizes = np.diff(starts, append=len(arms))
         seen = np.zeros((len(starts), *self.seen.shape), bool)
         seen[np.arange(len(starts)).repeat(sizes), arms, (rewards != 0).astype(np.intp)] = True
@@ -63,9 +60,9 @@ class Arrival(NamedTuple):
         is_one_moment = is_sorted and not (is_report and len(runs) > 1)
 
         held, number, plays, opened_with_zero = self.seen, self.number, self.plays, self.opened_with_zero
-        numbers = []
+        numbers, least = [], max(LEAST_PLAYS, weights.sum() // MAX_PIECES)
         for start, piece, weight in zip(starts, seen, np.add.reduceat(weights, starts).tolist(), strict=True):
-            if plays >= LEAST_PLAYS and not is_one_moment and (held & piece).any():
+            if plays >= (least if start else LEAST_PLAYS) and not is_one_moment and (held & piece).any():
                 has_zero, has_other = held[:, 0].any(), held[:, 1].any()
                 is_complete = has_other and (has_zero or not needs_zeros)
                 if is_complete and piece[:, int(not (opened_with_zero and needs_zeros))].any():
@@ -84,20 +81,24 @@ def _starts_of_runs(values: Array) -> Array:
 
 def _cut_log(arms: Array, rewards: Array, runs: Array) -> Array:
     """Return the first row of each piece of a log of single plays."""
-    steps = np.sign(rewards[1:] - rewards[:-1])
-    if len(_starts_of_runs(steps[steps != 0])) <= 4:  # It is sorted by reward.
-        return runs[:1]
+    is_zero, half = rewards == 0, len(arms) // 2
+    rarer = min(rewards[1:] > rewards[:-1], rewards[1:] < rewards[:-1], key=np.count_nonzero)
+    # Stretches may be sorted by reward. Rows that are far apart show how often neighbours differ by chance.
+    for values, steps in (is_zero & (is_zero.mean() > COMMON_ZEROS), np.diff(is_zero)), (rewards, rarer):
+        if 3 * np.count_nonzero(steps) < np.count_nonzero(values[:half] != values[-half:]):
+            return np.flatnonzero(np.append(True, steps))
     if 4 * np.count_nonzero(runs[1:] - runs[:-1] <= 2) >= len(runs):  # The arms are mixed.
-        return np.arange(0, len(arms) - LEAST_PLAYS + 1, max(LEAST_PLAYS, len(arms) // MAX_PIECES + 1))
+        n_pieces = min(len(arms) // LEAST_PLAYS or 1, MAX_PIECES)
+        return np.arange(n_pieces) * len(arms) // n_pieces
     return runs[_rounds(arms[runs], 1)]
 
 
 def _cut_report(arms: Array, rewards: Array, weights: Array, are_averages: bool) -> Array:
     """Return the first row of each round of a report, if it goes through the arms in regular rounds.
 
-    In counts of each outcome, the rounds show in the rows of the commonest, and the others go with those.
+    In counts of each outcome, the one that opens or closes a round marks it, and the others go with that.
     """
-    is_marked = np.ones(len(arms), bool) if are_averages else rewards == rewards[weights.argmax()]
+    is_marked = are_averages | (rewards == rewards[0 if weights[0] >= weights[-1] else -1])
     marks, whole = np.flatnonzero(is_marked), np.zeros(1, np.intp)
     lengths = np.diff(_starts_of_runs(arms[marks]), append=len(marks))
     firsts = _rounds(arms[marks], int(min(lengths[0], np.median(lengths))))
@@ -107,7 +108,7 @@ def _cut_report(arms: Array, rewards: Array, weights: Array, are_averages: bool)
     marked, others = (np.bincount(codes, weights * mask) for mask in (is_marked, ~is_marked))
     # In a shuffled report, an arm often misses a round and then comes back.
     misses = (np.diff(cells) > 1) & (np.diff(cells // (len(starts) + 1)) == 0)
-    is_regular = marked[:-1] @ misses <= 0.1 * marked.sum() and others @ (marked == 0) <= 0.01 * others.sum()
+    is_regular = marked[:-1] @ misses <= 0.05 * marked.sum() and others @ (marked == 0) <= others.sum() / 100
     if not are_averages:
         is_regular &= len(starts) > 2 and 2 * len(np.unique(rounds[~is_marked])) >= len(starts)
     return starts if is_regular else whole

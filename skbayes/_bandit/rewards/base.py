@@ -125,10 +125,3 @@ def reorder_arms(values: Array, sources: Array) -> Array:
     taken = values[sources]
     taken[sources < 0] = 0
     return taken
-
-
-def insert_zeros(values: Array, position: int, n_new: int, *axes: int) -> Array:
-    """Insert ``n_new`` zeros at ``position`` along each of the axes."""
-    for axis in axes:
-        values = np.insert(values, [position] * n_new, 0, axis=axis)
-    return values

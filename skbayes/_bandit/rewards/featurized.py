@@ -63,10 +63,9 @@ class FeaturizedModel(ReplayingModel):
         return np.hstack([features, contexts[:, -self.n_late :]]) if self.n_late else features
 
     def widened(self, n_new: int) -> FeaturizedModel:
-        model = super().widened(n_new)
-        return (
-            replace(model, n_late=self.n_late + n_new) if self.is_fitted else replace(model, inner=self.inner)
-        )
+        if not self.is_fitted:  # The inner model has no context yet.
+            return replace(self, history=self._widened_history(n_new))
+        return replace(super().widened(n_new), n_late=self.n_late + n_new)
 
     def _learn(self, feedback: Feedback, decay: Decay) -> RewardModel:
         return self.inner.updated(feedback._replace(contexts=self._transform(feedback.contexts)), decay)

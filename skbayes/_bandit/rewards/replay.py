@@ -41,9 +41,11 @@ class ReplayingModel(RewardModel):
                 history.append(batch._replace(arms=arms).take(arms >= 0))
         return replace(self, inner=self.inner.rearranged(sources, spec), spec=spec, history=tuple(history))
 
+    def _widened_history(self, n_new: int) -> tuple[Feedback, ...]:
+        return tuple(b._replace(contexts=np.pad(b.contexts, ((0, 0), (0, n_new)))) for b in self.history)
+
     def widened(self, n_new: int) -> Self:
-        history = tuple(b._replace(contexts=np.pad(b.contexts, ((0, 0), (0, n_new)))) for b in self.history)
-        return replace(self, inner=self.inner.widened(n_new), history=history)
+        return replace(self, inner=self.inner.widened(n_new), history=self._widened_history(n_new))
 
     def marginals(self, contexts: Any) -> Marginals:
         return self.inner.marginals(self._transform(contexts))

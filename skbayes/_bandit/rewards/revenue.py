@@ -8,14 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_expit, logit, ndtr, ndtri
 
-from skbayes._bandit.marginals import (
-    LOG,
-    LOGIT,
-    CorrelatedMarginals,
-    DependentMarginals,
-    Marginals,
-    fixed_normals,
-)
+from skbayes._bandit.marginals import LOG, LOGIT, CorrelatedMarginals, DependentMarginals, fixed_normals
 from skbayes._bandit.rewards.base import TINY, Decay, Feedback, ModelSpec, Overall, reorder_arms
 from skbayes._bandit.rewards.glm.likelihoods import OrderSizes, Rates, log_normal_parameters
 from skbayes._bandit.rewards.glm.model import Regression
@@ -60,16 +53,11 @@ class Hurdle:
         _, arms, rewards, weights, _ = feedback
         assert rewards is not None
         ordered = rewards > 0
-        sums = [
-            np.bincount(arms, weights * term, len(self.priors)) for term in (1, ordered, rewards, rewards**2)
-        ]
+        sums = [np.bincount(arms, weights * v, len(self.priors)) for v in (1, ordered, rewards, rewards**2)]
         model = replace(self, totals=self._decayed_totals(decay) + np.transpose(sums))._with_priors()
         chance = model.chance.updated(feedback._replace(rewards=ordered.astype(float)), decay)
-        size = (
-            model.size.updated(feedback.take(ordered), decay)
-            if ordered.any()
-            else model.size.discounted(decay)
-        )
+        orders = feedback.take(ordered)
+        size = model.size.updated(orders, decay) if ordered.any() else model.size.discounted(decay)
         return replace(model, chance=chance, size=size)
 
     def _with_priors(self) -> Hurdle:
@@ -92,9 +80,8 @@ class Hurdle:
         rate_medians = rates * np.exp(-rate_variances / 2)
         rate_levels = np.column_stack([logit(rate_medians), rate_variances / (1 - rate_medians) ** 2])
         size_levels = np.column_stack([log_means - np.log(rate_medians), size_variances])
-        return replace(
-            self, chance=replace(self.chance, levels=rate_levels), size=replace(self.size, levels=size_levels)
-        )
+        chance, size = replace(self.chance, levels=rate_levels), replace(self.size, levels=size_levels)
+        return replace(self, chance=chance, size=size)
 
     def _decayed_totals(self, decay: Decay) -> Array:
         return self.totals * self.chance.record.arm_decays(decay)[: len(self.totals)]
@@ -114,14 +101,11 @@ class Hurdle:
     def widened(self, n_new: int) -> Hurdle:
         return replace(self, chance=self.chance.widened(n_new), size=self.size.widened(n_new))
 
-    def marginals(self, contexts: Any, width: float = 1.0) -> RevenueMarginals:
-        return RevenueMarginals(self.chance.marginals(contexts, width), self.size.marginals(contexts, width))
+    def marginals(self, contexts: Any, *draws: float) -> RevenueMarginals:
+        return RevenueMarginals(*(part.marginals(contexts, *draws) for part in (self.chance, self.size)))
 
-    def policy(self, contexts: Any, exploration: float | None) -> Marginals:
-        optimism, width = self.chance.auto_exploration if exploration is None else (0.0, exploration)
-        return RevenueMarginals(
-            *(part.marginals(contexts, width, optimism) for part in (self.chance, self.size))
-        )
+    def policy(self, contexts: Any, exploration: float | None) -> RevenueMarginals:
+        return self.marginals(contexts, *self.chance.draws(exploration))
 
     def _shares(self, contexts: Any, shares: Array) -> tuple[Array, Array, Array, Array]:
         """Return the visitors' weights in the mean of each factor, and the chance by those and by the shares.
@@ -183,14 +167,8 @@ class RevenueMarginals(DependentMarginals):
 
     def quantile(self, levels: Array) -> Array:
         # One arm depends on only two normal variables, which quasi-random points cover very evenly.
-        log_odds, log_sizes = (
-            part.location[:, None] + part.scale[:, None] * normals[:, None]
-            for part, normals in zip(
-                (self.chance.each_alone(), self.size.each_alone()),
-                fixed_normals(self.n_fixed_draws, 2).T,
-                strict=True,
-            )
-        )
+        first, second = ndtr(fixed_normals(self.n_fixed_draws, 2).T)
+        log_odds, log_sizes = self.chance.quantile(first), self.size.quantile(second)
         return np.quantile(log_expit(log_odds) + log_sizes, levels, axis=1).swapaxes(0, 1)
 
     def reward(self, latent: Array) -> Array:

@@ -52,7 +52,7 @@ class StreamedModel(RewardModel):
         is_due = is_report or room[room.argmin()] < 0 or len(self.waiting) >= MAX_WAITING_BATCHES
         waiting = (*self.waiting, (feedback if is_due else feedback.copied(), decay, is_report))
         model = StreamedModel(self.core, self.arrival, self.visitors, room, waiting)
-        if is_report or total >= MAX_WAITING_PLAYS:
+        if is_report or (total >= MAX_WAITING_PLAYS and feedback.contexts is None):
             return model._polished
         return model._caught_up() if is_due else model
 
@@ -95,10 +95,8 @@ class StreamedModel(RewardModel):
 
     @staticmethod
     def _with(core: Regression | Hurdle, arrival: Arrival, visitors: Visitors) -> StreamedModel:
-        in_all = min(TOTAL_SHARE * core.counts.sum(), MAX_WAITING_PLAYS)
-        return StreamedModel(
-            core, arrival, visitors, np.append(SPARE_PLAYS + ARM_SHARE * core.counts, in_all)
-        )
+        room = np.append(SPARE_PLAYS + ARM_SHARE * core.counts, TOTAL_SHARE * core.counts.sum())
+        return StreamedModel(core, arrival, visitors, np.minimum(room, MAX_WAITING_PLAYS))
 
     @cached_property
     def _polished(self) -> StreamedModel:

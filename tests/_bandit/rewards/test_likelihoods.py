@@ -79,12 +79,6 @@ def test_revenue_does_not_stop_on_a_few_orders_unless_the_lead_is_clear():
     assert after([3000, 3000], 100_000).should_stop(0.02)
 
 
-def test_averages_of_revenue_get_a_warning():
-    with pytest.warns(UserWarning, match="one row for each amount") as caught:
-        ThompsonBandit(likelihood="revenue").fit(None, [0, 1], [2.91, 3.17], [1000, 1000])
-    assert caught[0].filename == __file__
-
-
 @pytest.mark.parametrize("period", [None, "today"])
 @pytest.mark.parametrize("likelihood", ["gaussian", "poisson", "revenue"])
 def test_a_prior_is_in_the_units_of_the_reward(likelihood, period):
@@ -101,7 +95,7 @@ def test_a_prior_is_in_the_units_of_the_reward(likelihood, period):
 
 
 def test_the_lift_matches_draws_from_the_beta_posteriors():
-    bandit = ThompsonBandit().fit(None, ["old", "new", "odd"], [0.1, 0.13, 0.05], [500, 400, 100])
+    bandit = ThompsonBandit(prior=(1, 1)).fit(None, ["old", "new", "odd"], [0.1, 0.13, 0.05], [500, 400, 100])
     table = bandit.lift("old", coverage=0.9).to_frame()
     assert table.columns.tolist() == ["arm", "lift", "lower", "upper", "P(better)"]
     assert table["arm"].tolist() == ["new", "odd"]

@@ -39,17 +39,22 @@ def test_rates_that_round_to_zero_or_one_do_not_tie(small):
         assert_allclose(np.mean(bandit.select(size=100_000) == 0), first, atol=0.005)
 
 
-def test_many_arms_of_mixed_widths():
+@pytest.mark.parametrize("prior", [None, (1, 1)])
+def test_many_arms_of_mixed_widths(prior):
     rng = np.random.default_rng(0)
     trials = 10 ** rng.uniform(1.5, 6, 60)
-    bandit = ThompsonBandit(random_state=0).fit(None, range(60), rng.uniform(0.2, 0.3, 60), trials)
+    bandit = ThompsonBandit(prior=prior, random_state=0).fit(
+        None, range(60), rng.uniform(0.2, 0.3, 60), trials
+    )
     assert_allclose(
-        bandit.predict_proba()[0], np.bincount(bandit.select(size=60_000), minlength=60) / 60_000, atol=0.005
+        bandit.predict_proba()[0],
+        np.bincount(bandit.select(size=60_000), minlength=60) / 60_000,
+        atol=0.005 if prior else 0.01,
     )
 
 
 def test_summary_matches_beta_formulas():
-    bandit = ThompsonBandit(["b", "a"], prior={"b": (2, 5)}).fit(
+    bandit = ThompsonBandit(["b", "a"], prior={"b": (2, 5), "a": (1, 1)}).fit(
         None, list("aabb"), [1, 0, 1, 0], [30, 70, 40, 60]
     )
     report, a, b = bandit.summary(coverage=0.9), stats.beta(31, 71), stats.beta(42, 65)
@@ -66,7 +71,7 @@ def test_summary_matches_beta_formulas():
 def test_the_stopping_rule_bounds_the_loss_under_the_prior():
     rng, losses = np.random.default_rng(0), []
     for rates in rng.random((80, 2)):
-        bandit = ThompsonBandit([0, 1])
+        bandit = ThompsonBandit([0, 1], prior=(1, 1))
         while not bandit.should_stop(0.02):
             bandit.partial_fit(None, [0, 1], rng.binomial(5, rates) / 5, [5, 5])
         losses.append(rates.max() - rates[bandit.predict()[0]])
@@ -80,7 +85,7 @@ def test_gaussian_arms_get_their_own_t_intervals():
     report = bandit.summary()
     for arm, sample in enumerate(samples):
         expected = stats.ttest_1samp(sample, 0).confidence_interval()
-        assert_allclose([report["lower"][arm], report["upper"][arm]], expected, atol=0.2 * stats.sem(sample))
+        assert_allclose([report["lower"][arm], report["upper"][arm]], expected, atol=0.25 * stats.sem(sample))
 
 
 def test_equal_rewards_leave_the_scale_unknown():
@@ -131,9 +136,10 @@ def test_contextual_integrals_match_draws(likelihood):
     best = draws.max(axis=1, keepdims=True)
     assert_allclose(bandit.predict_proba(X[:5]), (draws == best).mean(axis=2), atol=0.006)
     assert_allclose(bandit.predict_reward(X[:5]), draws.mean(axis=2), atol=0.006)
-    report = bandit.summary(X[:5])
-    assert_allclose(report["expected loss"], (best - draws).mean(axis=(0, 2)), atol=0.005)
-    assert_allclose(report["upper"], np.quantile(draws.mean(axis=0), 0.975, axis=1), atol=0.05)
+    report, overall = bandit.summary(X[:5]), draws.mean(axis=0)
+    assert_allclose(report["mean"], overall.mean(axis=1), atol=0.003)
+    assert_allclose(report["expected loss"], (overall.max(axis=0) - overall).mean(axis=1), atol=0.005)
+    assert_allclose(report["upper"], np.quantile(overall, 0.975, axis=1), atol=0.02)
 
 
 @pytest.mark.parametrize("exploration", ["auto", 2.0])

@@ -12,14 +12,7 @@ from skbayes._bandit.rewards.base import TINY
 from skbayes._bandit.rewards.glm.likelihoods import RewardLikelihood
 from skbayes._bandit.rewards.glm.noise import next_noises
 from skbayes._bandit.rewards.glm.posterior import JointPosterior
-from skbayes._bandit.rewards.glm.prior import (
-    OWN_SLOPES,
-    PERIOD_VARIANCE,
-    WANDER,
-    Hierarchy,
-    level_basis,
-    next_wander,
-)
+from skbayes._bandit.rewards.glm.prior import OWN_SLOPES, PERIOD_VARIANCE, WANDER, Hierarchy, next_wander
 from skbayes._bandit.rewards.glm.record import Record, Sums
 from skbayes._bandit.rewards.glm.rows import Rows
 from skbayes._gaussian.likelihoods.base import Latent
@@ -51,8 +44,8 @@ class VariationalSites(Sites):
 
 def with_sites(settled: Sums, rows: Rows, sites: Sites, latent: Array, likelihood: RewardLikelihood) -> Sums:
     """Return the settled sums plus the rows' sites, which were made at ``latent``."""
-    precisions = rows.weights * sites.precisions
-    sums = settled.plus(rows, sites.values, precisions)
+    sums, precisions = Sums(settled.grams.copy(), settled.by_moment.copy()), rows.weights * sites.precisions
+    rows.add_products(*sums, sites.values, precisions)
     if likelihood.expected_noise is not None and not rows.blocks:  # The plays within a row scatter too.
         scatter = precisions * (np.sqrt(rows.variances) / likelihood.link.slope(latent)) ** 2
         sums.grams[:, -1, -1] += np.bincount(rows.arms, scatter, len(sums.grams))
@@ -106,9 +99,8 @@ class Fit:
         """Condition on the sums, and then take one step in the variances."""
         prior, factors, noises = self.prior, self.factors, self.noises
         variances = prior.expected_variances * factors[prior.groups]
-        precisions = 1 / noises @ self.sums.by_moment[:, 0]
-        basis = level_basis(self.record.plays.sum(axis=0), precisions, not self.has_periods)
-        basis *= np.sqrt(self.unit * (PERIOD_VARIANCE if self.has_periods else factors[WANDER]))
+        drift = self.unit * (PERIOD_VARIANCE if self.has_periods else factors[WANDER])
+        basis = self.sums.level_basis(self.record.plays, noises, drift, wanders=not self.has_periods)
         self.posterior = posterior = JointPosterior.solve(self.sums, noises, prior, variances, basis)
 
         squares, remaining = posterior.moments(prior)
@@ -127,7 +119,8 @@ class Fit:
             spent = measured[: len(noises)].sum(axis=1) + n_shared * counts / max(counts.sum(), TINY)
             errors = self.sums.squared_errors(posterior.arms.mean, posterior.effects)
             expected = self.likelihood.expected_noise * self.unit
-            shrunk = next_noises(errors, np.maximum(counts - spent, 0), self.kurtosis, expected)
+            dof = np.maximum(counts - spent, 0)
+            shrunk = next_noises(errors, dof, self.kurtosis, expected, self.likelihood.least_dof)
             self.noises = np.maximum(shrunk, self.likelihood.least_noise)
             self.change = max(self.change, abs(np.log(self.noises / noises)).max())
         self.n_solves += 1

@@ -27,6 +27,7 @@ class RewardLikelihood(Likelihood):
     # The noise multiplies the variance that the likelihood gives a reward. None fixes it at 1.
     expected_noise: ClassVar[float | None] = 1.0
     least_noise: ClassVar[float] = 0.0
+    least_dof: ClassVar[int] = 10  # Until the residuals have so many degrees of freedom, that noise fills in.
     expected_signal: ClassVar[float] = 0.25  # the variance that an arm's own slopes add on the latent scale
 
     @abstractmethod
@@ -65,7 +66,7 @@ class Rates(RewardLikelihood):
 class Amounts(Normal, RewardLikelihood):
     """Any numbers, with Gaussian noise."""
 
-    link, expected_signal = IDENTITY, 1.0
+    link, expected_signal, least_dof = IDENTITY, 1.0, 4
 
     def latent_priors(self, priors: Array) -> Array:
         return priors ** [1, 2]

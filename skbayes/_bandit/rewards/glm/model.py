@@ -20,7 +20,7 @@ from skbayes._bandit.rewards.glm.fitting import Fit, VariationalSites, with_site
 from skbayes._bandit.rewards.glm.likelihoods import RewardLikelihood
 from skbayes._bandit.rewards.glm.noise import guided_by_priors, pooled_moments
 from skbayes._bandit.rewards.glm.posterior import JointPosterior
-from skbayes._bandit.rewards.glm.prior import OWN_SLOPES, PERIOD_VARIANCE, Hierarchy, level_basis
+from skbayes._bandit.rewards.glm.prior import OWN_SLOPES, PERIOD_VARIANCE, Hierarchy
 from skbayes._bandit.rewards.glm.record import Record, Sums
 from skbayes._bandit.rewards.glm.rows import Rows
 from skbayes._bandit.rewards.scale import ContextScale, check_state_size
@@ -141,7 +141,7 @@ class Regression:
     def widened(self, n_new: int) -> Regression:
         check_state_size(len(self.features), len(self.scale.origin) + n_new, self.features.shape[1])
         scale, record = self.scale.widened(n_new), self.record.widened(n_new)
-        factors = np.append(self.factors, [np.median(self.factors[OWN_SLOPES:])] * n_new)
+        factors = np.append(self.factors, np.ones(n_new))
         return replace(self, scale=scale, record=record, factors=factors, weights=None).polished()
 
     def polished(self) -> Regression:
@@ -169,7 +169,7 @@ class Regression:
         start, noises = np.full(len(rows.arms), center), np.full(len(self.features), unit)
         variances = np.zeros(len(start))
         if self.weights is not None:
-            noises = self.noises
+            noises = np.maximum(self.noises, 1e-6 * unit)  # The first rewards may all have been equal.
             if self.likelihood.link is not IDENTITY:
                 start, variances = rows.beliefs(self.weights)
                 start += self.record.effects[rows.moments]
@@ -211,17 +211,16 @@ class Regression:
     def _without_context(self) -> CorrelatedMarginals:
         return self.marginals(np.empty((1, 0)))
 
-    @property
-    def auto_exploration(self) -> tuple[float, float]:
-        """The draws' centre above the mean and their width, both in standard deviations."""
+    def draws(self, exploration: float | None) -> tuple[float, float]:
+        """Return the draws' width, and their centre above the mean, both in standard deviations."""
         has_context, has_features = len(self.scale.origin) > 0, self.features.size > 0
-        if self.has_periods and not has_features:
-            return 0.0, 1.0 if has_context else PERIOD_WIDTH
-        if has_context:
-            return AUTO_OPTIMISM, AUTO_WIDTH
-        if has_features:  # The largest of K draws lies about sqrt(2 log K) widths above its mean.
-            return 0.0, LARGEST_DRAW_STDS / max(np.sqrt(2 * np.log(len(self.levels))), LARGEST_DRAW_STDS)
-        return 0.0, 1.0
+        if exploration is None and self.has_periods and not has_features:
+            return 1.0 if has_context else PERIOD_WIDTH, 0.0
+        if exploration is None and has_context:
+            return AUTO_WIDTH, AUTO_OPTIMISM
+        if exploration is None and has_features:  # The largest of K lies sqrt(2 log K) widths above its mean.
+            return LARGEST_DRAW_STDS / max(np.sqrt(2 * np.log(len(self.levels))), LARGEST_DRAW_STDS), 0.0
+        return exploration or 1.0, 0.0
 
     def marginals(self, contexts: Any, width: float = 1.0, optimism: float = 0.0) -> CorrelatedMarginals:
         if contexts is None and width == 1:
@@ -234,7 +233,7 @@ class Regression:
         return CorrelatedMarginals(alone, design, loadings if width == 1 else width * loadings)
 
     def policy(self, contexts: Any, exploration: float | None) -> Marginals:
-        optimism, width = self.auto_exploration if exploration is None else (0.0, exploration)
+        width, optimism = self.draws(exploration)
         if not optimism or self.features.size:
             return self.marginals(contexts, width, optimism)
         # Narrow draws among arms that are not alike can be independent, which is several times quicker.
@@ -263,11 +262,9 @@ class Regression:
         prior, _, unit, _ = self._prior(self.levels * np.nan, self.features)
         variances = prior.expected_variances * self.factors[prior.groups]
         variances[: len(self.features), 0] = FLAT_VARIANCE * unit
-        sums, plays = self._sums_with(self.record.open_rows()), self.record.plays.sum(axis=0)
-        basis = level_basis(plays, 1 / self.noises @ sums.by_moment[:, 0], wanders=False)
-        flat = JointPosterior.solve(
-            sums, self.noises, prior, variances, np.sqrt(PERIOD_VARIANCE * unit) * basis
-        )
+        sums = self._sums_with(self.record.open_rows())
+        basis = sums.level_basis(self.record.plays, self.noises, PERIOD_VARIANCE * unit, wanders=False)
+        flat = JointPosterior.solve(sums, self.noises, prior, variances, basis)
         own, loadings = _split(flat.arms, len(self.levels))
         moved = GaussianWeights(own.mean - self.weights.mean[: len(self.levels)], own.root)
         noise = np.average(self.noises, weights=self.record.power_sums[:, 0])

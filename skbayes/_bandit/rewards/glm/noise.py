@@ -8,7 +8,6 @@ from skbayes._bandit.rewards.base import TINY
 from skbayes._utils.typing import Array
 
 POOLED_NOISE_STRENGTH = 10  # In an arm's noise estimate, the pooled noise counts as this many rows.
-LEAST_DOF = 10  # Until the residuals have this many degrees of freedom, the expected noise fills in.
 RESOLUTION = 1e-11  # Less than this share of a sum of squares is taken for rounding error.
 
 
@@ -39,9 +38,11 @@ def guided_by_priors(pooled: PooledMoments, count: float, means: Array, variance
     return pooled._replace(mean=mean, variance=float(np.nanmean(variances + (means - mean) ** 2)))
 
 
-def next_noises(squared_errors: Array, own_dof: Array, kurtosis: float, expected: float) -> Array:
+def next_noises(
+    squared_errors: Array, own_dof: Array, kurtosis: float, expected: float, least_dof: int
+) -> Array:
     """Return each arm's Pearson statistic, shrunk towards the pooled one."""
-    padding = max(LEAST_DOF - own_dof.sum(), 0)
+    padding = max(least_dof - own_dof.sum(), 0)
     pooled_dof = own_dof.sum() + padding
     pooled = (squared_errors.sum() + padding * expected) / pooled_dof + RESOLUTION * expected
     borrowed = np.minimum(pooled_dof - own_dof, POOLED_NOISE_STRENGTH)

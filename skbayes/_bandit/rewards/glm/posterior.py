@@ -16,7 +16,7 @@ from skbayes._gaussian.factorize import cholesky, inverse_root
 from skbayes._gaussian.weights import GaussianWeights
 from skbayes._utils.typing import Array
 
-JITTER = 1e-12  # Diagonals grow by this share, which keeps them above the rounding errors of large sums.
+JITTER = 1e-11  # Diagonals grow by this share, which keeps them above the rounding errors of large sums.
 
 
 class JointPosterior(NamedTuple):
@@ -44,14 +44,14 @@ class JointPosterior(NamedTuple):
         else:
             for root, block in zip(roots, blocks, strict=True):
                 root[:, :p] = inverse_root(cholesky(block, overwrite=True))
-        covariances = np.matmul(roots[:, :, :p], roots[:, :, :p].swapaxes(1, 2), out=blocks)
+        own, whiteners = roots[:, :, :p], roots[:, :, :p].swapaxes(1, 2)
         shifts = sums.grams[:, :-1, -1] / divisors[:, 0] + own_precisions * prior.means
-        alone = (covariances @ shifts[:, :, None])[:, :, 0]
+        shifts, couplings = whiteners @ shifts[:, :, None], whiteners @ (by_moment[:, :-1] @ basis)
+        alone, covariances = (own @ shifts)[:, :, 0], np.matmul(own, whiteners, out=blocks)
 
         # How each arm's weights respond to the shared unknowns.
-        ties, couplings = own_precisions * prior.is_tied, by_moment[:, :-1] @ basis
-        responses = np.empty((n_arms, p, size))
-        responses[:, :, n_weights:] = covariances @ -couplings
+        ties, responses = own_precisions * prior.is_tied, np.empty((n_arms, p, size))
+        responses[:, :, n_weights:] = own @ -couplings
         for row in range(n_features):
             tied = (ties * design[:, row, None])[:, None]
             np.multiply(covariances, tied, out=responses[:, :, row * p : (row + 1) * p])
@@ -60,18 +60,15 @@ class JointPosterior(NamedTuple):
         tied, couplings = design.T * ties.T[:, None], couplings.reshape(n_arms * p, -1)  # (p, 1 + m, K)
         upper = -(tied @ responses.swapaxes(0, 1))
         upper[np.arange(p)[:, None], :, np.arange(n_weights).reshape(-1, p).T] += tied @ design
-        precision = np.empty((size, size))
+        precision, by_level = np.empty((size, size)), basis.T * by_moment[:, 0].sum(axis=0) @ basis
         precision[:n_weights] = upper.swapaxes(0, 1).reshape(n_weights, size)
-        precision[n_weights:] = couplings.T @ responses.reshape(-1, size)
-        precision[n_weights:, n_weights:] += basis.T * ((1 + JITTER) * by_moment[:, 0].sum(axis=0)) @ basis
-        diagonal = precision.reshape(-1)[:: size + 1]
-        diagonal[:n_weights] += 1 / variances[n_arms:].ravel()
-        diagonal[n_weights:] += 1
+        precision[n_weights:, :n_weights] = precision[:n_weights, n_weights:].T
+        precision[n_weights:, n_weights:] = by_level - couplings.T @ couplings
+        weight_priors = (1 / variances[n_arms:] + JITTER * design.T**2 @ ties).ravel()
+        precision.reshape(-1)[:: size + 1] += np.append(weight_priors, 1 + JITTER * by_level.diagonal())
         weight_shift = design.T @ (ties * (alone - prior.means))
-        effect_shift = by_moment[:, -1].sum(axis=0) @ basis - alone.ravel() @ couplings
-        shared = GaussianWeights.from_precision(
-            precision, np.concatenate([weight_shift.ravel(), effect_shift])
-        )
+        effect_shift = by_moment[:, -1].sum(axis=0) @ basis - shifts.ravel() @ couplings
+        shared = GaussianWeights.from_precision(precision, np.append(weight_shift, effect_shift))
 
         np.matmul(responses, shared.root, out=roots[:, :, p:])
         arms = GaussianWeights(alone + responses @ shared.mean, roots)

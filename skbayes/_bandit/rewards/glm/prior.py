@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skbayes._bandit.rewards.base import TINY
 from skbayes._utils.scaling import center_and_spread
 from skbayes._utils.typing import Array
 
@@ -94,19 +93,6 @@ class Hierarchy(NamedTuple):
         factors[OWN_SLOPES:] = np.minimum(factors[OWN_SLOPES:] if per_column else common, MAX_SLOPE_FACTOR)
         factors[FIXED] = 1
         return factors
-
-
-def level_basis(plays: Array, precisions: Array, wanders: bool) -> Array:
-    """Return the matrix that takes standard normal variables to the effects of the moments.
-
-    These are independent, or a random walk whose clock is the share of the plays. Their mean with the weights
-    ``precisions`` is 0, so that an arm's level is as well known as all its plays make it.
-    """
-    basis = np.eye(len(plays))
-    if wanders:
-        steps = (plays[1:] + plays[:-1]) / max(2 * plays.sum(), TINY)
-        basis = basis.cumsum(axis=0)[:, 1:] * np.sqrt(steps)
-    return basis - precisions / max(precisions.sum(), TINY) @ basis
 
 
 def next_wander(mean: Array, root: Array, wander: float) -> float:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skbayes._bandit.rewards.base import TINY, Decay, insert_zeros, reorder_arms
+from skbayes._bandit.rewards.base import TINY, Decay, reorder_arms
 from skbayes._bandit.rewards.glm.rows import Rows
 from skbayes._utils.typing import Array
 
@@ -22,11 +22,17 @@ class Sums(NamedTuple):
     grams: Array  # (K, p + 1, p + 1): each arm's sum of v v'
     by_moment: Array  # (K, p + 1, T): each arm's sum of v in each moment
 
-    def plus(self, rows: Rows, values: Array, precisions: Array) -> Sums:
-        """Add rows that observe ``values``."""
-        grams, by_moment = self.grams.copy(), self.by_moment.copy()
-        rows.add_products(grams, by_moment, values, precisions)
-        return Sums(grams, by_moment)
+    def level_basis(self, plays: Array, noises: Array, variance: float, wanders: bool) -> Array:
+        """Return the matrix that takes standard normal variables to the effects of the moments.
+
+        These are independent, or a random walk whose clock is the share of the plays. Their mean by the
+        sites' precisions is 0, so that an arm's level is as well known as all its plays make it.
+        """
+        shares, precisions = plays.sum(axis=0) / max(plays.sum(), TINY), 1 / noises @ self.by_moment[:, 0]
+        basis = np.eye(len(shares))
+        if wanders:
+            basis = basis.cumsum(axis=0)[:, 1:] * np.sqrt((shares[1:] + shares[:-1]) / 2)
+        return np.sqrt(variance) * (basis - precisions / max(precisions.sum(), TINY) @ basis)
 
     def restated(self, factors: Array, offsets: Array) -> Sums:
         """Return the sums of ``factors * v + offsets``."""
@@ -84,25 +90,20 @@ class Record:
         return Record(self.bounds, self.effects, parts[0], parts[1], parts[2], settled)
 
     def widened(self, n_new: int) -> Record:
-        grams, by_moment = self.settled
-        settled = Sums(insert_zeros(grams, -1, n_new, 1, 2), insert_zeros(by_moment, -1, n_new, 1))
-        return replace(self, settled=settled)
+        places = [-1] * n_new  # The last line of the sums is that of the values.
+        grams, by_moment = (np.insert(sums, places, 0, axis=1) for sums in self.settled)
+        return replace(self, settled=Sums(np.insert(grams, places, 0, axis=2), by_moment))
 
     def extended(self, n_numbers: int) -> Record:
         """Append an empty moment for each new number below ``n_numbers``. It starts at the latest level."""
         if (n_new := n_numbers - self.bounds[-1]) <= 0:
             return self
-
-        def longer(part: Array, axis: int) -> Array:
-            zeros = np.zeros((*part.shape[:axis], n_new, *part.shape[axis + 1 :]))
-            return np.concatenate([part, zeros], axis)
-
-        bounds = np.concatenate([self.bounds, self.bounds[-1] + 1 + np.arange(n_new)])
-        effects = np.concatenate([self.effects, np.full(n_new, self.effects[-1:].sum())])
-        settled = Sums(self.settled.grams, longer(self.settled.by_moment, 2))
-        return Record(
-            bounds, effects, longer(self.plays, 1), longer(self.totals, 1), self.power_sums, settled
-        )
+        (grams, by_moment), zeros = self.settled, np.zeros((len(self.plays), n_new))
+        bounds = np.append(self.bounds, self.bounds[-1] + 1 + np.arange(n_new))
+        effects = np.append(self.effects, [self.effects[-1:].sum()] * n_new)
+        plays, totals = np.hstack([self.plays, zeros]), np.hstack([self.totals, np.dstack([zeros] * 3)])
+        settled = Sums(grams, np.dstack([by_moment, np.zeros((*grams.shape[:2], n_new))]))
+        return Record(bounds, effects, plays, totals, self.power_sums, settled)
 
     def counted(self, arms: Array, moments: Array, rewards: Array, weights: Array, shift: float) -> Record:
         """Add ``shift`` to the earlier rewards, and then count the new ones. The sites stay as they are."""

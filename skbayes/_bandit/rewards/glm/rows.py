@@ -49,11 +49,8 @@ class Rows(NamedTuple):
 
     def with_shared(self, table: Array) -> Rows:
         """Give each arm the same design, as when labels tell about all arms. The rows must be by arm."""
-        n_rows, first = len(table), np.zeros(1, np.intp)
-        arms = range(len(self.arms) // n_rows)
-        return self._replace(
-            blocks=tuple(Block(k, slice(k * n_rows, (k + 1) * n_rows), table, first) for k in arms)
-        )
+        spans = enumerate(pairwise(range(0, len(self.arms) + 1, len(table))))
+        return self._replace(blocks=tuple(Block(k, slice(*span), table, np.array([0])) for k, span in spans))
 
     def beliefs(self, weights: GaussianWeights) -> tuple[Array, Array]:
         """Return the mean and the variance of ``design @ weights`` of each row's arm."""
@@ -63,10 +60,8 @@ class Rows(NamedTuple):
         for arm, rows, table, _ in self.blocks:
             design, root = table[:, :-1], weights.root[arm]
             loadings = design @ (compress_root(root) if len(design) > 8 * len(root) + 500 else root)
-            means[rows], variances[rows] = (
-                design @ weights.mean[arm],
-                np.einsum("ij,ij->i", loadings, loadings),
-            )
+            means[rows] = design @ weights.mean[arm]
+            variances[rows] = np.einsum("ij,ij->i", loadings, loadings)
         return means, variances
 
     def add_products(self, grams: Array, by_moment: Array, values: Array, precisions: Array) -> None:
