@@ -1,6 +1,6 @@
 """Simulated A/B tests: winners and intervals under drift, stops on revenue, arm features, and a wide context.
 
-    python benchmarks/ab_tests.py identical|power|drift|revenue|features|levels [--tests 300] [--first-seed 0]
+    python benchmarks/ab_tests.py identical|power|drift|segments|revenue|features|levels [--tests 300]
 
 A test has 2,000 visitors a day. Unless the split is even, the bandit splits each day's traffic.
 """
@@ -28,10 +28,12 @@ def split_traffic(bandit):
     return np.bincount(bandit.select(size=VISITORS), minlength=len(ARMS))
 
 
-def run_days(seed, rates, gains, likelihood="bernoulli", even=False, period=False, form="totals"):
+def run_days(
+    seed, rates, gains, likelihood="bernoulli", even=False, period=False, form="totals", min_share=0.0
+):
     """Yield the bandit after each day. Arm k converts ``gains[k]`` times the day's rate."""
     rng, arms = np.random.default_rng([seed, 1]), np.arange(len(gains))
-    bandit = ThompsonBandit(arms, likelihood=likelihood, random_state=seed)
+    bandit = ThompsonBandit(arms, likelihood=likelihood, min_share=min_share, random_state=seed)
     for day, rate in enumerate(rates):
         shown = rng.integers(len(arms), size=VISITORS) if even else bandit.select(size=VISITORS)
         rewards = (rng.random(VISITORS) < rate * np.take(gains, shown)) * 1.0
@@ -67,17 +69,37 @@ def identical(seeds, form, likelihoods):
 
 def power(seeds, form):
     """How often, and how soon, a lift of 20% is named within 30 days."""
-    for even in True, False:
+    for split, min_share in ("even", 0), ("bandit", 0.2), ("bandit", 0):
         for name, rates in RATES.items():
-            tests = [
-                first_winner(run_days(seed, rates(30), [1, 1.2], even=even, form=form)) for seed in seeds
-            ]
-            days, arms = np.transpose(tests)
+            plan = {"even": split == "even", "form": form, "min_share": min_share}
+            days, arms = np.transpose([first_winner(run_days(s, rates(30), [1, 1.2], **plan)) for s in seeds])
             print(
-                f"{'even' if even else 'bandit':7}{name:7} named {np.mean(arms == 1):6.1%}  "
+                f"{split:7}min_share={min_share:<4}{name:7} named {np.mean(arms == 1):6.1%}  "
                 f"wrong {np.mean(arms == 0):5.1%}  median {np.median(days):g} days",
                 flush=True,
             )
+
+
+def segments(seeds):
+    """Identical arms under the rising rate for 30 days. A fifth of the visitors convert four times as often."""
+    for min_share in 0, 0.2:
+        named, held = [], []
+        for seed in seeds:
+            rng, winner = np.random.default_rng([seed, 1]), None
+            bandit = ThompsonBandit(ARMS, min_share=min_share, random_state=seed)
+            for rate in RATES["rising"](30):
+                X = (rng.random((VISITORS, 1)) < 0.2) * 1.0
+                bandit.partial_fit(
+                    X, bandit.select(X), rng.random(VISITORS) < rate * (0.625 + 1.875 * X[:, 0])
+                )
+                winner = bandit.winner() if winner is None else winner
+            table = bandit.lift(0)
+            named.append(winner is not None)
+            held.append(table["lower"][0] < 0 < table["upper"][0])
+        print(
+            f"min_share={min_share:<4}winner {np.mean(named):5.1%}  interval holds {np.mean(held):5.1%}",
+            flush=True,
+        )
 
 
 def drift(seeds, form):
@@ -198,7 +220,9 @@ def features(seeds, group, batch_size):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("figure", choices=["identical", "power", "drift", "revenue", "features", "levels"])
+    parser.add_argument(
+        "figure", choices=["identical", "power", "drift", "segments", "revenue", "features", "levels"]
+    )
     parser.add_argument("--form", choices=["totals", "rows"], default="totals", help="of a day's conversions")
     parser.add_argument("--tests", type=int, default=300)
     parser.add_argument("--first-seed", type=int, default=0)
@@ -215,6 +239,8 @@ if __name__ == "__main__":
         features(seeds, args.group, args.batch)
     elif args.figure == "identical":
         identical(seeds, args.form, args.likelihoods or ["bernoulli", "revenue"])
+    elif args.figure == "segments":
+        segments(seeds)
     elif args.figure == "levels":
         levels()
     else:

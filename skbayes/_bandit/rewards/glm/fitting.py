@@ -106,6 +106,7 @@ class Fit:
         squares, remaining = posterior.moments(prior)
         measured = np.maximum(1 - remaining / variances, 0)
         self.factors = prior.next_factors(squares, measured, self.per_column)
+        self.factors = np.minimum(self.factors, self.likelihood.max_factor)
         steps = slice(len(posterior.shared.mean) - basis.shape[1], None)
         step_root = posterior.shared.root[steps]
         if not self.has_periods and len(step_root):

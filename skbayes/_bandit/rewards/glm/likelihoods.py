@@ -27,6 +27,7 @@ class RewardLikelihood(Likelihood):
     # The noise multiplies the variance that the likelihood gives a reward. None fixes it at 1.
     expected_noise: ClassVar[float | None] = 1.0
     least_noise: ClassVar[float] = 0.0
+    max_factor: ClassVar[float] = np.inf  # bounds the learned variances, where rewards may be separable
     least_dof: ClassVar[int] = 10  # Until the residuals have so many degrees of freedom, that noise fills in.
     expected_signal: ClassVar[float] = 0.25  # the variance that an arm's own slopes add on the latent scale
 
@@ -42,7 +43,7 @@ class RewardLikelihood(Likelihood):
 class Rates(RewardLikelihood):
     """Rewards between 0 and 1, with the variance ``mean * (1 - mean)``."""
 
-    link, expected_noise, expected_signal = LOGIT, None, 4.0
+    link, expected_noise, expected_signal, max_factor = LOGIT, None, 4.0, 50.0
 
     def log_prob(self, y: Array, f: Array, noise: Any = 0.0) -> Array:
         return y * f + log_expit(-f)

@@ -31,6 +31,7 @@ from skbayes._utils.typing import Array
 # Varied contexts already make a bandit try every arm. The remaining danger is that an arm is never played
 # again after an unlucky start. So the default with context is narrow draws around an optimistic centre.
 AUTO_OPTIMISM, AUTO_WIDTH = 1.0, 0.25  # in posterior standard deviations
+MATURE_PLAYS = 250  # At so many for each weight, draws are halfway to exact ones, which keep arms comparable.
 PERIOD_WIDTH = 1.5  # Arms are only compared where they share a period, so a losing arm gets more traffic.
 LARGEST_DRAW_STDS = 2.0  # With arm features, the largest of K draws lies about so far above its mean.
 MAX_MOMENTS, MAX_PERIODS = 48, 400  # Beyond these, neighbours are merged until three quarters are left.
@@ -217,7 +218,8 @@ class Regression:
         if exploration is None and self.has_periods and not has_features:
             return 1.0 if has_context else PERIOD_WIDTH, 0.0
         if exploration is None and has_context:
-            return AUTO_WIDTH, AUTO_OPTIMISM
+            youth = 1 / (1 + self.counts.sum() / (MATURE_PLAYS * self.weights.mean.size))
+            return 1 - youth * (1 - AUTO_WIDTH), youth * AUTO_OPTIMISM
         if exploration is None and has_features:  # The largest of K lies sqrt(2 log K) widths above its mean.
             return LARGEST_DRAW_STDS / max(np.sqrt(2 * np.log(len(self.levels))), LARGEST_DRAW_STDS), 0.0
         return exploration or 1.0, 0.0
@@ -269,7 +271,11 @@ class Regression:
         moved = GaussianWeights(own.mean - self.weights.mean[: len(self.levels)], own.root)
         noise = np.average(self.noises, weights=self.record.power_sums[:, 0])
         step = np.sqrt(noise) if self.likelihood.link is IDENTITY else 1.0
-        return linearized(self.marginals(contexts), shares, moved, loadings, step)
+        found = linearized(self.marginals(contexts), shares, moved, loadings, step)
+        # An arm whose traffic followed its luck in some contexts errs by more than its variance says. That
+        # shows as a variance above that of a fair sample, and the same ratio widens it, up to twice.
+        ratios = (step * found.own.scale) ** 2 * (sums.grams[:, 0, 0] / self.noises)[: len(self.levels)]
+        return replace(found, own=replace(found.own, scale=found.own.scale * ratios.clip(1, 2) ** 0.5))
 
 
 def _split(weights: GaussianWeights, n_arms: int) -> tuple[GaussianWeights, Array]:

@@ -28,7 +28,6 @@ COMMON_LEVEL_VARIANCE = 4.0  # The level that all arms share is this uncertain a
 # part of the drift in the comparison of the arms.
 PERIOD_VARIANCE = 9.0
 GROUP_STRENGTH = 2.0  # The expectation about a group counts as much as this many well-measured weights.
-MAX_SLOPE_FACTOR = 250.0  # This keeps the slopes finite when the rewards are separable.
 # How far the level may wander from the first play to the last, as a variance. Its root is half-Cauchy.
 WANDERS = np.geomspace(1e-3, 10, 25) ** 2
 WANDER_LOG_PRIOR = np.log(WANDERS) / 2 - np.log(0.1**2 + WANDERS)
@@ -90,7 +89,7 @@ class Hierarchy(NamedTuple):
         common = (sums[OWN_SLOPES:].sum() + strength) / (counts[OWN_SLOPES:].sum() + strength)
         expected[OWN_SLOPES:] = common
         factors = (sums + GROUP_STRENGTH * expected) / (counts + GROUP_STRENGTH)
-        factors[OWN_SLOPES:] = np.minimum(factors[OWN_SLOPES:] if per_column else common, MAX_SLOPE_FACTOR)
+        factors[OWN_SLOPES:] = factors[OWN_SLOPES:] if per_column else common
         factors[FIXED] = 1
         return factors
 
