@@ -81,7 +81,7 @@ def power(seeds, form):
 
 
 def segments(seeds):
-    """Identical arms under the rising rate for 30 days. A fifth of the visitors convert four times as often."""
+    """Identical arms under a rising rate for 30 days. A fifth of the visitors convert four times as often."""
     for min_share in 0, 0.2:
         named, held = [], []
         for seed in seeds:

@@ -2,15 +2,13 @@
 An A/B test while the rate drifts
 =================================
 
-Sign-ups rise from 3% to 6% over two weeks, on every page alike. A bandit shifts its traffic meanwhile, so
-pooled totals favour whichever page it showed most on the good days. Comparing within days removes that bias.
+Sign-ups rise from 3% to 6% over two weeks, on every page alike. Meanwhile two new pages are rolled out, so
+pooled totals credit them with the good days. The default model allows for that.
 """
 
 # %%
-# Three pages, of which "short" is truly 20% better and "video" is no better than the old one. Each day the
-# bandit splits 4,000 visitors, and learns from that day's report.
-import warnings
-
+# Three pages, of which "short" is truly 20% better and "video" is no better than the old one. Their share
+# of the 4,000 daily visitors grows from 10% to 90%, and the bandit gets each day's report.
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -24,39 +22,35 @@ rates = pd.DataFrame(
     columns=["old", "short", "video"],
 )
 rng = np.random.default_rng(0)
-by_day = ThompsonBandit(list(rates), min_share=0.05, random_state=0)
-pooled = ThompsonBandit(list(rates))
-for date, rate in rates.iterrows():
-    visitors = pd.Series(by_day.select(size=4000)).value_counts()
-    signup_rate = rng.binomial(visitors, rate[visitors.index]) / visitors
-    by_day.partial_fit(None, visitors.index, reward=signup_rate, sample_weight=visitors, period=date)
-    pooled.partial_fit(None, visitors.index, reward=signup_rate, sample_weight=visitors)
-by_day.lift("old")
+test = ThompsonBandit(list(rates))
+pooled = ThompsonBandit(list(rates), prior=(1, 1))
+for share, rate in zip(np.linspace(0.1, 0.9, 14), rates.to_numpy(), strict=True):
+    visitors = rng.multinomial(4000, [1 - share, share / 2, share / 2])
+    signup_rate = rng.binomial(visitors, rate) / visitors
+    for bandit in test, pooled:
+        bandit.partial_fit(None, list(rates), reward=signup_rate, sample_weight=visitors)
+test.summary()
 
 # %%
-# A bandit that gets the same reports without their dates overstates the lift, and warns of it.
+# The textbook Beta-Bernoulli bandit pools the same reports over all days.
 fig, (top, bottom) = plt.subplots(2, figsize=(7, 4), sharex=True, layout="constrained")
-plot_lift(by_day, "old", ax=top).set_title("compared within days")
-with warnings.catch_warnings(record=True, action="always") as caught:
-    plot_lift(pooled, "old", ax=bottom).set_title("pooled")
-print(*(warning.message for warning in caught))
+plot_lift(test, "old", ax=top).set_title("default")
+plot_lift(pooled, "old", ax=bottom).set_title("pooled")
 plt.show()
 
 # %%
 # Plan the next test
 # ------------------
-# A smaller threshold picks wrongly less often, and takes longer. Here the gain is only 5%.
-means = {"old": rates["old"], "new": 1.05 * rates["old"]}
-for threshold in 1e-3, 1e-4:
+# An even split names a winner soonest. Identical pages should give none.
+for gain in 1.2, 1.0:
     plan = simulate_bandit(
-        ThompsonBandit(),
-        means,
+        ThompsonBandit(min_share=0.5),
+        {"old": rates["old"], "new": gain * rates["old"]},
         n_rounds=56_000,
         batch_size=4000,
-        period=True,
-        threshold=threshold,
+        error_rate=0.05,
         n_runs=20,
         random_state=0,
     )
     days = np.median(plan.duration) / 4000
-    print(f"{threshold}: {plan.stopped.sum()} of 20 stop, {plan.wrong.sum()} wrongly; median {days} days")
+    print(f"{gain - 1:.0%} better: {plan.stopped.sum()} of 20 name a winner; median {days} days")
