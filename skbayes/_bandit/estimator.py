@@ -508,7 +508,7 @@ class ThompsonBandit(ClassifierMixin, Stored, BaseEstimator):
     def winner(self, error_rate: float = 0.05, X: Any = None) -> Any:
         """Return the best arm, or None while that is still open. You may ask as often as you like.
 
-        The verdict rests on the data alone, whatever the ``prior``, and compares arms only at times when both
+        The verdict rests on the data and not on the ``prior``, and compares arms only at times when both
         were shown. So neither drift that they share nor shifting traffic can make a winner.
 
         Parameters

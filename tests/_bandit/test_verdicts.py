@@ -62,6 +62,23 @@ def test_two_lucky_plays_make_no_winner(likelihood):
     assert bandit.fit(None, [0, 0, 1, 1], [0, 1, 0, 1], [4990, 10, 28, 2]).winner() is None
 
 
+@pytest.mark.parametrize(
+    ("likelihood", "prior"),
+    [
+        ("bernoulli", (1e5, 9e5)),
+        ("poisson", (0.1, 1e-4)),
+        ("revenue", (0.1, 1e-4)),
+        ("gaussian", (0.1, 1e-4)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Most rewards are zero")
+def test_a_firm_and_wrong_prior_makes_no_winner(likelihood, prior):
+    bandit = ThompsonBandit(likelihood=likelihood, prior={0: prior})
+    bandit.fit(None, [0, 0, 1, 1], [0, 1, 0, 1], [57_000, 3000] * 2)
+    assert bandit.predict() == 0
+    assert bandit.winner() is None
+
+
 @pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
 def test_a_gaussian_winner_has_no_units(unit):
     rng = np.random.default_rng(0)

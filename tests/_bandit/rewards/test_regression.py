@@ -79,7 +79,9 @@ def test_the_wander_follows_the_evidence_from_any_start(wander):
         stats.multivariate_normal(cov=v * walk @ walk.T + noise * np.eye(12)).logpdf(values)
         for v in priors.WANDERS
     ]
-    expected = priors.WANDER_MARGIN * softmax(evidence + priors.WANDER_LOG_PRIOR) @ priors.WANDERS
+    expected = priors.WANDER_MARGIN * stats.gmean(
+        priors.WANDERS, weights=softmax(evidence + priors.WANDER_LOG_PRIOR)
+    )
     assert_allclose(priors.next_wander(mean, np.linalg.cholesky(covariance), wander), expected, rtol=1e-6)
 
 

@@ -150,10 +150,10 @@ class Regression:
         is_done = self.is_polished and self.weights is not None
         return self if is_done else self._fitted(self.record.open_rows(), FINE)
 
-    def _prior(self, levels: Array, features: Array) -> tuple[Hierarchy, float, float, float]:
+    def _prior(self) -> tuple[Hierarchy, float, float, float]:
         """Return the prior, the pooled latent level, the unit of all variances and the rewards' kurtosis."""
         likelihood, count = self.likelihood, float(self.record.power_sums[:, 0].sum())
-        pooled, levels = pooled_moments(self.record.power_sums, self.origin), levels - [self.origin, 0]
+        pooled, levels = pooled_moments(self.record.power_sums, self.origin), self.levels - [self.origin, 0]
         if likelihood.link is IDENTITY:
             center, unit = guided_by_priors(pooled, count, levels[:, 0], levels[:, 1])[:2]
         elif not count > 0 and not np.isnan(levels).all():
@@ -161,12 +161,12 @@ class Regression:
         else:
             center, unit = float(likelihood.link.latent(likelihood.typical_reward(pooled.mean, count))), 1.0
         varies = self.scale.inverse_stds > 0
-        prior = Hierarchy.build(levels, features, varies, center, unit, likelihood.expected_signal)
+        prior = Hierarchy.build(levels, self.features, varies, center, unit, likelihood.expected_signal)
         return prior, center, unit, pooled.kurtosis
 
     def _fitted(self, rows: Rows, tolerances: tuple[float, float]) -> Regression:
         """Find the posterior given the settled sites and these rows. Rows with a context then join them."""
-        prior, center, unit, kurtosis = self._prior(self.levels, self.features)
+        prior, center, unit, kurtosis = self._prior()
         start, noises = np.full(len(rows.arms), center), np.full(len(self.features), unit)
         variances = np.zeros(len(start))
         if self.weights is not None:
@@ -259,9 +259,11 @@ class Regression:
 
     def evidence(self, contexts: Any, shares: Array) -> CorrelatedMarginals | None:
         """Solve the sites again, with each arm's level and each moment's effect left to the data."""
+        if not np.isnan(self.levels).all():  # A user's prior would pull the sites away from the data.
+            return replace(self, levels=self.levels * np.nan).discounted(1.0).evidence(contexts, shares)
         if not self.record.power_sums[:, 0].any() or not self.is_informed:
             return None
-        prior, _, unit, _ = self._prior(self.levels * np.nan, self.features)
+        prior, _, unit, _ = self._prior()
         variances = prior.expected_variances * self.factors[prior.groups]
         variances[: len(self.features), 0] = FLAT_VARIANCE * unit
         sums = self._sums_with(self.record.open_rows())

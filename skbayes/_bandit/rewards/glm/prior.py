@@ -103,7 +103,7 @@ def next_wander(mean: Array, root: Array, wander: float) -> float:
     terms = WANDERS[:, None] / wander * (mean @ axes / variances) ** 2 / (1 + gains) - np.log1p(gains)
     log_masses = WANDER_LOG_PRIOR + terms.sum(axis=1) / 2
     masses = np.exp(log_masses - log_masses.max())
-    return WANDER_MARGIN * float(masses @ WANDERS / masses.sum())
+    return WANDER_MARGIN * float(np.exp(masses @ np.log(WANDERS) / masses.sum()))
 
 
 def _standardized(features: Array) -> Array:
