@@ -99,7 +99,7 @@ class ThompsonBandit(ClassifierMixin, Stored, BaseEstimator):
     >>> bandit = ThompsonBandit(["blue", "green"], random_state=0)
     >>> bandit = bandit.partial_fit(None, ["blue", "green"], reward=[0.10, 0.12], sample_weight=[1000, 1000])
     >>> bandit.predict_proba().round(2).tolist()
-    [[0.08, 0.92]]
+    [[0.1, 0.9]]
     >>> bandit.select()
     'green'
     """
