@@ -13,6 +13,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from skbayes._utils.scaling import center_and_spread
 from skbayes._utils.typing import Array
@@ -102,8 +103,7 @@ def next_wander(mean: Array, root: Array, wander: float) -> float:
     gains = WANDERS[:, None] / wander * (1 / variances - 1)
     terms = WANDERS[:, None] / wander * (mean @ axes / variances) ** 2 / (1 + gains) - np.log1p(gains)
     log_masses = WANDER_LOG_PRIOR + terms.sum(axis=1) / 2
-    masses = np.exp(log_masses - log_masses.max())
-    return WANDER_MARGIN * float(np.exp(masses @ np.log(WANDERS) / masses.sum()))
+    return WANDER_MARGIN * float(np.exp(softmax(log_masses) @ np.log(WANDERS)))
 
 
 def _standardized(features: Array) -> Array:
