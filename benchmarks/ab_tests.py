@@ -102,12 +102,12 @@ def segments(seeds):
         )
 
 
-def drift(seeds, form):
-    """On day 14: how often P(best) is over 0.95 (with a lift, for the better arm), and the interval holds."""
+def drift(seeds, form, n_days):
+    """At the end: how often P(best) is over 0.95 (with a lift, for the better arm) and the interval holds."""
     for lift in 0, 0.2:
         for period in False, True:
             for name, rates in RATES.items():
-                tests = (run_days(s, rates(14), [1, 1 + lift], period=period, form=form) for s in seeds)
+                tests = (run_days(s, rates(n_days), [1, 1 + lift], period=period, form=form) for s in seeds)
                 tables = [list(days)[-1].lift(0) for days in tests]
                 better = np.array([table["P(better)"][0] for table in tables])
                 holds = np.mean([table["lower"][0] < lift < table["upper"][0] for table in tables])
@@ -226,7 +226,7 @@ if __name__ == "__main__":
     parser.add_argument("--form", choices=["totals", "rows"], default="totals", help="of a day's conversions")
     parser.add_argument("--tests", type=int, default=300)
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--days", type=int, default=14, help="for revenue: also count stops until this day")
+    parser.add_argument("--days", type=int, default=14, help="for drift and revenue: the length of a test")
     parser.add_argument("--likelihoods", nargs="+", help="for identical and revenue")
     parser.add_argument("--orders", nargs="+", choices=ORDERS, default=list(ORDERS), help="for revenue")
     parser.add_argument("--batch", type=int, default=1000, help="for features: the visitors between updates")
@@ -243,5 +243,7 @@ if __name__ == "__main__":
         segments(seeds)
     elif args.figure == "levels":
         levels()
+    elif args.figure == "drift":
+        drift(seeds, args.form, args.days)
     else:
-        {"power": power, "drift": drift}[args.figure](seeds, args.form)
+        power(seeds, args.form)

@@ -67,8 +67,8 @@ class ThompsonBandit(ClassifierMixin, Stored, BaseEstimator):
         few hundred contexts; wrap it in :class:`~sklearn.frozen.FrozenEstimator` to use your own fit.
     exploration : float or "auto", default="auto"
         Multiplies the width of the draws in :meth:`select`; 1 is exact Thompson sampling. ``"auto"`` is
-        1 without context. Varied contexts already make a bandit try every arm, so with context it draws
-        at a quarter of the width, around one standard deviation above the mean.
+        1 without context. Varied contexts already make a bandit try every arm, so with context the draws
+        start narrow and optimistic. They widen to 1.5 as the data grow, which keeps the arms comparable.
     half_life : float, default=None
         Forget the past: a reward counts half after this many further observations, of any arm.
     random_state : int, RandomState, Generator or None, default=None

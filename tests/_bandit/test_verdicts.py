@@ -142,3 +142,13 @@ def test_the_stop_is_that_of_the_summary():
     loss = bandit.summary()["expected loss"].min()
     assert bandit.should_stop(1.01 * loss)
     assert not bandit.should_stop(0.99 * loss)
+
+
+@pytest.mark.parametrize("period", [None, [1] * 4])
+def test_a_mature_bandit_keeps_playing_the_arm_that_trails_in_a_segment(period):
+    """Exact draws would starve it, and leave the lift's interval wherever bad luck had put it."""
+    bandit = ThompsonBandit(random_state=0)
+    bandit.fit([[0], [0], [1], [1]], [0, 1, 0, 1], [0.05, 0.05, 0.1, 0.0985], 400_000, period=period)
+    lead = 0.0015 / np.sqrt((0.1 * 0.9 + 0.0985 * 0.9015) / 400_000)  # in standard errors
+    chances = bandit.predict_proba([[1]])[0, 1], np.mean(bandit.select(np.ones((50_000, 1))) == 1)
+    assert_allclose(stats.norm.isf(chances), [lead, lead / 1.5], atol=0.1)

@@ -31,8 +31,8 @@ from skbayes._utils.typing import Array
 # Varied contexts already make a bandit try every arm. The remaining danger is that an arm is never played
 # again after an unlucky start. So the default with context is narrow draws around an optimistic centre.
 AUTO_OPTIMISM, AUTO_WIDTH = 1.0, 0.25  # in posterior standard deviations
-MATURE_PLAYS = 250  # At so many for each weight, draws are halfway to exact ones, which keep arms comparable.
-PERIOD_WIDTH = 1.5  # Arms are only compared where they share a period, so a losing arm gets more traffic.
+COMPARING_WIDTH = 1.5  # Arms are only compared at the same time and context, so a loser must stay in play.
+MATURE_PLAYS = 250  # At so many for each weight, draws with context are halfway to that width.
 LARGEST_DRAW_STDS = 2.0  # With arm features, the largest of K draws lies about so far above its mean.
 MAX_MOMENTS, MAX_PERIODS = 48, 400  # Beyond these, neighbours are merged until three quarters are left.
 MAX_RETIRED = 1000  # With arm features, the rewards of this many removed arms go on teaching the others.
@@ -214,15 +214,16 @@ class Regression:
 
     def draws(self, exploration: float | None) -> tuple[float, float]:
         """Return the draws' width, and their centre above the mean, both in standard deviations."""
-        has_context, has_features = len(self.scale.origin) > 0, self.features.size > 0
-        if exploration is None and self.has_periods and not has_features:
-            return 1.0 if has_context else PERIOD_WIDTH, 0.0
-        if exploration is None and has_context:
+        if exploration is not None:
+            return exploration, 0.0
+        if len(self.scale.origin):
+            starts_exact = self.has_periods and not self.features.size
+            width, optimism = (1.0, 0.0) if starts_exact else (AUTO_WIDTH, AUTO_OPTIMISM)
             youth = 1 / (1 + self.counts.sum() / (MATURE_PLAYS * self.weights.mean.size))
-            return 1 - youth * (1 - AUTO_WIDTH), youth * AUTO_OPTIMISM
-        if exploration is None and has_features:  # The largest of K lies sqrt(2 log K) widths above its mean.
+            return youth * width + (1 - youth) * COMPARING_WIDTH, youth * optimism
+        if self.features.size:  # The largest of K lies sqrt(2 log K) widths above its mean.
             return LARGEST_DRAW_STDS / max(np.sqrt(2 * np.log(len(self.levels))), LARGEST_DRAW_STDS), 0.0
-        return exploration or 1.0, 0.0
+        return COMPARING_WIDTH if self.has_periods else 1.0, 0.0
 
     def marginals(self, contexts: Any, width: float = 1.0, optimism: float = 0.0) -> CorrelatedMarginals:
         if contexts is None and width == 1:
