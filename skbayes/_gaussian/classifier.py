@@ -57,6 +57,9 @@ class ProbabilisticClassifier(Stored, ClassifierMixin, ABC):
         ndarray of shape (n_samples, n_classes)
             The log probabilities, in the order of ``classes_``.
         """
+        return self._log_probabilities(X)
+
+    def _log_probabilities(self, X: Any) -> Array:
         latent = self._latent(X)
         return self._likelihood.log_probabilities(latent, self._log_class_weights)
 
@@ -139,8 +142,12 @@ class ProbabilisticClassifier(Stored, ClassifierMixin, ABC):
         ndarray of shape (n_samples, n_classes, 2)
             The lower and the upper ends, in the order of ``classes_``.
         """
-        upper_level, latent = check_coverage(coverage), self._latent(X)
-        likelihood, levels = self._likelihood, np.array([1 - upper_level, upper_level])
-        ends = likelihood.probability_quantiles(latent, levels, self._log_class_weights)
-        chances = np.exp(likelihood.log_probabilities(latent, self._log_class_weights))
+        upper_level = check_coverage(coverage)
+        chances, ends = self._probability_quantiles(X, np.array([1 - upper_level, upper_level]))
         return np.dstack([np.minimum(ends[..., 0], chances), np.maximum(ends[..., 1], chances)])
+
+    def _probability_quantiles(self, X: Any, levels: Array) -> tuple[Array, Array]:
+        """Return the probabilities, and their quantiles on a last axis."""
+        latent, likelihood = self._latent(X), self._likelihood
+        ends = likelihood.probability_quantiles(latent, levels, self._log_class_weights)
+        return np.exp(likelihood.log_probabilities(latent, self._log_class_weights)), ends

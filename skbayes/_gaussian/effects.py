@@ -8,6 +8,7 @@ determinant. Those two are exact for one category and for two nested ones, and c
 Among three or more, short loops would mislead it, and the variances come from draws.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -138,17 +139,33 @@ def _gram(design: Any, weights: Array) -> Any:
 
 
 def _solve(matrix: Any, columns: Array, start: Array | None, tolerance: float) -> Array:
-    """Return ``matrix^-1 columns``. All are solved as one system, which keeps linear relations among them."""
-    scales = matrix.diagonal()[:, None] ** -0.5
-    if matrix.nnz == len(scales):
-        return columns * scales**2
+    """Return ``matrix^-1 columns``."""
+    diagonal = matrix.diagonal()[:, None]
+    if matrix.nnz == len(diagonal):
+        return columns / diagonal
+    return solve_jointly(matrix.dot, diagonal, columns, start, tolerance, MAX_ITERATIONS)
+
+
+def solve_jointly(
+    times: Callable[[Array], Array],
+    diagonal: Array,
+    columns: Array,
+    start: Array | None,
+    tolerance: float,
+    steps: int,
+) -> Array:
+    """Return x with ``times(x) = columns``, by at most so many steps of conjugate gradients.
+
+    Each column may have a matrix of its own. All form one system, which keeps linear relations among them.
+    """
+    scales = diagonal**-0.5
     sizes = np.linalg.norm(columns * scales, axis=0)
     sizes[sizes == 0] = 1
     shape = (columns.size, columns.size)
     operator = LinearOperator(
-        shape, lambda x: (scales * (matrix @ (scales * x.reshape(columns.shape)))).ravel(), dtype=float
+        shape, lambda x: (scales * times(scales * x.reshape(columns.shape))).ravel(), dtype=float
     )
     guess = None if start is None else (start / scales / sizes).ravel()
     rhs = (columns * scales / sizes).ravel()
-    solution = cg(operator, rhs, guess, rtol=tolerance, maxiter=MAX_ITERATIONS)[0]
+    solution = cg(operator, rhs, guess, rtol=tolerance, maxiter=steps)[0]
     return solution.reshape(columns.shape) * scales * sizes

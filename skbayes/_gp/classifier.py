@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import expit, logit
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
@@ -11,11 +12,9 @@ from skbayes._gaussian.classifier import ProbabilisticClassifier
 from skbayes._gaussian.likelihoods.base import Latent
 from skbayes._gaussian.likelihoods.classes import ClassLikelihood
 from skbayes._gp.classification.fit import fit_classes
-from skbayes._gp.classification.labels import stacked
 from skbayes._gp.classification.summary import accuracy_notes, class_table, doubtful_labels
 from skbayes._gp.estimator import BaseFeatureGP
 from skbayes._gp.feature_map import unseen_rows
-from skbayes._gp.gaps import over_gaps
 from skbayes._gp.relevance import SAMPLE_ROWS, relevance
 from skbayes._gp.settings import Settings
 from skbayes._gp.summary import relevance_table, row_labels
@@ -162,7 +161,16 @@ class FeatureGPClassifier(ProbabilisticClassifier, BaseFeatureGP):
 
             with self._progress_bar() as progress:
                 model = self.kernel, self.optimizer is not None, self.features is not None, self._encoder
-                settings = Settings(*model, self.solver, self.solver_size, 1, rng, progress)
+                settings = Settings(
+                    *model,
+                    self.solver,
+                    self.solver_size,
+                    1,
+                    rng,
+                    progress,
+                    self._has_learners,
+                    self._has_learners,
+                )
                 self._fit = fit_classes(settings, X, labels, weights, ranks, unseen_rows(self.features_))
             self._labels, self._weights = labels, weights.copy()
             self.kernel_, self.solver_ = self._fit.kernel, self._fit.solver
@@ -177,11 +185,27 @@ class FeatureGPClassifier(ProbabilisticClassifier, BaseFeatureGP):
         center, constant = self._intercept
         return np.column_stack([X - center, np.full(len(X), constant)])
 
+    def _fitted_rows(self, X: Any) -> Array:
+        if not hasattr(self, "_fit"):  # The check takes a tenth of the time of one row.
+            check_is_fitted(self, "_fit")
+        return self._with_intercept(self._check_rows(X))
+
     def _latent(self, X: Any) -> Latent:
-        """Return the belief about the scores at the user's rows."""
-        check_is_fitted(self, "_fit")
-        X = self._with_intercept(self._check_rows(X))
-        return stacked(over_gaps(posterior, self._fit.X).marginals(X) for posterior in self._fit.posteriors)
+        X = self._fitted_rows(X)
+        return self._fit.latent(X)
+
+    def _log_probabilities(self, X: Any) -> Array:
+        X = self._fitted_rows(X)
+        return self._fit.log_probabilities(X, self._log_class_weights)
+
+    def _probability_quantiles(self, X: Any, levels: Array) -> tuple[Array, Array]:
+        """Move the kernel's quantiles by as much, in log odds, as the pool moves its probabilities."""
+        own, ends = super()._probability_quantiles(X, levels)
+        if self._fit.pool is None:
+            return own, ends
+        pooled = self.predict_proba(X)
+        before, after, ends = (logit(each.clip(1e-300, 1 - 1e-16)) for each in (own, pooled, ends))
+        return pooled, expit(ends + (after - before)[..., None])
 
     @property
     def _likelihood(self) -> ClassLikelihood:
@@ -215,9 +239,9 @@ class FeatureGPClassifier(ProbabilisticClassifier, BaseFeatureGP):
         """
         columns, rows = relevance_table(self._encoder, self.relevance_), np.flatnonzero(self._weights)
         labels, weights = self._labels[rows], self._weights[rows]
-        weighted = self._fit.likelihood.log_probabilities(self._fit.left_out, self._log_class_weights)
+        weighted = self._fit.left_out_log_probabilities(self._log_class_weights)
         # Class weights change the decisions, but not how surprising a label is.
-        plain = self._fit.likelihood.log_probabilities(self._fit.left_out)
+        plain = self._fit.left_out_log_probabilities(0.0)
         parts: list[str | Table] = [
             f"{weights.sum():,.10g} rows, {len(self.classes_)} classes, solver {self.solver_}.",
             f"Likelihood: {self.likelihood_}.",

@@ -109,6 +109,7 @@ class ComponentsMixin:
     _encoder: ColumnEncoder | None  # None with ``features``
     _like_y: Callable[..., Array]
     _fitted_rows: Callable[[Any], Any]
+    kernel: Any
     kernel_: Any
 
     def predict_components(self, X: Any, return_std: bool = False) -> Any:
@@ -170,6 +171,8 @@ class ComponentsMixin:
             list(_split(Leaf(source, encoder, positions), output.posterior.prior.kernel, places))
             for source, output in zip(sources, self._outputs, strict=True)
         ]
+        if self.kernel is None:  # The default model is one whole, with its seasons and its learners.
+            sums = [terms[:1] for terms in sums]
         n_seasons = max([_name(term, encoder, False) for term in terms].count("season") for terms in sums)
         return [_by_name(terms, encoder, n_seasons > 1) for terms in sums]
 

@@ -51,6 +51,12 @@ class BaseFeatureGP(BaseEstimator):
             if self.solver == "auto":
                 raise ValueError("solver_size means something else to each solver; name a solver with it.")
 
+    @property
+    def _has_learners(self) -> bool:
+        """Whether the model is left to the defaults, so that pooled effects and trees may join the kernel."""
+        given = (getattr(self, name, None) for name in ("kernel", "features", "noise_variance", "mean"))
+        return all(value is None for value in given) and self.optimizer is not None and self.solver == "auto"
+
     def _read_training_rows(self, X: Any, sample_weight: Any) -> Any:
         """Set the encoder and return its array or, with ``features``, return the rows for the transformer."""
         self._encoder: ColumnEncoder | None = None
@@ -62,6 +68,7 @@ class BaseFeatureGP(BaseEstimator):
             one_hot=not takes_codes(self.kernel),
             sample_weight=sample_weight,
             wanted=named_columns(self.kernel),
+            words=self._has_learners,
         )
         return X
 

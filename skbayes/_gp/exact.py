@@ -1,12 +1,16 @@
 """The exact evidence, from one n x n array that is factorised and inverted in place."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import blas
 
 from skbayes._gaussian.factorize import cholesky, log_determinant, lower_inverse, solve
 from skbayes._gp.data import Data
+from skbayes._gp.kernels.base import Kernel
 from skbayes._gp.prior import MEAN, NOISE, Evidence, Prior
 from skbayes._utils.blocks import for_each_block, kernel_blocks, map_blocks
 from skbayes._utils.threads import one_blas_thread
@@ -36,12 +40,32 @@ def factorize(prior: Prior, data: Data) -> tuple[Array, Array, float]:
     return factor, weights, -float(residuals @ weights + log_determinant(factor) + n * np.log(2 * np.pi)) / 2
 
 
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """The function ``mean + K(x, centres) weights``. Several that share their centres make columns."""
+
+    kernel: Kernel
+    centres: Array
+    weights: Array
+    mean: Array | float
+
+    @cached_property
+    def _cross(self) -> Callable[[Array], Array]:
+        return self.kernel.against(self.centres)
+
+    def __call__(self, X: Array) -> Array:
+        cross = self._cross
+        if len(X) == 1:
+            return self.mean + cross(X) @ self.weights
+        blocks = kernel_blocks(X, len(self.centres))
+        return self.mean + np.concatenate(
+            list(map_blocks(lambda rows: cross(X[rows]) @ self.weights, blocks))
+        )
+
+
 def kernel_mean(prior: Prior, centres: Array, weights: Array, X: Array) -> Array:
     """Return ``mean + K(X, centres) weights``, in blocks."""
-    blocks = kernel_blocks(X, len(centres))
-    return prior.mean + np.concatenate(
-        list(map_blocks(lambda rows: prior.kernel(X[rows], centres) @ weights, blocks))
-    )
+    return Expansion(prior.kernel, centres, weights, prior.mean)(X)
 
 
 def assemble_evidence(value: float, slopes: Array, products: Array, rest: Array) -> Evidence:

@@ -6,6 +6,7 @@ that mixture, so it is wider by as much as the column matters. Among 0/1 columns
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +33,31 @@ def fill_gaps(X: Array, training_X: Array) -> Array:
     return np.where(gaps, np.median(evenly_spaced(training_X, MAX_QUANTILE_ROWS), axis=0), X)
 
 
+def _imputations(X: Array, training_X: Array) -> Array:
+    """Return the rows ``N_IMPUTATIONS`` times over, with a Latin hypercube of quantiles in their gaps."""
+    levels = (np.arange(N_IMPUTATIONS) + 0.5) / N_IMPUTATIONS
+    sample = evenly_spaced(training_X, MAX_QUANTILE_ROWS)
+    quantiles = np.quantile(sample, levels, axis=0, method="inverted_cdf")
+    donors = np.random.default_rng(0).permuted(quantiles, axis=0)
+    filled = np.where(np.isnan(X), donors[:, None], X)
+    # The 0/1 columns of a category mark one level at a time, so they come from one row together.
+    marks = np.isnan(X) & ((sample == 0) | (sample == 1)).all(axis=0)
+    for columns in np.unique(marks[marks.sum(axis=1) > 1], axis=0):
+        known, rows = sample[:, columns], np.flatnonzero((marks == columns).all(axis=1))
+        spanning = np.lexsort(known.T)[(levels * len(known)).astype(int)]
+        filled[:, rows[:, None], np.flatnonzero(columns)] = known[spanning, None]
+    return filled.reshape(-1, X.shape[1])
+
+
+def mean_over_gaps(function: Callable[[Array], Array], X: Array, training_X: Array) -> Array:
+    """Return a function of finite rows, averaged over the imputations where a row has a gap."""
+    if not (has_gap := np.isnan(X).any(axis=1)).any():
+        return function(X)
+    values, imputed = function(fill_gaps(X, training_X)), function(_imputations(X[has_gap], training_X))
+    values[has_gap] = imputed.reshape(N_IMPUTATIONS, -1, *values.shape[1:]).mean(axis=0)
+    return values
+
+
 @dataclass(eq=False)
 class ImputingPosterior(Posterior):
     """The mixture of a posterior over the imputations. The gaps of different rows are independent."""
@@ -41,30 +67,12 @@ class ImputingPosterior(Posterior):
     complete: Posterior
     training_X: Array
 
-    def _imputations(self, X: Array) -> Array:
-        """Return the rows ``N_IMPUTATIONS`` times over, with a Latin hypercube of quantiles in their gaps."""
-        levels = (np.arange(N_IMPUTATIONS) + 0.5) / N_IMPUTATIONS
-        sample = evenly_spaced(self.training_X, MAX_QUANTILE_ROWS)
-        quantiles = np.quantile(sample, levels, axis=0, method="inverted_cdf")
-        donors = np.random.default_rng(0).permuted(quantiles, axis=0)
-        filled = np.where(np.isnan(X), donors[:, None], X)
-        # The 0/1 columns of a category mark one level at a time, so they come from one row together.
-        marks = np.isnan(X) & ((sample == 0) | (sample == 1)).all(axis=0)
-        for columns in np.unique(marks[marks.sum(axis=1) > 1], axis=0):
-            known, rows = sample[:, columns], np.flatnonzero((marks == columns).all(axis=1))
-            spanning = np.lexsort(known.T)[(levels * len(known)).astype(int)]
-            filled[:, rows[:, None], np.flatnonzero(columns)] = known[spanning, None]
-        return filled.reshape(-1, X.shape[1])
-
     def imputed_means(self, X: Array) -> Array:
         """Return the mean under each imputation, (N_IMPUTATIONS, n)."""
-        return self.complete.mean(self._imputations(X)).reshape(N_IMPUTATIONS, -1)
+        return self.complete.mean(_imputations(X, self.training_X)).reshape(N_IMPUTATIONS, -1)
 
     def mean(self, X: Array) -> Array:
-        mean, has_gap = self.complete.mean(fill_gaps(X, self.training_X)), np.isnan(X).any(axis=1)
-        if has_gap.any():
-            mean[has_gap] = self.imputed_means(X[has_gap]).mean(axis=0)
-        return mean
+        return mean_over_gaps(self.complete.mean, X, self.training_X)
 
     def marginals(self, X: Array) -> tuple[Array, Array]:
         return self.marginals_with_noise(X)[:2]
@@ -72,7 +80,7 @@ class ImputingPosterior(Posterior):
     def marginals_with_noise(self, X: Array) -> tuple[Array, Array, Array]:
         mean, variance, noise = self.complete.marginals_with_noise(fill_gaps(X, self.training_X))
         if (has_gap := np.isnan(X).any(axis=1)).any():
-            moments = self.complete.marginals(self._imputations(X[has_gap]))
+            moments = self.complete.marginals(_imputations(X[has_gap], self.training_X))
             means, variances = np.reshape(moments, (2, N_IMPUTATIONS, -1))
             mean[has_gap], variance[has_gap] = means.mean(axis=0), variances.mean(axis=0) + means.var(axis=0)
         return mean, variance, noise

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 
 from skbayes._gp.data import Data
 from skbayes._gp.model.model import Model
+from skbayes._gp.prior import Prior
 from skbayes._gp.settings import Settings
 from skbayes._gp.solvers.base import Posterior, Solver
 from skbayes._gp.solvers.choose import choose_solver
+from skbayes._gp.solvers.inducing import RoughSolver
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,11 @@ class LatentFit:
         """The log evidence of all rows, those that were merged included."""
         posterior = self.posterior
         return float(posterior.log_evidence + self.data.replicate_log_evidence(posterior.prior.noise))
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether the kernel was fitted with little effort."""
+        return isinstance(self.solver, RoughSolver)
 
     def refit(self, data: Data, evaluations: int = 0, noise: float | None = None) -> LatentFit:
         """Return the fit to other values or precisions, on the same scale and at the same inputs.
@@ -49,9 +56,14 @@ class LatentFit:
 
 
 def fit_latent(
-    settings: Settings, model: Model, data: Data, n_conditionings: int = 1, is_noisy: bool = False
+    settings: Settings,
+    model: Model,
+    data: Data,
+    n_conditionings: int = 1,
+    is_noisy: bool = False,
+    start: Prior | None = None,
 ) -> LatentFit:
     """Choose the solver, search the hyperparameters and condition; ``choose_solver`` explains the options."""
     kind = choose_solver(settings, model.space.typical.kernel, data, n_conditionings, is_noisy)
-    solver = kind(settings.rng, settings.solver_size, settings.progress)
+    solver = kind(settings.rng, settings.solver_size, settings.progress, start)
     return LatentFit(model, *solver.fit(model.space, data), data)

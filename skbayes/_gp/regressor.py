@@ -225,6 +225,8 @@ class FeatureGPRegressor(
                 n_outputs=len(noises),
                 rng=rng,
                 progress=progress,
+                has_learners=self._has_learners,
+                is_rough=self._has_learners,
             )
             fits = [
                 fit_output(name, settings, rows.of_output(k), *given, unseen_rows(self.features_))
@@ -279,7 +281,7 @@ class FeatureGPRegressor(
 
     @property
     def _posteriors(self) -> list[Posterior]:
-        return [output.posterior for output in self._outputs]
+        return [output.complete for output in self._outputs]
 
     @property
     def relevance_(self) -> Array:

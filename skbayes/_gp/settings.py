@@ -22,3 +22,5 @@ class Settings:
     n_outputs: int  # the latent functions whose posteriors must fit in memory together
     rng: np.random.Generator
     progress: Callable[[str], None]
+    has_learners: bool = False  # whether pooled effects and trees may stand beside the kernel
+    is_rough: bool = False  # whether many rows get a rough kernel, until that proves to deserve more

@@ -80,7 +80,8 @@ def _extend_output(
         posterior.log_evidence += in_old + in_new - in_all
     if output.is_gaussian:
         gain = posterior.log_evidence + in_all - before.log_evidence - in_old
-    return replace(output, posterior=posterior, rows=rows), gain
+    learned = output.stack and (output.learned or before)
+    return replace(output, posterior=posterior, rows=rows, learned=learned), gain
 
 
 def _suits(output: Output, known: Array, X: Array, y: Array, name: str) -> bool:
@@ -198,7 +199,8 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
             return self._check_rows(X), None
         encoder, values = earlier.extended(X, estimator=self, may_restate=True)
         restated = None
-        if not encoder.reads_like(earlier):
+        # Words must stay the last columns.
+        if not encoder.reads_like(earlier) or (earlier.is_word.any() and encoder.slots != earlier.slots):
             old_values = encoder.restated(earlier, earlier.decode(self._rows.X))
             encoder = encoder.laid_out(np.vstack([old_values, values]))
             restated = encoder.encode(old_values)

@@ -1,12 +1,12 @@
-"""The package's one limit on BLAS threads.
+"""The package's limits on threads.
 
-The limit holds for the whole process, so its users are counted: the first sets it and the last lifts it.
+The limit on BLAS holds for the whole process, so its users are counted: the first sets it and the last lifts it.
 """
 
 import functools
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from threadpoolctl import ThreadpoolController
 
@@ -19,6 +19,16 @@ _allowed = 1  # the count of threads before the limit was set
 @functools.cache
 def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
+
+
+@functools.cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def openmp_threads(limit: int | None) -> AbstractContextManager[object]:
+    """Return a context that limits scikit-learn's own threads. OpenMP keeps that count for each thread."""
+    return _openmp().limit(limits=limit)
 
 
 def _thread_counts() -> list[int]:

@@ -9,6 +9,7 @@ for more. The latter is too cautious by a few points, so it serves only the fit:
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -92,6 +93,8 @@ class Softmax(ClassLikelihood):
         mean, std = self._tempered(belief, log_weights)
         if not self.shape:
             return log_softmax(mean * moderation(std[:, 1:] ** 2), axis=1)
+        if not std.any():
+            return log_softmax(mean, axis=1)
         # A label informs the difference of two scores, but each score gets a site of its own. The difference
         # then has the noise of both sites, so the precision that the labels added is doubled.
         std = std / np.sqrt(2 - np.minimum(belief.variance / self.prior_variance, 1))
@@ -120,11 +123,16 @@ class Softmax(ClassLikelihood):
         return replace(self, temperature=float(np.exp(minimize_scalar(loss, bounds=(0, 5)).x)))
 
 
+@lru_cache(maxsize=8)
+def _normal_draws(n_classes: int, n_draws: int) -> Array:
+    return ndtri(qmc.Sobol(n_classes, scramble=False).random(n_draws).T + 0.5 / n_draws)
+
+
 def _over_draws(
     mean: Array, std: Array, summarize: Callable[[Array], Array], n_draws: int = N_DRAWS
 ) -> Array:
     """Return a summary of quasi-random draws of the probabilities, which come as (n, n_classes, n_draws)."""
-    normal = ndtri(qmc.Sobol(mean.shape[1], scramble=False).random(n_draws).T + 0.5 / n_draws)
+    normal = _normal_draws(mean.shape[1], n_draws)
     # The draws are dealt to the classes by rank, so that the result does not depend on the classes' order.
     ranks = np.argsort(np.argsort(-mean, axis=1), axis=1)
     blocks = row_blocks(len(mean), normal.size)

@@ -18,6 +18,7 @@ from skbayes._gp.kernels.elementary import Linear, Ones
 from skbayes._gp.kernels.stationary import Matern, RationalQuadratic
 from skbayes._gp.observation.output import Output
 from skbayes._gp.solvers.functional import Functional, Stencil
+from skbayes._gp.stack import StackedPosterior
 from skbayes._utils.typing import Array
 
 STENCIL_NODES = 4096  # Without a closed form, the variance is that of a mean over this many points.
@@ -110,8 +111,10 @@ def predict_integral(
     stencil = integral.stencil(kernel)
     X, weights = to_inputs(stencil.points[0]), stencil.weights
     if not output.is_gaussian:
-        weights = weights * link_slope(output, X, Latent(*posterior.marginals_with_noise(X)))
+        weights = weights * link_slope(output, X, Latent(*output.complete.marginals_with_noise(X)))
     posterior_variance = posterior.apply(Stencil(X[None], weights))[1].item()
+    if isinstance(whole := output.complete, StackedPosterior):
+        posterior_variance += np.square(weights @ whole.offsets(X, posterior.mean(X))[1]).sum()
 
     rng = np.random.default_rng(0)
     for n_nodes in NODE_COUNTS:

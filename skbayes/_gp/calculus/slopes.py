@@ -59,6 +59,7 @@ def predict_slope(output: Output, slope: Slope, with_variance: bool) -> Array:
     blocks = [slope.take(rows) for rows in row_blocks(len(slope.X), n_centres, BLAS_SIZED // 4, min_rows=64)]
     if output.is_gaussian:
         return np.hstack([output.posterior.apply(block, with_variance) for block in blocks])
+    output = output.of_kernel  # Trees are flat between their steps, and tell nothing of a slope.
     weights, members = zip(*output.members, strict=True)
     moments = np.array(
         [np.hstack([_through_likelihood(each, block) for block in blocks]) for each in members]

@@ -1,46 +1,56 @@
 """Fit the latent functions of a classifier to clean arrays. The estimator validates, then calls this."""
 
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from skbayes._gaussian.likelihoods.base import Latent
 from skbayes._gaussian.likelihoods.classes import TYPICAL_VARIANCE, ClassLikelihood
 from skbayes._gaussian.likelihoods.ordinal import Ordinal
 from skbayes._gaussian.likelihoods.softmax import Softmax
+from skbayes._gp.classification.evidence import condition_exactly
+from skbayes._gp.classification.fitted import FittedClasses, kernel_scores
 from skbayes._gp.classification.labels import LabelledRows, as_data
-from skbayes._gp.classification.learn import learn
+from skbayes._gp.classification.learn import START_TOLERANCE, learn, without_copies
+from skbayes._gp.classification.pool import Pool
+from skbayes._gp.classification.shared_basis import SharedBasis
 from skbayes._gp.data import Data, merge_rows
+from skbayes._gp.fitting.composite import local_partition
 from skbayes._gp.kernels.elementary import is_weight_space
+from skbayes._gp.left_out import BLOCK_ROWS, JUDGED_BLOCKS
 from skbayes._gp.model.model import Model
 from skbayes._gp.model.noise import split_noise
+from skbayes._gp.prior import Prior
 from skbayes._gp.settings import Settings
 from skbayes._gp.solvers.base import Posterior, Solver
-from skbayes._gp.solvers.choose import choose_solver
-from skbayes._gp.solvers.inducing import InducingSolver
-from skbayes._utils.blocks import evenly_spaced
+from skbayes._gp.solvers.choose import MAX_SMALL_ROWS, choose_solver
+from skbayes._gp.solvers.inducing import DEFAULT_SIZE, InducingSolver, RoughSolver
+from skbayes._gp.solvers.low_rank import ROUGH_SIZE
+from skbayes._learners.learners import fit_learners, suits_learners
+from skbayes._learners.targets import Responses
+from skbayes._learners.weights import is_worth_more
+from skbayes._utils.blocks import evenly_spaced, map_blocks
 from skbayes._utils.memory import check_memory
 from skbayes._utils.typing import Array
 
 N_SWEEPS = 8  # about how often the sites of each latent function are conditioned on
-ROUGH_ROWS, ROUGH_SIZE = 2500, 200  # Beyond so many rows, the first sweeps use so few inducing points.
-TOLERANCE = 0.05  # of the last sweeps on so many rows. On fewer it is smaller, since sweeps cost little.
+TOLERANCE = 0.05  # of the last sweeps on many rows. On fewer it is smaller, since sweeps cost little.
 
 
-@dataclass(frozen=True, eq=False)
-class FittedClasses:
-    """The latent functions of a classifier, and the likelihood that turns them into probabilities."""
+class _KernelFit(NamedTuple):
+    """The kernel's latent functions under one likelihood."""
 
-    likelihood: ClassLikelihood
-    posteriors: list[Posterior]
-    X: Array  # the distinct rows
-    left_out: Latent  # the belief at each original row of non-zero weight, without that row
-    kernel: Any  # in scikit-learn's classes
-    description: str
-    solver: str
-    log_evidence: float
+    fitted: FittedClasses
+    labelled: LabelledRows
+    score: float  # of the left-out labels, if the classes have an order
+    is_rough: bool
+
+    def scores(self, uses_variance: bool) -> Array:
+        """Return the scores of each distinct row without its labels, (n, n_scores, 1)."""
+        belief = self.labelled.without_row
+        return kernel_scores(
+            self.fitted.likelihood, belief._replace(variance=belief.variance * uses_variance)
+        )[..., None]
 
 
 def _build_model(X: Array, counts: Array, scores: Array, settings: Settings) -> Model:
@@ -57,21 +67,46 @@ def _build_model(X: Array, counts: Array, scores: Array, settings: Settings) -> 
 
 def _fit_latent(
     settings: Settings, model: Model, rows: Data, counts: Array, likelihood: ClassLikelihood
-) -> tuple[LabelledRows, str, list[Posterior], float]:
-    """Return the converged sites, the solver's name, each latent function's posterior, and the evidence."""
+) -> tuple[LabelledRows, type[Solver], list[Posterior], float]:
+    """Return the converged sites, the solver, each latent function's posterior, and the evidence."""
     settings = replace(settings, n_outputs=(n_functions := int(np.prod(likelihood.shape))))
     kind = choose_solver(settings, model.space.typical.kernel, rows, N_SWEEPS * n_functions, is_noisy=True)
-    priors, labelled = learn(model.space, rows.X, counts, likelihood, settings.progress)
-    seed, tolerance = int(settings.rng.integers(2**32)), TOLERANCE * min(len(rows) / ROUGH_ROWS, 1)
+    priors, labelled = learn(model.space, rows.X, counts, likelihood, settings.progress, kind is RoughSolver)
+    seed, tolerance = int(settings.rng.integers(2**32)), TOLERANCE * min(len(rows) / MAX_SMALL_ROWS, 1)
 
-    def condition(kind: type[Solver], size: int | None, function: int, data: Data) -> Posterior:
-        settings.progress(f"conditioning with {kind.name}")
-        # Each call makes the same random choices, so that the sweeps settle.
-        return kind(np.random.default_rng(seed), size).condition(priors[function], data)
+    def converge(kind: type[Solver], size: int | None) -> tuple[list[Posterior], float]:
+        basis = None
+        if issubclass(kind, InducingSolver):
+            basis = SharedBasis.of(priors[0].kernel, rows, size or DEFAULT_SIZE, np.random.default_rng(seed))
 
-    if len(rows) > ROUGH_ROWS and not is_weight_space(priors[0].kernel, rows.X) and rows.X.shape[1] > 1:
-        labelled.converge(partial(condition, InducingSolver, ROUGH_SIZE), tolerance)
-    return labelled, kind.name, *labelled.converge(partial(condition, kind, settings.solver_size), tolerance)
+        def condition(function: int, data: Data) -> Posterior:
+            settings.progress(f"conditioning with {kind.name}")
+            # Each call makes the same random choices, so that the sweeps settle.
+            return (basis or kind(np.random.default_rng(seed), size)).condition(priors[function], data)
+
+        posteriors, log_evidence = labelled.converge(condition, tolerance)
+        return basis.released(posteriors) if basis else posteriors, log_evidence
+
+    if kind is RoughSolver:
+        return labelled, kind, *converge(kind, ROUGH_SIZE)
+    if len(rows) > MAX_SMALL_ROWS and not is_weight_space(priors[0].kernel, rows.X) and rows.X.shape[1] > 1:
+        converge(InducingSolver, ROUGH_SIZE)  # The first sweeps can be rough.
+    return labelled, kind, *converge(kind, settings.solver_size)
+
+
+def _local_scores(labelled: LabelledRows, prior: Prior, counts: Array) -> tuple[Array, Array]:
+    """Return the rows of some blocks of neighbours, and each one's scores given the rest of its block."""
+    n_blocks = max(JUDGED_BLOCKS // int(np.prod(labelled.likelihood.shape)), 4)
+    blocks = local_partition(prior.kernel, labelled.X, BLOCK_ROWS, n_blocks, np.random.default_rng(0))
+
+    def scores(rows: Array) -> Array:
+        block = LabelledRows.start(
+            labelled.X[rows], counts[rows], labelled.likelihood, labelled.without_row.take(rows)
+        )
+        condition_exactly(replace(prior, mean=0.0), block, START_TOLERANCE)
+        return kernel_scores(block.likelihood, block.without_row)
+
+    return np.concatenate(blocks), np.concatenate(list(map_blocks(scores, blocks)))
 
 
 def fit_classes(
@@ -93,7 +128,7 @@ def fit_classes(
     np.add.at(counts, (places, labels), weights)
     judged = held_out if len(held_out) else np.arange(len(labels))
 
-    def fit(likelihood: ClassLikelihood, scores: Array) -> tuple[FittedClasses, float]:
+    def fit(settings: Settings, likelihood: ClassLikelihood, scores: Array) -> _KernelFit:
         model = _build_model(rows.X, counts, scores, settings)
         labelled, solver, posteriors, log_evidence = _fit_latent(settings, model, rows, counts, likelihood)
         kernel, left_out = posteriors[0].prior.kernel, labelled.leave_out(places, labels, weights)
@@ -104,12 +139,34 @@ def fit_classes(
         if ranks is not None:  # A row of weight 3 is judged as three copies would be, one at a time.
             logs = likelihood.log_probabilities(labelled.leave_out(places, labels, weights.clip(max=1)))
             score = float(weights[judged] @ logs[judged, labels[judged]])
-        reported = model.to_sklearn(kernel), likelihood.describe(), solver, log_evidence
-        return FittedClasses(likelihood, posteriors, rows.X, left_out, *reported), score
+        reported = model.to_sklearn(kernel), likelihood.describe(), solver.name, log_evidence
+        fitted = FittedClasses(likelihood, posteriors, rows.X, left_out, *reported)
+        return _KernelFit(fitted, labelled, score, solver is RoughSolver)
 
-    unordered, to_beat = fit(Softmax(shares), np.arange(len(shares)))
-    if ranks is None:
-        return unordered
-    ordered, score = fit(Ordinal(shares, ranks), ranks)
-    words = f"{unordered.description}, which predicts left-out rows better than the declared order does"
-    return ordered if score >= to_beat else replace(unordered, description=words)
+    def fit_kernel(settings: Settings) -> _KernelFit:
+        unordered = fit(settings, Softmax(shares), np.arange(len(shares)))
+        if (
+            ranks is None
+            or (ordered := fit(settings, Ordinal(shares, ranks), ranks)).score >= unordered.score
+        ):
+            return unordered if ranks is None else ordered
+        words = f"{unordered.fitted.description}, which predicts left-out rows better than the declared order does"
+        return unordered._replace(fitted=replace(unordered.fitted, description=words))
+
+    if not settings.has_learners or settings.encoder is None or not suits_learners(rows.X, settings.encoder):
+        return fit_kernel(replace(settings, is_rough=False)).fitted
+    responses, uses_variance = (
+        Responses.of_counts(without_copies(counts), shares),
+        len(rows) <= MAX_SMALL_ROWS,
+    )
+    kernel = fit_kernel(settings)
+    learners, left_out = fit_learners(
+        rows.X, settings.encoder, responses, rivals := kernel.scores(uses_variance), settings.progress
+    )
+    if kernel.is_rough:
+        near, local = _local_scores(kernel.labelled, kernel.fitted.posteriors[0].prior, counts)
+        if is_worth_more(np.dstack([rivals[near], local]), left_out[near], responses.take(near)):
+            kernel = fit_kernel(replace(settings, is_rough=False))
+            rivals = kernel.scores(uses_variance)
+    pool, of_learners = Pool.fit(learners, np.dstack([rivals, left_out]), responses, uses_variance)
+    return replace(kernel.fitted, pool=pool, left_out_learners=pool and of_learners[places])

@@ -26,7 +26,7 @@ MAX_VARIANCE = 150.0  # Beyond it a softmax is a hard choice, yet the approximat
 START_TOLERANCE = 3e-3  # of the sweeps that compare the starts; see ``LabelledRows.converge``
 
 
-def _without_copies(counts: Array) -> Array:
+def without_copies(counts: Array) -> Array:
     """Count rows with one label once, unless many repeats disagree; see ``Data.without_copies``."""
     repeated = counts.sum(axis=1) > 1
     copied = repeated & (np.count_nonzero(counts, axis=1) == 1)
@@ -76,7 +76,12 @@ def _better_start(space: HyperparameterSpace, prior: Prior, block: LabelledRows,
 
 
 def learn(
-    space: HyperparameterSpace, X: Array, counts: Array, likelihood: ClassLikelihood, progress: Progress
+    space: HyperparameterSpace,
+    X: Array,
+    counts: Array,
+    likelihood: ClassLikelihood,
+    progress: Progress,
+    is_rough: bool = False,
 ) -> tuple[list[Prior], LabelledRows]:
     """Return the prior of each latent function, and all rows with sites that are near their end."""
     if np.isfinite(space.max_log_ratio):  # The default kernel has its amplitude first.
@@ -86,7 +91,9 @@ def learn(
 
     rng = np.random.default_rng(0)  # An exact fit gives one answer, whatever the random state.
     scale = min(FEW_FUNCTIONS / np.prod(likelihood.shape), 1) ** 0.5
-    sample_X, sample = _thin(X, _without_copies(counts), int(scale * MAX_ROWS), rng)
+    sample_X, sample = _thin(
+        X, without_copies(counts), int(scale * (BLOCK_ROWS if is_rough else MAX_ROWS)), rng
+    )
     pilot_X, few = _thin(sample_X, sample, PILOT_ROWS, rng)
     pilot = LabelledRows.start(pilot_X, few, _for_sample(likelihood, few))
     # The sites follow the kernel, so the evidence is flatter than it looks, and steps promise too little.

@@ -22,6 +22,7 @@ from skbayes._utils.threads import one_blas_thread
 from skbayes._utils.typing import Array
 
 BLOCK_ROWS = 480  # the most rows in one block
+ROUGH_ROWS, ROUGH_BLOCKS = 320, 6  # the size and the number of the blocks of a rough search
 
 
 def local_partition(
@@ -58,15 +59,43 @@ def _thinned_blocks(kernel: Kernel, data: Data, n_blocks: int, rng: np.random.Ge
     return blocks
 
 
-def learn_from_blocks(
+def learn_roughly(
     space: HyperparameterSpace, data: Data, rng: np.random.Generator, progress: Callable[[str], None]
 ) -> Prior:
-    """Return hyperparameters at a cost that hardly grows with the number of rows."""
-    prior = multi_start(space, data.sample(BLOCK_ROWS, rng))
+    """Return hyperparameters from a few small blocks, at the smoothness from which the search starts."""
+    prior = multi_start(space, data.sample(ROUGH_ROWS, rng))
+    with one_blas_thread():
+        dense = local_blocks(prior.kernel, data, ROUGH_ROWS, ROUGH_BLOCKS, rng)
+        blocks = [*dense, data.sample(BLOCK_ROWS, rng)]
+        evidence, stage = partial(block_evidence, blocks), replace(space, smoothness=())
+        return search(
+            evidence,
+            stage,
+            prior,
+            Data.join(blocks),
+            rng,
+            dense_rows=Data.join(dense),
+            tolerance=1.0,
+            progress=progress,
+        )
+
+
+def learn_from_blocks(
+    space: HyperparameterSpace,
+    data: Data,
+    rng: np.random.Generator,
+    progress: Callable[[str], None],
+    start: Prior | None = None,
+) -> Prior:
+    """Return hyperparameters at a cost that hardly grows with the number of rows.
+
+    A ``start`` from ``learn_roughly`` takes the place of the first round.
+    """
+    prior = start or multi_start(space, data.sample(BLOCK_ROWS, rng))
     # The first round finds the length scales by which the second cuts its blocks.
     rounds = [(8, replace(space, smoothness=())), (40, replace(space, given=None))]
     with one_blas_thread():
-        for n_blocks, stage in rounds:
+        for n_blocks, stage in rounds[start is not None :]:
             dense = local_blocks(prior.kernel, data, BLOCK_ROWS, n_blocks, rng)
             blocks = dense + _thinned_blocks(prior.kernel, data, n_blocks // 4, rng)
             rows = Data.join(blocks)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skbayes._gp.kernels.base import Scaled
+from skbayes._gp.kernels.base import sum_of
 from skbayes._gp.kernels.stationary import Matern
 from skbayes._gp.kernels.table import EmbeddedMatern
 from skbayes._gp.prior import MEAN, NOISE, Prior
@@ -105,14 +105,15 @@ class HyperparameterSpace:
 
 def smoothness_of(prior: Prior) -> float:
     """Return nu of the default kernel."""
-    assert isinstance(prior.kernel, Scaled) and isinstance(prior.kernel.kernel, Matern | EmbeddedMatern)
-    return prior.kernel.kernel.nu
+    matern = prior.kernel.terms()[0][1]
+    assert isinstance(matern, Matern | EmbeddedMatern)
+    return matern.nu
 
 
 def with_smoothness(prior: Prior, nu: float) -> Prior:
     """Return the default kernel with another nu, and length scales that fit about the same data."""
-    assert isinstance(prior.kernel, Scaled) and isinstance(prior.kernel.kernel, Matern | EmbeddedMatern)
-    matern = prior.kernel.kernel
+    (variance, matern), *seasons = prior.kernel.terms()
+    assert isinstance(matern, Matern | EmbeddedMatern)
     stretch = EQUIVALENT_LENGTH[nu] / EQUIVALENT_LENGTH[matern.nu]
     changed = replace(matern, length_scale=stretch * matern.length_scale, nu=nu)
-    return replace(prior, kernel=Scaled(prior.kernel.variance, changed))
+    return replace(prior, kernel=sum_of([(variance, changed), *seasons]))

@@ -73,6 +73,10 @@ class Kernel(ABC):
         """Return the covariances between the rows of A and of B, (..., n, m)."""
         return self.differentiate(A, B)[0]
 
+    def against(self, B: Array) -> Callable[[Array], Array]:
+        """Return the covariances with the rows B as a function of A. Subclasses prepare B once."""
+        return lambda A: self(A, B)
+
     def diagonal(self, A: Array) -> Array:
         """Return the variance of each row, (..., n)."""
         rows = A[..., None, :]
@@ -142,6 +146,10 @@ class Scaled(Kernel):
         K = self.variance * inner
         return K, lambda W: np.concatenate([row_sums(W, K), self.variance * pull(W)], axis=-1)
 
+    def against(self, B: Array) -> Callable[[Array], Array]:
+        inner = self.kernel.against(B)
+        return lambda A: self.variance * inner(A)
+
     def diagonal(self, A: Array) -> Array:
         return self.variance * self.kernel.diagonal(A)
 
@@ -183,6 +191,10 @@ class _Pair(Kernel):
     def __call__(self, A: Array, B: Array) -> Array:
         K = self.left(A, B)
         return self.combine(K, self.right(A, B), out=K)
+
+    def against(self, B: Array) -> Callable[[Array], Array]:
+        left, right = self.left.against(B), self.right.against(B)
+        return lambda A: self.combine(left(A), right(A))
 
     def diagonal(self, A: Array) -> Array:
         return self.combine(self.left.diagonal(A), self.right.diagonal(A))
@@ -266,3 +278,11 @@ class Power(Kernel):
         return (
             self.exponent * base ** (self.exponent - 1) * (self.kernel.slope_variance(A, V) + chain_rule_term)
         )
+
+
+def sum_of(terms: list[tuple[float, Kernel]]) -> Kernel:
+    """Undo ``Kernel.terms``."""
+    total: Kernel = Scaled(*terms[0])
+    for term in terms[1:]:
+        total = Sum(total, Scaled(*term))
+    return total

@@ -46,6 +46,7 @@ class Embedding:
     """The views of a table. View j is column j as it is, and the others follow.
 
     Each view is scaled to vary as much as its column, so that every length scale is in that column's units.
+    Rows may end in further columns, which hold words and have no view.
     """
 
     columns: Array  # of each view
@@ -57,6 +58,7 @@ class Embedding:
     coordinates: Coordinates  # of the views of numbers
 
     def _tracks(self, X: Array) -> Array:
+        X = X[..., : len(self.n_levels)]
         return np.concatenate([X, np.arcsinh((X[..., self.skewed] - self.centres) / self.scales)], axis=-1)
 
     def numbers(self, X: Array, inverse_lengths: Array) -> Array:
@@ -75,7 +77,10 @@ class Embedding:
         values = self._tracks(X)[..., tracks]
         inside = (np.sign(values - low) + np.sign(high - values)) / 2  # A corner takes the mean of its sides.
         return (
-            np.concatenate([V, of_skewed], axis=-1)[..., tracks] * inside * weights * inverse_lengths[views]
+            np.concatenate([V[..., : len(self.n_levels)], of_skewed], axis=-1)[..., tracks]
+            * inside
+            * weights
+            * inverse_lengths[views]
         )
 
     def levels_in(self, X: Array) -> tuple[Array, Array]:

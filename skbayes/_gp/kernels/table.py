@@ -12,12 +12,13 @@ from sklearn.gaussian_process import kernels as sk
 from skbayes._gp.kernels.base import Kernel, Pullback, Scaled
 from skbayes._gp.kernels.embedding import Embedding
 from skbayes._gp.kernels.parameters import parts_of
-from skbayes._gp.kernels.stationary import Matern, _squared_distances
+from skbayes._gp.kernels.stationary import MAX_EXPANDED_NORM, Matern, _squared_distances
 from skbayes._utils.typing import Array
 
 # A level's code times each of these is an angle. They are irrational turns, so no two levels meet.
 LEVEL_ANGLES = 2 * np.pi * np.sqrt([2.0, 3.0, 5.0])
 FEW_LEVELS = 5  # so many levels lie well apart on the first circle alone
+FEW_ROWS = 8  # For so many rows, comparing levels is quicker than a product of their coordinates.
 
 
 def _unseen_stretch(n_levels: Array) -> Array:
@@ -84,7 +85,9 @@ class EmbeddedMatern(Kernel):
         is_level = X[..., columns] == codes
         is_other = ~np.logical_or.reduceat(is_level, starts, axis=-1)
         heights = self._inverse_lengths / np.sqrt(2)
-        stretch = np.where(X < 0, _unseen_stretch(self.embedding.n_levels), 1.0)  # Unseen codes are negative.
+        stretch = np.where(
+            X[..., : len(self.embedding.n_levels)] < 0, _unseen_stretch(self.embedding.n_levels), 1.0
+        )  # Unseen codes are negative.
         marks = [is_level * stretch[..., columns], is_other * stretch[..., categories]]
         return np.concatenate([numbers, marks[0] * heights[columns], marks[1] * heights[categories]], axis=-1)
 
@@ -97,6 +100,28 @@ class EmbeddedMatern(Kernel):
 
     def __call__(self, A: Array, B: Array) -> Array:
         return self.isotropic._profile(_squared_distances(*self._inputs(A, B)[:2]))
+
+    def against(self, B: Array) -> Callable[[Array], Array]:
+        embedding, inverse_lengths, isotropic = self.embedding, self._inverse_lengths, self.isotropic
+        categories, numbers = np.flatnonzero(embedding.n_levels), embedding.numbers(B, inverse_lengths)
+        codes, squares = B[:, categories].T.copy(), inverse_lengths[categories] ** 2
+        right, norms = -2 * numbers.T.copy(), np.square(numbers).sum(axis=1)
+        further = squares * (_unseen_stretch(embedding.n_levels[categories]) ** 2 - 1) / 2
+        # A rough kernel is so steep at a distance of 0 that it needs the care of ``_squared_distances``.
+        if self.nu < 1 or (codes < 0).any() or norms.max() > MAX_EXPANDED_NORM:
+            return super().against(B)
+
+        def cross(A: Array) -> Array:
+            if len(A) > FEW_ROWS and len(categories):
+                return self(A, B)
+            left, levels = embedding.numbers(A, inverse_lengths), A[:, categories]
+            squared = left @ right + norms
+            squared += (np.square(left).sum(axis=1) + (levels < 0) @ further)[:, None]
+            if len(categories):
+                squared += squares @ (levels[..., None] != codes)
+            return isotropic._profile(squared)
+
+        return cross
 
     def diagonal(self, A: Array) -> Array:
         return np.ones(A.shape[:-1])
@@ -143,7 +168,8 @@ class EmbeddedMatern(Kernel):
         # The sum of a view's n ramps spans about the square root of n times their distance.
         shares = 1 / np.sqrt(np.bincount(views)[views])
         to_columns = sparse.csr_array(
-            (shares, (embedding.columns[views], np.arange(len(views)))), shape=(X.shape[1], len(views))
+            (shares, (embedding.columns[views], np.arange(len(views)))),
+            shape=(len(embedding.n_levels), len(views)),
         )
         parts = [(to_columns @ embedding.numbers(X, 1 / lengths).T).T[:, embedding.n_levels == 0]]
         for column in np.flatnonzero(embedding.n_levels):

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.gaussian_process import kernels as sk
 
 from skbayes._gp.kernels.base import Kernel, Power, Product, Scaled, Sum
+from skbayes._gp.kernels.calendar import Calendar, CalendarSeason
 from skbayes._gp.kernels.columns import OnColumns, narrow, select
 from skbayes._gp.kernels.elementary import Foreign, Linear, Ones, Wiener
 from skbayes._gp.kernels.parameters import AMPLITUDES, UNSET_BOUNDS, Parameter, describe, free_entries
@@ -75,9 +76,11 @@ def _translate(kernel: Any, encoder: ColumnEncoder) -> tuple[Kernel, list[Parame
         parameters = [parameter("length_scale", "other"), parameter("periodicity", "other")]
         return Periodic(float(kernel.length_scale), float(kernel.periodicity)), parameters
     if kind is TableMatern:
-        if not np.array_equal(kernel.fitted.embedding.n_levels > 0, encoder.is_code):
+        if not np.array_equal(kernel.fitted.embedding.n_levels > 0, encoder.is_code[~encoder.is_word]):
             raise ValueError("kernel was fitted to a table with other columns or gaps; use kernel=None here.")
         return kernel.to_fast(), [parameter("length_scale", "length")]
+    if kind is Calendar:
+        return CalendarSeason(kernel.column, kernel.cycle), []
     if kind in (sk.RBF, sk.Matern):
         length_scale = np.array(kernel.length_scale, dtype=float).ravel()
         if len(length_scale) not in (1, n_columns):

@@ -1,4 +1,4 @@
-"""The default kernel: a Matérn kernel on the views of a table's columns, under weak priors."""
+"""The default kernel: a Matérn kernel on the views of a table's columns, and the seasons of its dates, under weak priors."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from scipy.linalg import block_diag
 from sklearn.gaussian_process import kernels as sk
 
 from skbayes._gp.data import Data
-from skbayes._gp.kernels.base import Kernel, Scaled
+from skbayes._gp.kernels.base import Kernel, sum_of
+from skbayes._gp.kernels.calendar import Calendar, CalendarSeason
 from skbayes._gp.kernels.embedding import PLAIN, Embedding, column_spreads, embed
 from skbayes._gp.kernels.screening import influential_columns
 from skbayes._gp.kernels.stationary import SMOOTHNESS, Matern
@@ -20,6 +21,8 @@ from skbayes._gp.model.component import Component, Targets, bounds_of
 from skbayes._gp.settings import Settings
 from skbayes._gp.solvers.choose import MAX_EXACT_ROWS, takes_views
 from skbayes._utils.scaling import center_and_spread
+from skbayes._utils.tables.calendar import shown_cycles
+from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.typing import Array
 
 # The standard deviations of the normal priors on the log hyperparameters.
@@ -27,6 +30,7 @@ LOG_AMPLITUDE_PRIOR_STD = 2.0
 LOG_SHARED_LENGTH_PRIOR_STD = 1.0  # of a factor that all length scales share
 LOG_COLUMN_LENGTH_PRIOR_STD = 0.8  # of each column's own factor
 LOG_BULK_LENGTH_PRIOR_STD = 3.0  # of the length scale that most columns of a wide table share
+LOG_SEASON_PRIOR_STD, SEASON_SHARE = 4.0, 0.01  # A season's variance is typically this share of that of y.
 START_SMOOTHNESS = 2.5  # the nu from which the search starts
 MAX_SIGNAL_TO_NOISE = 1e12  # Beyond this, the noise is lost in the rounding.
 # A typical draw from the posterior of p hyperparameters lies p / 2 below the peak, so with many of them the
@@ -48,8 +52,9 @@ class DefaultComponent(Component):
     @classmethod
     def build(cls, settings: Settings, data: Data, targets: Targets) -> DefaultComponent:
         """Return the kernel that suits these columns."""
-        X, (n_rows, n_columns) = data.X, data.X.shape
-        is_code = np.zeros(n_columns, bool) if settings.encoder is None else settings.encoder.is_code
+        encoder = settings.encoder or ColumnEncoder.for_numbers(data.X.shape[1])
+        n_rows, n_columns, has_words = len(data), np.count_nonzero(~encoder.is_word), encoder.is_word.any()
+        X, is_code = data.X[:, :n_columns], encoder.is_code[:n_columns]
         spreads = np.where(is_code, 0.5, column_spreads(X))  # Levels are 1 apart, like an indicator's values.
         varies = np.where(is_code, np.ptp(X, axis=0) > 0, spreads > 0)
         is_wide = varies.sum() > np.clip(n_rows // ROWS_PER_LENGTH, MANY_COLUMNS, TOO_MANY_COLUMNS)
@@ -66,20 +71,30 @@ class DefaultComponent(Component):
         n_parts = max(np.count_nonzero(varies & is_own) + (n_shared > 0), 1)
         lengths = spreads * np.sqrt(n_parts * np.where(is_own, 1, max(n_shared, 1)))
         lengths = np.where(spreads > 0, lengths, 1e12 * (1 + abs(X[0])))
-        is_plain = len(embedding.columns) == n_columns and is_own.all() and not is_code.any()
+        is_plain = len(embedding.columns) == n_columns and is_own.all() and not (is_code.any() or has_words)
         matern = (
             Matern(lengths, START_SMOOTHNESS) if is_plain else _embedded_matern(embedding, lengths, is_own)
         )
-        kernel = Scaled(targets.mean_square, matern)
+        dates = np.flatnonzero(encoder.is_date & takes_views(settings, data) & settings.optimize).tolist()
+        seasons = [CalendarSeason(j, cycle.name) for j in dates for cycle in shown_cycles(X[:, j])]
+        kernel = _with_amplitudes([matern, *seasons], targets)
 
         columns, kinds = (each[is_own[embedding.columns]] for each in (embedding.columns, embedding.kinds))
         is_free, has_shared = varies[columns], not is_own.all()
         covariance = _hyperprior_covariance(columns[is_free], kinds[is_free])
-        covariance = block_diag(covariance, *[LOG_BULK_LENGTH_PRIOR_STD**2] * has_shared)
-        is_learned = np.array([True, *is_free, *[True] * has_shared])
+        covariance = block_diag(
+            covariance,
+            *[LOG_BULK_LENGTH_PRIOR_STD**2] * has_shared,
+            *[LOG_SEASON_PRIOR_STD**2] * len(seasons),
+        )
+        is_learned = np.array([True, *is_free, *[True] * (has_shared + len(seasons))])
         precision = np.zeros((len(is_learned), len(is_learned)))
         precision[np.ix_(is_learned, is_learned)] = np.linalg.inv(covariance)
-        roles = np.where(settings.optimize, ["amplitude"] + ["length"] * len(matern.theta), "fixed")
+        roles = np.where(
+            settings.optimize,
+            ["amplitude"] + ["length"] * len(matern.theta) + ["amplitude"] * len(seasons),
+            "fixed",
+        )
         return cls(
             typical=kernel,
             roles=roles,
@@ -87,29 +102,39 @@ class DefaultComponent(Component):
             precision=precision,
             max_signal_to_noise=MAX_SIGNAL_TO_NOISE,
             smoothness=SMOOTHNESS if settings.optimize else (),
-            has_length_per_column=settings.optimize and n_columns > 1 and not has_shared,
+            has_length_per_column=settings.optimize and n_columns > 1 and not (has_shared or has_words),
             least_gain=0.0 if is_plain else LEAST_GAIN_PER_LENGTH * is_learned.sum(),
         )
 
     def for_targets(self, data: Data, targets: Targets) -> Component:
-        ((_, matern),) = self.typical.terms()
-        kernel = Scaled(targets.mean_square, matern)
+        kernel = _with_amplitudes([term for _, term in self.typical.terms()], targets)
+        is_length = (self.roles == "length")[:, None]
         return replace(
-            self,
-            typical=kernel,
-            bounds=np.vstack([bounds_of(kernel.theta[:1], self.roles[:1]), self.bounds[1:]]),
+            self, typical=kernel, bounds=np.where(is_length, self.bounds, bounds_of(kernel.theta, self.roles))
         )
 
     def to_sklearn(self, fitted: Kernel) -> Any:
-        ((variance, matern),) = fitted.terms()
-        amplitude = sk.ConstantKernel(variance, bounds_around(variance))
-        if isinstance(matern, Matern):
-            return amplitude * sk.Matern(matern.length_scale, bounds_around(matern.length_scale), matern.nu)
-        assert isinstance(matern, EmbeddedMatern)
-        lengths = matern.metric(len(matern.embedding.n_levels)) ** -0.5
-        if matern.embedding.n_levels.any() or (matern.embedding.kinds != PLAIN).any():
-            return amplitude * TableMatern(lengths, bounds_around(lengths), matern.nu, matern)
-        return amplitude * sk.Matern(lengths, bounds_around(lengths), matern.nu)
+        first, *seasons = (
+            sk.ConstantKernel(v, bounds_around(v)) * _in_sklearn(term) for v, term in fitted.terms()
+        )
+        return sum(seasons, first)
+
+
+def _with_amplitudes(terms: list[Kernel], targets: Targets) -> Kernel:
+    """Return the typical sum of the Matérn kernel and the seasons."""
+    return sum_of([(targets.mean_square * (SEASON_SHARE if i else 1), term) for i, term in enumerate(terms)])
+
+
+def _in_sklearn(term: Kernel) -> Any:
+    if isinstance(term, CalendarSeason):
+        return Calendar(term.column, term.cycle)
+    if isinstance(term, Matern):
+        return sk.Matern(term.length_scale, bounds_around(term.length_scale), term.nu)
+    assert isinstance(term, EmbeddedMatern)
+    lengths = term.metric(len(term.embedding.n_levels)) ** -0.5
+    if term.embedding.n_levels.any() or (term.embedding.kinds != PLAIN).any():
+        return TableMatern(lengths, bounds_around(lengths), term.nu, term)
+    return sk.Matern(lengths, bounds_around(lengths), term.nu)
 
 
 def _has_ties(X: Array) -> bool:

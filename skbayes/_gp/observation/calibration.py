@@ -38,6 +38,7 @@ def _with_noise(fit: Fit, residuals: Residuals, varies: bool) -> tuple[Fit, Arra
         residuals = replace(residuals, tails=TAILS[:1])
     encoder = fit.latent.model.settings.encoder
     is_category = np.zeros(fit.examples.X.shape[1], bool) if encoder is None else encoder.is_code
+    is_category = is_category if encoder is None else is_category[~encoder.is_word]  # Words come last.
     model, dof, variances = fit_noise(residuals, is_category if varies else None)
     # The more rows there are, the farther out chance puts some of them.
     share = min(MISTAKE_SHARE, 1 / len(fit.examples)) * residuals.has_mistakes
@@ -69,7 +70,7 @@ def _mistakes(fit: Fit) -> Array:
         return likelihood.mistakes(fit.sites.y[rows], belief) | (is_typo & ~examples.censored[rows])
 
     found = among(np.arange(len(examples)), fit.belief) & bool(likelihood.mistake_share)
-    if fit.is_rough and len(rows := np.flatnonzero(found)):  # A block sees less than the solver does.
+    if fit.is_blockwise and len(rows := np.flatnonzero(found)):  # A block sees less than the solver does.
         found[rows] = among(rows, model.apply(examples.X[rows], fit.exact_cavity(rows)))
     return found if found.sum() <= most_mistakes(examples.y) else found & fit.mistakes
 

@@ -167,7 +167,7 @@ def _candidates(
     if is_category is None:
         return [], 0
     has_level = np.ptp(residuals.belief.mean) > 0 and not _level_betrays_errors(residuals)
-    varies = np.append(np.ptp(residuals.X, axis=0) > 0, has_level)
+    varies = np.append(np.ptp(residuals.X[:, : len(is_category)], axis=0) > 0, has_level)
     columns = np.append(np.arange(len(is_category)), LEVEL)[varies]
     candidates = (_Candidate.of(j, residuals, j != LEVEL and is_category[j]) for j in columns.tolist())
     best = heapq.nlargest(MAX_CANDIDATES, candidates, key=lambda c: c.evidence(gradient, information)[0])

@@ -19,6 +19,7 @@ from skbayes._gp.observation.task import Fit, Task
 from skbayes._gp.prior import NOISE
 from skbayes._gp.rows import TrainingRows
 from skbayes._gp.settings import Settings
+from skbayes._learners.learners import suits_learners
 from skbayes._utils.typing import Array
 
 LEAST_SEEN_SHARE = 0.25  # Even if more rows are censored, they teach as much as this share of seen ones.
@@ -42,14 +43,20 @@ def fit_output(
 
     If the features were trained on y, ``unseen`` lists the rows that took no part in that.
     """
-    if name == "gaussian" and rows.targets(0).ndim == 1:  # The targets are their own sites.
+    if settings.encoder is None or not suits_learners(rows.merged[0].X, settings.encoder):
+        settings = replace(settings, has_learners=False, is_rough=False)
+    if (
+        name == "gaussian" and rows.targets(0).ndim == 1 and not settings.has_learners
+    ):  # The targets are their own sites.
         latent = fit_latent(settings, Model.build(settings, rows.merged[0], noise, mean), rows.merged[0])
         output = _for_new_rows(Output(latent.posterior, rows), latent, unseen, seen_share=0)
     else:
         examples, places = distinct_examples(rows, 0)
         fit = fit_named(name, Task(settings, examples, noise, mean), has_seen_targets=len(unseen) > 0)
         share = max(1 - np.average(examples.censored, weights=examples.counts), LEAST_SEEN_SHARE)
-        share *= noise is None and fit.likelihood.has_noise
+        share *= (
+            noise is None and fit.likelihood.has_noise and (name != "gaussian" or examples.censored.any())
+        )
         latent, output = fit.latent, _for_new_rows(_as_output(fit, rows, places), fit.latent, unseen, share)
         if fit.rival is not None:
             weight, other = fit.rival
@@ -74,7 +81,7 @@ def _as_output(fit: Fit, rows: TrainingRows, places: Array, is_rival: bool = Fal
     at_face_value = bool(likelihood.has_noise and is_unweighted.all() and not fit.examples.censored.any())
     model, aside = fit.noise_model or NoiseModel(), kept[fit.aside[places]]
     has_far_rows = fit.cavity.variance.max() > 2 * model.marginal[1]
-    is_special = is_rival or fit.rival or model.effects or len(aside) or has_far_rows
+    is_special = is_rival or fit.rival or fit.stack or model.effects or len(aside) or has_far_rows
     if at_face_value and likelihood.is_gaussian and not is_special:
         return Output(posterior, rows, aside=aside)
     values, scales = np.zeros((len(rows.Y), 1)), rows.noise_scale.copy()
@@ -82,7 +89,15 @@ def _as_output(fit: Fit, rows: TrainingRows, places: Array, is_rival: bool = Fal
     sites = TrainingRows(
         values, rows.counts, scales, rows.groups, [replace(fit.latent.data, X=rows.merged[0].X)]
     )
-    return Output(posterior, sites, likelihood, fit.noise_model, aside=aside, at_face_value=at_face_value)
+    return Output(
+        posterior,
+        sites,
+        likelihood,
+        fit.noise_model,
+        aside=aside,
+        at_face_value=at_face_value,
+        stack=fit.stack,
+    )
 
 
 def _for_new_rows(output: Output, latent: LatentFit, unseen: Array, seen_share: float) -> Output:

@@ -28,7 +28,8 @@ def gap_noise(output: Output, encoder: ColumnEncoder | None) -> Array | None:
     excess, weights = np.zeros((2, X.shape[1]))
     if len(wanted):
         rows, gaps = data.without_copies().take(wanted), gaps[wanted]
-        belief = output.corrected(rows.X, without_rows(output.posterior, data, wanted).take(wanted))
+        cavity = without_rows(output.posterior, data, wanted).take(wanted)
+        belief = output.corrected(rows.X, output.with_learners(rows.X, cavity))
         surprise = squared_errors(rows, belief.mean) - belief.variance - belief.noise
         excess, weights = (rows.counts * surprise / gaps.sum(axis=1)) @ gaps, rows.counts @ gaps
 
@@ -39,5 +40,5 @@ def gap_noise(output: Output, encoder: ColumnEncoder | None) -> Array | None:
         present = X[X[:, marker] == 0]
         if len(present):
             blanked = np.where(np.arange(X.shape[1]) == column, np.nan, typical)
-            effects[marker] = over_gaps(output.posterior, present).imputed_means(blanked).var(axis=0).mean()
+            effects[marker] = over_gaps(output.complete, present).imputed_means(blanked).var(axis=0).mean()
     return (np.maximum(excess, 0) + PRIOR_ROWS * effects) / (weights + PRIOR_ROWS)

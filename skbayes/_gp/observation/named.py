@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from skbayes._gaussian.likelihoods.poisson import Poisson
 from skbayes._gaussian.likelihoods.warp import Warp
 from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gp.observation.auto import fit_auto
+from skbayes._gp.observation.beside import kernel_deserves_more, learn_beside, stacked
 from skbayes._gp.observation.calibration import most_mistakes, with_noise
 from skbayes._gp.observation.residuals import TAILS
 from skbayes._gp.observation.series import fit_series
@@ -55,23 +57,43 @@ def fit_named(name: str, task: Task, has_seen_targets: bool) -> Fit:
         y, weights = examples.y, examples.counts * ~isolated(examples.y)
         typical = np.median(y) if likelihood.has_noise else (weights @ y or 0.5) / weights.sum()
         likelihood = replace(likelihood, warp=likelihood.warp.anchored(float(typical)))
-    if not likelihood.has_noise:
-        start = task.search(likelihood, isolated(examples.y))  # The loop takes such a target back if it fits.
-        return start.propagated(_with_parameters, MAX_SWEEPS, holds_noise=True)
-    likelihood = Censored(**vars(likelihood)) if is_censored else likelihood
+    if likelihood.has_noise and is_censored:
+        likelihood = Censored(**vars(likelihood))
     if name == "series" and not is_censored:
         return fit_series(task)
     if name == "auto" and not has_seen_targets:
         return fit_auto(task, likelihood)
-    fit, has_tails = task.search(likelihood), bool(np.isfinite(likelihood.dof))
-
-    def tune(fit: Fit) -> Fit:
-        fit = with_noise(fit, varies=False, tails=TAILS[1:] if has_tails else TAILS[:1])
-        return fit if task.noise is None else replace(fit, noise_model=None)
-
-    fit = without_wild_targets(task, fit, is_auto=False) if has_tails else fit
-    fit = fit.propagated(tune, MAX_SWEEPS, holds_noise=is_censored) if has_tails or is_censored else fit
+    fit, learned = _fit_kernel(task, likelihood), None
+    if fit.latent.is_rough and kernel_deserves_more(learned := learn_beside(fit)):
+        fit = _fit_kernel(task.in_full, likelihood)
+    if (fit := stacked(fit, fit, learned)).stack is not None:
+        fit = (
+            _tuned(task, fit, bool(np.isfinite(likelihood.dof)))
+            if likelihood.has_noise
+            else _with_parameters(fit)
+        )
     return with_natural_bounds(fit) if name in ("auto", "series") else fit
+
+
+def _fit_kernel(task: Task, likelihood: Any) -> Fit:
+    if not likelihood.has_noise:
+        start = task.search(
+            likelihood, isolated(task.examples.y)
+        )  # The loop takes such a target back if it fits.
+        return start.propagated(_with_parameters, MAX_SWEEPS, holds_noise=True)
+    fit, has_tails = task.search(likelihood), bool(np.isfinite(likelihood.dof))
+    fit, is_censored = (
+        without_wild_targets(task, fit, is_auto=False) if has_tails else fit,
+        bool(task.examples.censored.any()),
+    )
+    tune = partial(_tuned, task, has_tails=has_tails)
+    return fit.propagated(tune, MAX_SWEEPS, holds_noise=is_censored) if has_tails or is_censored else fit
+
+
+def _tuned(task: Task, fit: Fit, has_tails: bool) -> Fit:
+    """Learn one noise for all rows, unless it is given, and its tails."""
+    fit = with_noise(fit, varies=False, tails=TAILS[1:] if has_tails else TAILS[:1])
+    return fit if task.noise is None else replace(fit, noise_model=None)
 
 
 def _with_parameters(fit: Fit) -> Fit:

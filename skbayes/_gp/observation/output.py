@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -17,6 +17,7 @@ from skbayes._gp.left_out import without_rows
 from skbayes._gp.observation.noise import NoiseModel
 from skbayes._gp.rows import TrainingRows
 from skbayes._gp.solvers.base import Posterior, draw_jointly
+from skbayes._gp.stack import Stack, StackedPosterior
 from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.typing import Array
 
@@ -45,6 +46,8 @@ class Output:
     aside: Array | None = None  # the user's rows that were taken for mistakes; None if none can be
     rival: tuple[float, Output] | None = None  # a second model with a weight in the predictions
     at_face_value: bool = False  # whether each site is its transformed target, whatever the likelihood
+    stack: Stack | None = None  # the learners that are averaged with the posterior
+    learned: Posterior | None = None  # the posterior when they were weighed, if rows have been added since
 
     def describe(self, encoder: ColumnEncoder | None) -> str:
         """Say in words what the likelihood is, how the noise varies, and how many rows were set aside."""
@@ -63,9 +66,26 @@ class Output:
         return isinstance(self.likelihood, Normal)
 
     @property
+    def complete(self) -> Posterior:
+        """The posterior of f, for finite rows."""
+        kernel = self.posterior
+        if self.stack is None:
+            return kernel
+        return StackedPosterior(kernel.prior, kernel.log_evidence, kernel, self.stack, self.learned)
+
+    @property
+    def of_kernel(self) -> Output:
+        """The model without its learners."""
+        return (
+            self
+            if self.stack is self.rival is None
+            else replace(self, stack=None, rival=self.rival and (self.rival[0], self.rival[1].of_kernel))
+        )
+
+    @property
     def function(self) -> Posterior:
         """The posterior of f, for rows that may have gaps."""
-        return over_gaps(self.posterior, self.rows.merged[0].X)
+        return over_gaps(self.complete, self.rows.merged[0].X)
 
     def corrected(self, X: Array, latent: Latent) -> Latent:
         """Return the solver's belief at the rows X as the noise model and the rows' gaps correct it."""
@@ -106,6 +126,10 @@ class Output:
         """Return the predictive mean. Under Gaussian noise it takes no variance."""
         return self.function.mean(X) if self.is_gaussian else self.predictive(X).mean()
 
+    def with_learners(self, X: Array, cavity: Latent) -> Latent:
+        """Return the belief at training rows without them, from that of the kernel."""
+        return cavity if self.stack is None else self.stack.without_rows(X, cavity, self.learned)
+
     def covariance(self, X: Array, include_noise: bool) -> Array:
         """Return the predictive covariance between the rows."""
         covariance = self.function.covariance(X)
@@ -142,7 +166,8 @@ class Output:
 
         def belief(output: Output) -> Latent:
             moments, data = np.empty((3, len(X))), output.rows.merged[0]
-            moments[:, kept] = output.rows.cavity(Latent(*output.posterior.leave_one_out_with_noise(data)))
+            cavity = output.rows.cavity(Latent(*output.posterior.leave_one_out_with_noise(data)))
+            moments[:, kept] = output.with_learners(data.X[output.rows.groups[kept]], cavity)
             if not kept.all():
                 moments[:, ~kept] = output.function.marginals_with_noise(X[~kept])
             return output.corrected(X, Latent(moments[0], moments[1], moments[2] * noise_scale**2))
@@ -152,7 +177,8 @@ class Output:
     def cavity(self, wanted: Array) -> Latent:
         """Return the solver's belief at some of the rows of non-zero count, each without that row."""
         groups = self.rows.groups[self.rows.groups >= 0][wanted]
-        return self.rows.cavity(without_rows(self.posterior, self.rows.merged[0], groups)).take(wanted)
+        cavity = self.rows.cavity(without_rows(self.posterior, self.rows.merged[0], groups)).take(wanted)
+        return self.with_learners(self.rows.merged[0].X[groups], cavity)
 
     def new_sites(
         self, X: Array, y: Array, noise_scale: Array, is_aside: Array | None = None
@@ -170,8 +196,10 @@ class Output:
         scales = np.sqrt(variances / self.posterior.prior.noise)
         if self.at_face_value:
             values, scales = self.likelihood.warp(y), noise_scale
+        # The kernel learns from what the stack leaves unexplained, so a new row counts in full.
+        offsets = 0 if self.stack is None else self.complete.mean(X) - self.posterior.mean(X)
         return (
-            np.where(is_aside, latent.mean, values),
+            np.where(is_aside, latent.mean, values) - offsets,
             np.where(is_aside, MAX_VARIANCE_RATIO**0.5 * noise_scale, scales),
             is_aside,
         )

@@ -103,7 +103,7 @@ def with_warp(task: Task, fit: Fit) -> Fit:
             break
         warp, gain = weighted_warp(fit)
         # A weak transform only evens out the noise, which some solvers follow in any case.
-        least = SEARCH_GAIN if fit.latent.posterior.follows_noise else REFIT_GAIN
+        least = SEARCH_GAIN if fit.latent.posterior.follows_noise or fit.latent.is_rough else REFIT_GAIN
         # The identity needs no gain to come back, nor does the prior's choice for durations to leave it.
         is_due = warp.is_identity != fit.likelihood.warp.is_identity and (
             warp.is_identity or fit.examples.censored.any()

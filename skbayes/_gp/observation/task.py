@@ -19,6 +19,7 @@ from skbayes._gp.model.model import Model
 from skbayes._gp.observation.examples import Examples
 from skbayes._gp.observation.noise import NoiseModel
 from skbayes._gp.settings import Settings
+from skbayes._gp.stack import Stack
 from skbayes._utils.typing import Array
 
 EVALUATIONS = 3  # of the evidence, each time that the kernel climbs on
@@ -52,6 +53,23 @@ class Task:
         sites, data, model = self._at_face_value(likelihood, aside, model)
         return Fit(self.examples, fit_latent(self.settings, model, data), sites, likelihood, aside)
 
+    def thorough(self, rough: Fit) -> Fit:
+        """Do what ``search`` does, from where a rough fit ended. This task must not be rough itself."""
+        sites, data, model = self._at_face_value(rough.likelihood, rough.aside, rough.latent.model)
+        start = model.space.clip(rough.latent.posterior.prior)
+        return Fit(
+            self.examples,
+            fit_latent(self.settings, model, data, start=start),
+            sites,
+            rough.likelihood,
+            rough.aside,
+        )
+
+    @property
+    def in_full(self) -> Task:
+        """The task that gives the kernel all the time that it needs."""
+        return replace(self, settings=replace(self.settings, is_rough=False))
+
     def climb(
         self, likelihood: Likelihood, aside: Array, start: LatentFit, evaluations: int = EVALUATIONS
     ) -> Fit:
@@ -71,10 +89,12 @@ class Fit:
     aside: Array  # the examples that are taken for mistakes
     noise_model: NoiseModel | None = None
     rival: tuple[float, Fit] | None = None  # a second fit that has a weight in the predictions
+    stack: Stack | None = None  # the learners that are averaged with the kernel's function
     _beliefs: dict[str, Any] = field(default_factory=dict)  # shared by copies with the same latent fit
 
     @property
-    def _without_rows(self) -> Latent:
+    def without_rows(self) -> Latent:
+        """The kernel's belief at each distinct row, without any of its examples."""
         if "all" not in self._beliefs:
             self._beliefs["all"] = without_rows(self.latent.posterior, self.latent.data)
         return self._beliefs["all"]
@@ -85,7 +105,10 @@ class Fit:
     @cached_property
     def cavity(self) -> Latent:
         """The belief about f at every example without it, and that example's noise."""
-        return self._with_scales(self.sites.cavity(self._without_rows))
+        return self._stacked(slice(None), self._with_scales(self.sites.cavity(self.without_rows)))
+
+    def _stacked(self, rows: Array | slice, cavity: Latent) -> Latent:
+        return cavity if self.stack is None else self.stack.without_rows(self.examples.X[rows], cavity)
 
     @cached_property
     def belief(self) -> Latent:
@@ -105,7 +128,7 @@ class Fit:
         adds the log of its slope, and is exact.
         """
         exchange = self.likelihood.log_predictive(self.sites.y, self.belief) * ~self.aside
-        exchange -= self.sites.log_densities(self.sites.cavity(self._without_rows))
+        exchange -= self.sites.log_densities(self.sites.cavity(self.without_rows))
         return self.latent.log_evidence + float(self.examples.counts @ exchange)
 
     @property
@@ -118,21 +141,24 @@ class Fit:
 
         With ``exactly``, they are what the solver itself would predict.
         """
-        if not (exactly and self.is_rough):
+        if not (exactly and self.is_blockwise):
             rows = self.examples.sample(MAX_JUDGED_ROWS)
             return rows, self.cavity.take(rows)
         rows = self.examples.sample(judged_size(self.latent.posterior))
         if "judged" not in self._beliefs:
-            self._beliefs["judged"] = self.exact_cavity(rows)
-        return rows, self._beliefs["judged"]
+            self._beliefs["judged"] = self._solver_cavity(rows)
+        return rows, self._stacked(rows, self._beliefs["judged"])
 
     @property
-    def is_rough(self) -> bool:
+    def is_blockwise(self) -> bool:
         """Whether ``cavity`` comes from blocks of rows, where the solver could do better for a few."""
         return 0 < self.latent.posterior.rows_to_leave_out < len(self.latent.data)
 
     def exact_cavity(self, rows: Array) -> Latent:
         """Return the solver's own belief at a few examples, each without it."""
+        return self._stacked(rows, self._solver_cavity(rows))
+
+    def _solver_cavity(self, rows: Array) -> Latent:
         without = without_rows(self.latent.posterior, self.latent.data, self.sites.rows[rows])
         return self._with_scales(self.sites.cavity(without)).take(rows)
 
@@ -172,7 +198,7 @@ class Fit:
                 noise = fit.latent.posterior.prior.noise if holds_noise else None
                 latent = fit.latent.refit(fit.examples.data(sites), EVALUATIONS, noise)
                 fit = replace(fit, latent=latent, sites=sites, aside=fit.mistakes, _beliefs={})
-            return fit._without_rows
+            return fit.without_rows
 
         def tuned(likelihood: Likelihood, cavity: Latent) -> tuple[Likelihood, Latent]:
             nonlocal fit

@@ -9,14 +9,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
 
 from skbayes._gaussian.factorize import square_root
 from skbayes._gp.data import Data
-from skbayes._gp.exact import block_evidence, exact_evidence, kernel_mean
+from skbayes._gp.exact import Expansion, block_evidence, exact_evidence
 from skbayes._gp.fitting.composite import BLOCK_ROWS, learn_from_blocks, local_blocks
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
 from skbayes._gp.fitting.maximize import Objective, maximize
@@ -149,8 +149,13 @@ class KernelExpansion(Posterior):
             return mean, np.zeros_like(mean)
         return mean, self._remaining_variance(cross, functional.variance(self.prior.kernel))
 
+    @cached_property
+    def expansion(self) -> Expansion:
+        """The mean, ready for many calls."""
+        return Expansion(self.prior.kernel, *self._expansion(), self.prior.mean)
+
     def mean(self, X: Array) -> Array:
-        return kernel_mean(self.prior, *self._expansion(), X)
+        return self.expansion(X)
 
     def marginals(self, X: Array) -> tuple[Array, Array]:
         kernel, (centres, coefficients) = self.prior.kernel, self._expansion()
@@ -182,6 +187,7 @@ class Solver(ABC):
     rng: np.random.Generator  # the source of all its randomness
     size: int | None = None  # the user's ``solver_size``; None leaves the choice to the solver
     progress: Callable[[str], None] = lambda status: None  # gets a short status at each step of long work
+    start: Prior | None = None  # where a rough search has ended, from which ``learn`` may go on
 
     name: ClassVar[str]  # the value of the estimator's ``solver`` and ``solver_``
     handles: ClassVar[str] = "any kernel"  # completes the error message "solver=... needs"
@@ -198,7 +204,7 @@ class Solver(ABC):
         It is not called if no hyperparameter is free. A solver that can compute an ``Evidence`` passes that
         function to ``fitting.learn.refine``. The default needs nothing of the solver.
         """
-        return learn_from_blocks(space, data, self.rng, self.progress)
+        return learn_from_blocks(space, data, self.rng, self.progress, self.start)
 
     @abstractmethod
     def condition(self, prior: Prior, data: Data) -> Posterior:

@@ -13,7 +13,7 @@ from skbayes._gp.solvers.base import MAX_DENSE_ROWS, Posterior, Solver
 from skbayes._gp.solvers.cg.solver import CGSolver
 from skbayes._gp.solvers.cholesky import CholeskySolver
 from skbayes._gp.solvers.fourier import FourierSolver
-from skbayes._gp.solvers.inducing import DEFAULT_SIZE, LEARNING_SIZE, InducingSolver
+from skbayes._gp.solvers.inducing import DEFAULT_SIZE, LEARNING_SIZE, InducingSolver, RoughSolver
 from skbayes._gp.solvers.kalman.solver import KalmanSolver
 from skbayes._gp.solvers.low_rank import CANDIDATES_PER_POINT
 from skbayes._gp.solvers.neighbors import NeighborSolver
@@ -26,6 +26,7 @@ SOLVERS: dict[str, type[Solver]] = {
 }
 # The rules of "auto". Their numbers of rows count distinct rows.
 MIN_KALMAN_ROWS = 1000  # Up to here, the Cholesky solver is used even where the Kalman solver could be.
+MAX_SMALL_ROWS = 2500  # Beside trees, the kernel of more rows is first fitted roughly.
 MAX_EXACT_ROWS = 10_000  # What costs more than one Cholesky factor of so many rows is approximated,
 MAX_EXACT_ELEMENTS = 4e8  # as it is if the factors of all outputs hold more numbers than this.
 SCREENING_ROWS = 30_000  # The inducing points first get a cheap trial on this many rows,
@@ -51,6 +52,8 @@ def choose_solver(
         return CholeskySolver
     if KalmanSolver.supports(kernel, n_columns):
         return KalmanSolver
+    if settings.is_rough and n_rows > MAX_SMALL_ROWS:
+        return RoughSolver
     if n_conditionings * n_rows**3 <= MAX_EXACT_ROWS**3 and n_outputs * n_rows**2 <= MAX_EXACT_ELEMENTS:
         return CholeskySolver if n_rows <= CholeskySolver.max_whole_rows else CholeskyAfterBlocks
     if not is_noisy and NeighborSolver.supports(kernel, n_columns):

@@ -1,17 +1,27 @@
 """Titsias's (2009) variational approximation on greedily chosen points: for smooth functions."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from skbayes._gp.data import Data
 from skbayes._gp.exact import assemble_evidence
+from skbayes._gp.fitting.composite import BLOCK_ROWS, ROUGH_BLOCKS, learn_roughly
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
 from skbayes._gp.fitting.learn import refine
 from skbayes._gp.prior import NOISE, Evidence, Prior
 from skbayes._gp.solvers.base import Posterior, Solver
-from skbayes._gp.solvers.low_rank import Basis, LinearFit, LowRankPosterior, choose_points, fit_weights
+from skbayes._gp.solvers.low_rank import (
+    ROUGH_SIZE,
+    Basis,
+    LinearFit,
+    LowRankPosterior,
+    choose_points,
+    fit_weights,
+)
 from skbayes._gp.solvers.pivots import JITTER
 from skbayes._utils.blocks import BLAS_SIZED, map_blocks, row_blocks
 from skbayes._utils.threads import one_blas_thread
@@ -75,6 +85,13 @@ def titsias_bound(points: Array, prior: Prior, data: Data) -> Evidence:
     return assemble_evidence(fit.log_evidence - unexplained / 2, alpha @ variates, products, rest)
 
 
+def on_basis(basis: Basis, prior: Prior, data: Data, progress: Callable[[str], None]) -> LowRankPosterior:
+    """Return the posterior on given points, with the bound as its evidence."""
+    fit = fit_weights(basis, len(basis.points), prior, data, progress)
+    bound = fit.log_evidence - _unexplained(prior, data, fit) / 2
+    return LowRankPosterior(prior, bound, basis, fit.weights, data=data)
+
+
 class InducingSolver(Solver):
     """O(n m²) time and O(m²) memory for m points."""
 
@@ -93,6 +110,18 @@ class InducingSolver(Solver):
 
     def condition(self, prior: Prior, data: Data) -> Posterior:
         basis = Basis(prior.kernel, choose_points(prior.kernel, data, self.size or DEFAULT_SIZE, self.rng))
-        fit = fit_weights(basis, len(basis.points), prior, data, self.progress)
-        bound = fit.log_evidence - _unexplained(prior, data, fit) / 2
-        return LowRankPosterior(prior, bound, basis, fit.weights, data=data)
+        return on_basis(basis, prior, data, self.progress)
+
+
+class RoughSolver(InducingSolver):
+    """Few points, at hyperparameters from a few small blocks of rows."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.size = ROUGH_SIZE
+
+    def learn(self, space: HyperparameterSpace, data: Data) -> Prior:
+        return learn_roughly(space, data, self.rng, self.progress)
+
+    def relearn(self, space: HyperparameterSpace, start: Prior, data: Data, evaluations: int) -> Prior:
+        return super().relearn(space, start, data.sample(ROUGH_BLOCKS * BLOCK_ROWS, self.rng), evaluations)

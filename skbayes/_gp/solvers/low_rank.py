@@ -20,6 +20,7 @@ from skbayes._utils.blocks import BLAS_SIZED, evenly_spaced, map_blocks, row_blo
 from skbayes._utils.typing import Array
 
 CANDIDATES_PER_POINT = 16  # The inducing points are picked from a sample this many times their number.
+ROUGH_SIZE = 200  # With so few points, leaving out every row costs less than blocks of rows do.
 COVERAGE_ROWS = 1000  # New rows are compared with a sample of this many, to see if the basis covers them.
 MAX_REFITTED_ROWS = 20_000  # With up to so many rows, the weights are fitted again rather than pickled.
 PANEL = 192  # A product with a triangular matrix is done in panels of this many columns.
@@ -27,7 +28,7 @@ PANEL = 192  # A product with a triangular matrix is done in panels of this many
 
 def choose_points(kernel: Kernel, data: Data, size: int, rng: np.random.Generator) -> Array:
     """Return at most ``size`` rows, chosen greedily; fewer if they already explain the others."""
-    X = data.sample(max(CANDIDATES_PER_POINT * size, 8000), rng).X
+    X = data.sample(max(CANDIDATES_PER_POINT * size, 3000 if size == ROUGH_SIZE else 8000), rng).X
     rows = pivoted_cholesky(kernel, X, size)[0]
     return X[rows] if len(rows) else X[:1]
 
@@ -116,7 +117,9 @@ class LowRankPosterior(KernelExpansion):
     misfit: float = 0.0  # a lower bound on the variance of the part outside the basis
     data: Data | None = None  # the rows, if the weights are their regression on the basis
 
-    rows_to_leave_out = 3000
+    @property
+    def rows_to_leave_out(self) -> float:
+        return np.inf if len(self.basis.points) <= ROUGH_SIZE else 3000
 
     @property
     def weights(self) -> GaussianWeights:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress
 from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
@@ -21,6 +21,7 @@ from skbayes._utils.tables.identifiers import names_rows
 from skbayes._utils.tables.schema import UNSEEN_GAP, Column, read_values, settle
 from skbayes._utils.tables.stream import extend, recalled_values
 from skbayes._utils.tables.totals import refuse_totals
+from skbayes._utils.tables.words import read_words
 from skbayes._utils.typing import Array
 from skbayes._utils.validation import check_row_values
 
@@ -28,11 +29,11 @@ MAX_STREAM_LEVELS = 1000  # A stream of ever new labels must not grow a model wi
 
 
 class Slot(NamedTuple):
-    """One column of the array: the user's numbers, the codes of levels, or a 0/1 mark of a level or a gap."""
+    """One column of the array: numbers, the codes of levels, a 0/1 mark of a level or a gap, or words."""
 
     source: int  # the user's column
-    role: Literal["value", "code", "indicator"]
-    level: Any = None  # what an indicator marks; None is a gap
+    role: Literal["value", "code", "indicator", "word"]
+    level: Any = None  # what an indicator marks; None is a gap. Of words, the place among a text's words.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,8 @@ class ColumnEncoder:
 
     With ``one_hot`` a category becomes one indicator for each level, and an unseen level is all zeros.
     Without, it becomes the code of its level, and each unseen level gets a negative code of its own. A gap
-    among numbers is filled in, and marked by an indicator at the end if the fitted column had gaps.
+    among numbers is filled in, and marked by an indicator at the end if the fitted column had gaps. The
+    hashes of the words of sentences come last of all, both in the array and in the result of ``read``.
     """
 
     columns: tuple[Column, ...]
@@ -65,15 +67,33 @@ class ColumnEncoder:
         """The user's column from which each column of the array comes."""
         return np.array([slot.source for slot in self.slots], dtype=int)
 
-    @property
+    @cached_property
+    def _places(self) -> Array:
+        """The column of the result of ``read`` from which each column of the array comes."""
+        return np.where(self.is_word, len(self.columns) + np.cumsum(self.is_word) - 1, self.sources)
+
+    def _has_role(self, role: str) -> Array:
+        return np.array([slot.role == role for slot in self.slots], dtype=bool)
+
+    @cached_property
+    def is_word(self) -> Array:
+        """Which columns of the array hold the hashes of words."""
+        return self._has_role("word")
+
+    @cached_property
     def is_code(self) -> Array:
         """Which columns of the array hold codes of levels."""
-        return np.array([slot.role == "code" for slot in self.slots], dtype=bool)
+        return self._has_role("code")
 
-    @property
+    @cached_property
     def is_indicator(self) -> Array:
         """Which columns of the array mark a level or a gap."""
-        return np.array([slot.role == "indicator" for slot in self.slots], dtype=bool)
+        return self._has_role("indicator")
+
+    @property
+    def is_date(self) -> Array:
+        """Which columns of the array hold dates."""
+        return self._has_role("value") & np.array([c.kind == "date" for c in self.columns])[self.sources]
 
     @property
     def marks_gap(self) -> Array:
@@ -91,7 +111,8 @@ class ColumnEncoder:
     def marked_codes(self) -> Array:
         """The code of the level that each column of the array marks, or NaN."""
         codes = [{level: code for code, level in enumerate(column.levels)} for column in self.columns]
-        return np.array([codes[slot.source].get(slot.level, np.nan) for slot in self.slots], dtype=float)
+        marked = [codes[slot.source].get(slot.level, np.nan) for slot in self.slots]
+        return np.where(self.is_word, np.nan, np.array(marked, dtype=float))
 
     @cached_property
     def _idle_slots(self) -> list[tuple[int, float]]:
@@ -139,7 +160,7 @@ class ColumnEncoder:
 
     def readings(self, every_column: bool = False) -> list[Table]:
         """Return a table of the columns that were read from text or ignored, if there are any."""
-        shown = [c for c in self.columns if every_column or c.is_ignored or c.notation.example]
+        shown = [c for c in self.columns if every_column or c.is_ignored or c.n_words or c.notation.example]
         columns = {"column": [c.name for c in shown], "read as": [c.describe() for c in shown]}
         return [Table("How columns are read", columns)] if shown else []
 
@@ -168,7 +189,8 @@ class ColumnEncoder:
 
     def read(self, X: Any, estimator: Any = None) -> Array:
         """Return one column for each of the user's: its numbers with NaN in the gaps, or its codes."""
-        return _side_by_side(list(map(read_values, self.columns, self._split(X, estimator))))
+        raw = self._split(X, estimator)
+        return _side_by_side(self.columns, raw, list(map(read_values, self.columns, raw)))
 
     def _split(self, X: Any, estimator: Any) -> list[Numbers | Labels]:
         if isinstance(X := as_table(X), Records):
@@ -178,23 +200,26 @@ class ColumnEncoder:
         return raw
 
     def encode(self, values: Array, keep_gaps: bool = False) -> Array:
-        """Return the array for the result of ``read``."""
+        """Return the array for the result of ``read``. Words that are left off are none."""
         check_memory(len(values) * len(self.slots), "Merge the rare levels of X's categories, or drop them.")
-        array = np.take(values, self.sources, axis=1)
+        if (n_absent := self._places.max(initial=0) + 1 - values.shape[1]) > 0:
+            values = np.pad(values, [(0, 0), (0, n_absent)])
+        array = np.take(values, self._places, axis=1)
         is_indicator, gaps = self.is_indicator, np.isnan(array)
         if is_indicator.any():
             # A gap among numbers has no code, and shows in ``gaps`` instead.
             np.copyto(array, (array == self.marked_codes) | gaps, where=is_indicator)
-        is_filled = ~is_indicator & (np.isin(self.sources, self.sources[is_indicator]) | (not keep_gaps))
-        np.copyto(array, [self.columns[source].fill for source in self.sources], where=gaps & is_filled)
+        if gaps.any():
+            is_filled = ~is_indicator & (np.isin(self.sources, self.sources[is_indicator]) | (not keep_gaps))
+            np.copyto(array, [self.columns[source].fill for source in self.sources], where=gaps & is_filled)
         for j, constant in self._idle_slots:
             array[:, j] = constant
         return array
 
     def decode(self, array: Array) -> Array:
         """Undo ``encode``. Levels that no indicator marks come back as one unseen level."""
-        values = np.full((len(array), len(self.columns)), UNSEEN_GAP - 1.0)
-        values[:, self.sources[~self.is_indicator]] = array[:, ~self.is_indicator]
+        values = np.full((len(array), len(self.columns) + self.is_word.sum()), UNSEEN_GAP - 1.0)
+        values[:, self._places[~self.is_indicator]] = array[:, ~self.is_indicator]
         for j in np.flatnonzero(self.is_indicator):
             values[array[:, j] == 1, self.sources[j]] = self.marked_codes[j]
         return values
@@ -245,7 +270,7 @@ class ColumnEncoder:
             extend(*pair, max_levels, self.one_hot, may_restate)
             for pair in zip(self.columns, raw, strict=True)
         ]
-        values = _side_by_side(list(map(read_values, columns, raw)))
+        values = _side_by_side(columns, raw, list(map(read_values, columns, raw)))
         slots = tuple(dict.fromkeys(self.slots + _lay_out(columns, values, self.one_hot)))
         is_same = (tuple(columns), slots) == (self.columns, self.slots)
         return self if is_same else replace(self, columns=tuple(columns), slots=slots), values
@@ -278,21 +303,26 @@ class ColumnEncoder:
             raise ValueError(f"X has the columns {names}, where {known} are expected, in that order.")
 
 
-def fit_encoder(
-    estimator: Any, X: Any, *, one_hot: bool, sample_weight: Any = None, wanted: Collection[Any] = ()
-) -> tuple[ColumnEncoder, Array]:
+def fit_encoder(estimator: Any, X: Any, **options: Any) -> tuple[ColumnEncoder, Array]:
     """Return the encoder of a table, and its array; see ``read_table``."""
-    encoder, values = read_table(estimator, X, one_hot=one_hot, sample_weight=sample_weight, wanted=wanted)
+    encoder, values = read_table(estimator, X, **options)
     return encoder, values if encoder.is_plain else encoder.encode(values)
 
 
 def read_table(
-    estimator: Any, X: Any, *, one_hot: bool, sample_weight: Any = None, wanted: Collection[Any] = ()
+    estimator: Any,
+    X: Any,
+    *,
+    one_hot: bool,
+    sample_weight: Any = None,
+    wanted: Collection[Any] = (),
+    words: bool = False,
 ) -> tuple[ColumnEncoder, Array]:
     """Return the encoder of a table, and what its ``read`` gives. Warn of the identifiers that it ignores.
 
     An ``estimator`` other than None gets ``n_features_in_`` and ``feature_names_in_``. The integers of a
-    ``wanted`` column, given by name or position, are numbers whatever its name suggests.
+    ``wanted`` column, given by name or position, are numbers whatever its name suggests. Only a caller that
+    asks for ``words`` gets those of sentences.
     """
     X = as_table(X)
     raw = read_columns(X, estimator)
@@ -305,17 +335,19 @@ def read_table(
     if len(names) == 1 and names_rows(names[0]):  # On their own, row numbers are the times of a series.
         wanted = names
     settled = [
-        settle(name, new, weights, is_wanted=any(key in wanted for key in (name, j, j - len(raw))))
+        settle(name, new, weights, any(key in wanted for key in (name, j, j - len(raw))), words)
         for j, (name, new) in enumerate(zip(names, raw, strict=True))
     ]
-    columns, values = tuple(column for column, _ in settled), _side_by_side([v for _, v in settled])
-    refuse_totals(columns, raw, values)
+    columns = tuple(column for column, _ in settled)
+    values = _side_by_side(columns, raw, [v for _, v in settled])
+    refuse_totals(columns, raw, values[:, : len(columns)])
     return ColumnEncoder(columns, _lay_out(columns, values, one_hot), one_hot), values
 
 
-def _side_by_side(columns: list[Array]) -> Array:
-    """Return the columns as a matrix in C order, which this is quicker to do than ``column_stack``."""
-    return np.ascontiguousarray(np.array(columns).T)
+def _side_by_side(columns: Sequence[Column], raw: list[Numbers | Labels], values: list[Array]) -> Array:
+    """Return the values and then the words in C order, which this is quicker to do than ``column_stack``."""
+    words = (read_words(new, c.n_words).T for c, new in zip(columns, raw, strict=True) if c.n_words)
+    return np.ascontiguousarray(np.array([*values, *chain.from_iterable(words)]).T)
 
 
 def _check_names(estimator: Any, X: Any, n_columns: int, reset: bool) -> None:
@@ -326,7 +358,7 @@ def _check_names(estimator: Any, X: Any, n_columns: int, reset: bool) -> None:
 
 
 def _lay_out(columns: Sequence[Column], values: Array, one_hot: bool) -> tuple[Slot, ...]:
-    """Return the slots of each column in turn, and then the indicators of gaps among numbers."""
+    """Return the slots of each column in turn, then the indicators of gaps among numbers, then words."""
     slots = []
     for j, column in enumerate(columns):
         if column.kind != "category":
@@ -335,4 +367,5 @@ def _lay_out(columns: Sequence[Column], values: Array, one_hot: bool) -> tuple[S
             slots += [Slot(j, "indicator", level) for level in column.levels]
         else:
             slots.append(Slot(j, "code"))
-    return (*slots, *(Slot(j, "indicator") for j in np.flatnonzero(np.isnan(values).any(axis=0)).tolist()))
+    slots += [Slot(j, "indicator") for j in np.flatnonzero(np.isnan(values).any(axis=0)).tolist()]
+    return (*slots, *(Slot(j, "word", k) for j, column in enumerate(columns) for k in range(column.n_words)))

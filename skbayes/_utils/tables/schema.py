@@ -22,6 +22,7 @@ from skbayes._utils.tables.levels import find_labels, label_key, level_order, re
 from skbayes._utils.tables.notation import Notation, Span, Unclear
 from skbayes._utils.tables.number_text import refuse_shares
 from skbayes._utils.tables.text import SECONDS, could_change_kind, is_placeholder, read_text, settle_text
+from skbayes._utils.tables.words import room_for_words
 from skbayes._utils.typing import Array
 from skbayes._utils.warn import warn_user
 
@@ -45,6 +46,7 @@ class Column(NamedTuple):
     cells: tuple[Any, ...] = ()  # the label of each of the latest rows, while more could change the reading
     is_declared: bool = False  # whether its type said that it is a category
     may_hold_times: bool = False  # Format 1 kept times as seconds, and not whether the numbers were times.
+    n_words: int = 0  # the most words that are read from a row, if it holds sentences
 
     @property
     def is_ignored(self) -> bool:
@@ -70,6 +72,8 @@ class Column(NamedTuple):
 
     def describe(self) -> str:
         """Return in words how it is read."""
+        if self.n_words:
+            return "sentences" + f", and a category of {len(self.levels):,} levels" * bool(self.levels)
         if self.is_ignored:
             return "ignored: no values" if self.is_empty else "ignored: an identifier"
         if self.kind == "category":
@@ -88,9 +92,16 @@ def _naming(name: Any) -> Iterator[None]:
 
 
 def settle(
-    name: Any, new: Numbers | Labels, weights: Array | None = None, is_wanted: bool = False
+    name: Any,
+    new: Numbers | Labels,
+    weights: Array | None = None,
+    is_wanted: bool = False,
+    words: bool = False,
 ) -> tuple[Column, Array]:
-    """Return the reading of a column, and its values. Integers that ``is_wanted`` are no identifier."""
+    """Return the reading of a column, and its values. Integers that ``is_wanted`` are no identifier.
+
+    With ``words``, nor are sentences. Where those repeat they are a category as well.
+    """
     found: tuple[Kind, Array, Notation] | None
     is_declared = is_tentative = False
     if isinstance(new, Labels):
@@ -114,6 +125,10 @@ def settle(
     column = Column(name, "category", cells=cells_of(new) if is_open else (), is_declared=is_declared)
     if not n_present:
         return column._replace(levels=(None,)), np.zeros(len(new[0]))
+    if words and not found and (n_words := room_for_words(new)):
+        column = column._replace(n_words=n_words, cells=())
+        if may_identify:
+            return column, np.zeros(len(new[0]))
     if may_identify and n_present >= MIN_IDENTIFIER_ROWS:
         return _identifier(column, new)
     if not found:

@@ -1,0 +1,94 @@
+"""What the learners learn from: amounts or labels, with weights, and split into folds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit, log_softmax, softmax
+
+from skbayes._utils.typing import Array
+
+N_FOLDS = 4
+LEAST_CURVATURE = 1e-3  # of a label's log likelihood, which keeps Newton's steps finite
+
+
+@dataclass(frozen=True, eq=False)
+class Responses:
+    """Standardised amounts (n, 1), or each class's share of a row's labels (n, n_classes).
+
+    A learner gives each row *scores*, which are 0 if it knows nothing. For amounts the score is the amount.
+    For classes it is what is added to the log of each class's overall share; of two, to that of the second.
+    """
+
+    values: Array
+    weights: Array
+    log_shares: Array | None = None  # of the classes
+
+    @classmethod
+    def of_counts(cls, counts: Array, shares: Array | None = None) -> Responses:
+        """Return the responses of rows that hold each label so many times."""
+        totals = counts.sum(axis=1)
+        return cls(
+            counts / totals[:, None],
+            totals,
+            np.log(counts.sum(axis=0) / totals.sum() if shares is None else shares),
+        )
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @property
+    def n_scores(self) -> int:
+        """The number of scores of a row."""
+        return 1 if self.values.shape[1] == 2 else self.values.shape[1]
+
+    @cached_property
+    def folds(self) -> Array:
+        """Each row's fold. The folds share out the classes, or the range of the amounts, evenly."""
+        rng = np.random.default_rng(0)
+        if self.log_shares is None:  # Sorting amounts would let the other folds give away a row's own.
+            return rng.permutation(len(self)) % N_FOLDS
+        return np.argsort(np.lexsort([rng.random(len(self)), self.values.argmax(axis=1)])) % N_FOLDS
+
+    def take(self, rows: Array) -> Responses:
+        """Return some of the rows."""
+        return replace(self, values=self.values[rows], weights=self.weights[rows])
+
+    def slopes(self, scores: Array) -> tuple[Array, Array]:
+        """Return the slope and the curvature of the log likelihood at scores of shape (n, fits, n_scores)."""
+        if self.log_shares is None:
+            return self.values[:, None] - scores, np.ones_like(scores)
+        if self.n_scores == 1:
+            chances = expit(scores + np.diff(self.log_shares))
+        else:
+            chances = softmax(scores + self.log_shares, axis=-1)
+        curvature = np.maximum(chances * (1 - chances), LEAST_CURVATURE)
+        return self.values[:, None, -self.n_scores :] - chances, curvature
+
+    def losses(self, scores: Array) -> Array:
+        """Return each row's squared error or log loss, under scores of shape (n, n_scores)."""
+        if self.log_shares is None:
+            return np.square(self.values - scores)[:, 0]
+        return -(self.values * log_chances(scores, self.log_shares)).sum(axis=1)
+
+    def loss(self, scores: Array) -> float:
+        """Return the weighted mean of ``losses``."""
+        return float(self.weights @ self.losses(scores) / self.weights.sum())
+
+
+def log_chances(scores: Array, log_shares: Array) -> Array:
+    """Return the log of each class's probability, (n, n_classes)."""
+    logs = log_shares + scores * (np.array([0, 1]) if len(log_shares) == 2 else 1)
+    return (
+        logs - np.logaddexp.reduce(logs, axis=1, keepdims=True)
+        if len(log_shares) == 2
+        else log_softmax(logs, axis=1)
+    )
+
+
+def scores_of(logs: Array, log_shares: Array) -> Array:
+    """Undo ``log_chances``. The classes run along the last axis."""
+    scores = logs - log_shares
+    return np.diff(scores) if len(log_shares) == 2 else scores
