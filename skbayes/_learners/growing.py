@@ -29,7 +29,7 @@ LEARNING_RATE = 0.1
 ROUNDS = (20, 40, 70, 110, 170, 250)  # Boosting goes on through these, while the left-out fold gains.
 MAX_TREES = 1000  # in one fold. With many classes there are fewer rounds, and they take longer steps.
 LEAST_GAIN = 0.002  # the share of the loss that further rounds must save
-FOREST = {"n_estimators": 16, "max_features": 0.6, "min_samples_leaf": 3}
+FOREST = {"n_estimators": 24, "max_features": 0.6, "min_samples_leaf": 2}
 MAX_FOREST_NUMBERS = 50_000  # A tree's rows times its scores; beyond, it grows on a sample of the rows.
 SMOOTHING = 0.02  # the weight of the classes' overall shares in a forest's votes
 

@@ -30,7 +30,8 @@ LOG_AMPLITUDE_PRIOR_STD = 2.0
 LOG_SHARED_LENGTH_PRIOR_STD = 1.0  # of a factor that all length scales share
 LOG_COLUMN_LENGTH_PRIOR_STD = 0.8  # of each column's own factor
 LOG_BULK_LENGTH_PRIOR_STD = 3.0  # of the length scale that most columns of a wide table share
-LOG_SEASON_PRIOR_STD, SEASON_SHARE = 4.0, 0.01  # A season's variance is typically this share of that of y.
+LOG_MINOR_PRIOR_STD, MINOR_SHARE = 4.0, 0.01  # Any further term has typically this share of the variance.
+DETAIL_LENGTH, DETAIL_SMOOTHNESS = 0.5, 1.5  # of a second Matérn kernel; the length is relative to the first
 START_SMOOTHNESS = 2.5  # the nu from which the search starts
 MAX_SIGNAL_TO_NOISE = 1e12  # Beyond this, the noise is lost in the rounding.
 # A typical draw from the posterior of p hyperparameters lies p / 2 below the peak, so with many of them the
@@ -85,7 +86,7 @@ class DefaultComponent(Component):
         covariance = block_diag(
             covariance,
             *[LOG_BULK_LENGTH_PRIOR_STD**2] * has_shared,
-            *[LOG_SEASON_PRIOR_STD**2] * len(seasons),
+            *[LOG_MINOR_PRIOR_STD**2] * len(seasons),
         )
         is_learned = np.array([True, *is_free, *[True] * (has_shared + len(seasons))])
         precision = np.zeros((len(is_learned), len(is_learned)))
@@ -106,6 +107,21 @@ class DefaultComponent(Component):
             least_gain=0.0 if is_plain else LEAST_GAIN_PER_LENGTH * is_learned.sum(),
         )
 
+    def with_detail(self, targets: Targets) -> DefaultComponent:
+        """Return the sum with a second Matérn kernel, whose length scales are its own and typically shorter."""
+        terms = [term for _, term in self.typical.terms()]
+        assert isinstance(first := terms[0], EmbeddedMatern)
+        detail = replace(first, length_scale=DETAIL_LENGTH * first.length_scale, nu=DETAIL_SMOOTHNESS)
+        lengths = slice(1, 1 + len(detail.theta))
+        bounds = np.vstack([self.bounds, self.bounds[:1], self.bounds[lengths] + np.log(DETAIL_LENGTH)])
+        return replace(
+            self,
+            typical=_with_amplitudes([*terms, detail], targets),
+            roles=np.append(self.roles, self.roles[: lengths.stop]),
+            bounds=bounds,
+            precision=block_diag(self.precision, LOG_MINOR_PRIOR_STD**-2, self.precision[lengths, lengths]),
+        )
+
     def for_targets(self, data: Data, targets: Targets) -> Component:
         kernel = _with_amplitudes([term for _, term in self.typical.terms()], targets)
         is_length = (self.roles == "length")[:, None]
@@ -121,8 +137,8 @@ class DefaultComponent(Component):
 
 
 def _with_amplitudes(terms: list[Kernel], targets: Targets) -> Kernel:
-    """Return the typical sum of the Matérn kernel and the seasons."""
-    return sum_of([(targets.mean_square * (SEASON_SHARE if i else 1), term) for i, term in enumerate(terms)])
+    """Return the typical sum of the Matérn kernel and any further terms."""
+    return sum_of([(targets.mean_square * (MINOR_SHARE if i else 1), term) for i, term in enumerate(terms)])
 
 
 def _in_sklearn(term: Kernel) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,12 @@ class Model:
         data = data.without_copies()
         component = self.component.for_targets(data, _targets(data, mean, warp))
         return Model(self.settings, component, self.white, _space(component, self.white, data, noise, mean))
+
+    def with_detail(self, data: Data) -> Model:
+        """Return the default model with a second Matérn kernel. Its noise and its mean are learned."""
+        assert isinstance(self.component, DefaultComponent)
+        component = self.component.with_detail(_targets(data.without_copies(), None, None))
+        return replace(self, component=component).for_targets(data, None, None)
 
     def to_sklearn(self, kernel: Kernel) -> Any:
         """Return a fitted kernel in scikit-learn's classes."""

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skbayes._gaussian.likelihoods.warped import Warped
+from skbayes._gp.detail import with_detail
 from skbayes._gp.observation.beside import kernel_deserves_more, learn_beside, stacked
 from skbayes._gp.observation.calibration import calibrated, with_noise, within_marginal
 from skbayes._gp.observation.noise import NoiseModel
@@ -79,7 +80,8 @@ def fit_auto(task: Task, likelihood: Warped) -> Fit:
 
 
 def _settled(first: Fit, start: Fit) -> _Settled:
-    is_exact = interpolates(start)
+    if not (is_exact := interpolates(start)) and (latent := with_detail(start.latent)) is not start.latent:
+        start = replace(start, latent=latent, _beliefs={})
     fit = start = with_shown_support(start, start if start.aside.any() else first, has_noise=not is_exact)
     residuals = Residuals.of(fit, *fit.judged())
     is_piled = bool(residuals.n_open > PILED_SHARE * residuals.weights.sum())
@@ -98,7 +100,7 @@ def _plain_fit(task: Task, first: Fit, start: Fit, fit: Fit) -> Fit:
     if first.examples is task.examples and not first.latent.is_rough:
         return replace(first, likelihood=likelihood)
     evaluations = int(min(3 * (2 * PILOT_ROWS / len(wild)) ** 3, 3))  # about what the pilot has cost
-    return task.climb(likelihood, wild, replace(start.latent, posterior=first.latent.posterior), evaluations)
+    return task.climb(likelihood, wild, replace(first.latent, solver=start.latent.solver), evaluations)
 
 
 def _covers(residuals: Residuals) -> bool:
