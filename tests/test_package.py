@@ -22,6 +22,7 @@ LAYERS = {
     "": [
         "_utils",
         "_gaussian",
+        "_learners",
         "_gp _linear",
         "_optimize _features",
         "_bandit _search",
@@ -35,11 +36,12 @@ LAYERS = {
         "fitting",
         "solvers",
         "model",
-        "rows relevance gaps left_out",
+        "rows relevance gaps left_out stack",
         "latent",
+        "detail",
         "observation classification",
         "estimator summary",
-        "calculus streaming components",
+        "calculus streaming components explain",
         "regressor classifier",
     ],
     "_linear": [

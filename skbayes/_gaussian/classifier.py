@@ -22,6 +22,7 @@ class ProbabilisticClassifier(Stored, ClassifierMixin, ABC):
     """A classifier whose probabilities come from a Gaussian belief about latent scores."""
 
     class_weight: Any
+    _max_classes = MAX_CLASSES
 
     @abstractmethod
     def _latent(self, X: Any) -> Latent:
@@ -39,8 +40,11 @@ class ProbabilisticClassifier(Stored, ClassifierMixin, ABC):
             raise ValueError(
                 f"y holds only one class, {self.classes_.tolist()[0]!r}; a classifier needs two."
             )
-        if len(self.classes_) > MAX_CLASSES:
-            raise ValueError(f"y has {len(self.classes_):,} classes, and the limit is {MAX_CLASSES:,}.")
+        if len(self.classes_) > self._max_classes:
+            raise ValueError(
+                f"y has {len(self.classes_):,} classes, and the limit is {self._max_classes:,}. Merge the rare ones, "
+                "or use a regressor if they are amounts."
+            )
         factors = class_factors(self.class_weight, classes.tolist(), totals)[is_kept]
         self._log_class_weights = np.log(factors.clip(np.finfo(float).tiny))
 

@@ -1,6 +1,7 @@
 """Gaussian process classification, from kernels or from features."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,10 +15,12 @@ from skbayes._gaussian.likelihoods.classes import ClassLikelihood
 from skbayes._gp.classification.fit import fit_classes
 from skbayes._gp.classification.summary import accuracy_notes, class_table, doubtful_labels
 from skbayes._gp.estimator import BaseFeatureGP
+from skbayes._gp.explain import contributions
 from skbayes._gp.feature_map import unseen_rows
-from skbayes._gp.relevance import SAMPLE_ROWS, relevance
+from skbayes._gp.relevance import SAMPLE_ROWS, relevance, shuffled_shares
 from skbayes._gp.settings import Settings
-from skbayes._gp.summary import relevance_table, row_labels
+from skbayes._gp.summary import LEFT_OUT_SCOPE, relevance_table, row_labels
+from skbayes._learners.targets import MAX_CLASSES
 from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.random_state import as_generator
 from skbayes._utils.reports import Report, Table
@@ -97,6 +100,8 @@ class FeatureGPClassifier(ProbabilisticClassifier, BaseFeatureGP):
     >>> model.relevance_.round(1).tolist()
     [1.0, 0.0]
     """
+
+    _max_classes = MAX_CLASSES
 
     def __init__(
         self,
@@ -219,12 +224,52 @@ class FeatureGPClassifier(ProbabilisticClassifier, BaseFeatureGP):
         the scores move when one column is shuffled.
         """
         check_is_fitted(self, "_fit")
-        X, posteriors = self._fit.X, self._fit.posteriors
-        shares = [relevance(posterior, X, self._encoder) for posterior in posteriors]
+        X, functions = self._fit.X, self._fit.posteriors
+        if self._fit.pool is not None:
+            return shuffled_shares(self._fit.scores, X, self._encoder)
+        shares = [relevance(function, X, self._encoder) for function in functions]
         sample = evenly_spaced(X, SAMPLE_ROWS)
-        effects = np.dot([posterior.mean(sample).var() for posterior in posteriors], shares)
+        effects = np.dot([function.mean(sample).var() for function in functions], shares)
         effects = effects if self._intercept is None else effects[:-1]
         return effects / (effects.sum() or 1)
+
+    def explain(self, X: Any) -> Array:
+        """Return how far each column moves each class's log odds from the average.
+
+        The scale is ``log(p / (1 - p))`` of the class's ``predict_proba``. A row's contributions add up to that,
+        minus its mean over the training rows. They estimate Shapley values, and describe the model, not what a
+        change would cause. See :doc:`/big_tables`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows to explain.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes, n_features)
+            The contribution of each of the columns of X, with the classes in the order of ``classes_``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from skbayes import FeatureGPClassifier
+        >>> X = np.random.default_rng(0).normal(size=(100, 3))
+        >>> model = FeatureGPClassifier().fit(X, X[:, 1] > 0)
+        >>> int(model.explain([[1.0, 1.0, 1.0]])[0, 1].argmax())
+        1
+        """
+        check_is_fitted(self, "_fit")
+        fit, typical = self._fit, np.median(self._fit.left_out.variance, axis=0)
+        is_cheap = not fit.likelihood.shape  # Three or more classes would be averaged over draws.
+
+        def log_odds(rows: Array, variance: Any = None) -> Array:
+            logs = fit.log_probabilities(rows, self._log_class_weights, variance)
+            return logs - _log_of_others(logs)
+
+        functions = log_odds, partial(log_odds, variance=typical * is_cheap)
+        counts = np.ones(len(fit.X)) if fit.counts is None else fit.counts
+        return contributions(self, fit, X, self._fitted_rows, functions, (fit.X, counts))
 
     def summary(self) -> Report:
         """Describe the fit: the columns that matter, how well each class is predicted, and doubtful labels.
@@ -246,9 +291,19 @@ class FeatureGPClassifier(ProbabilisticClassifier, BaseFeatureGP):
             f"{weights.sum():,.10g} rows, {len(self.classes_)} classes, solver {self.solver_}.",
             f"Likelihood: {self.likelihood_}.",
         ]
-        parts += accuracy_notes(weighted, labels, weights)
+        parts += [] if self._fit.pool is None else self._fit.pool.describe()
+        parts += [*accuracy_notes(weighted, labels, weights), LEFT_OUT_SCOPE]
         if len(unseen_rows(self.features_)):
             parts.append("The features were trained on most of these rows, so these figures are optimistic.")
         parts += [columns, class_table(weighted.argmax(axis=1), self.classes_, labels, weights)]
         parts += doubtful_labels(np.exp(plain), self.classes_, labels, weights, rows, self._row_labels)
         return Report(type(self).__name__, [*parts, *(self._encoder.readings() if self._encoder else [])])
+
+
+def _log_of_others(logs: Array) -> Array:
+    """Return ``log(1 - p)`` for each class, which stays exact where p rounds to 1."""
+    if logs.shape[1] == 2:
+        return logs[:, ::-1]
+    is_top = np.arange(logs.shape[1]) == logs.argmax(axis=1)[:, None]
+    rest = np.where(is_top, -np.inf, logs)
+    return np.where(is_top, np.logaddexp.reduce(rest, axis=1)[:, None], np.log1p(-np.exp(rest)))

@@ -15,14 +15,17 @@ from sklearn.utils.validation import validate_data
 from skbayes._gp.feature_map import as_features, fit_features
 from skbayes._gp.kernels.columns import named_columns
 from skbayes._gp.kernels.table import takes_codes
+from skbayes._gp.shapley import systematic_sample
 from skbayes._gp.solvers.choose import SOLVERS
 from skbayes._utils.extremes import MAX_MAGNITUDE, check_magnitude
 from skbayes._utils.tables.dates import time_resolutions
 from skbayes._utils.tables.encoder import ColumnEncoder, fit_encoder
 from skbayes._utils.tables.frames import Records, as_table, is_table
+from skbayes._utils.tables.sample import Cells
 from skbayes._utils.typing import Array
 
 MAX_SOLVER_SIZE = 10_000  # the largest solver_size that is accepted
+EXPLAINING_ROWS = 512  # With ``features``, so many raw rows are kept.
 
 
 class BaseFeatureGP(BaseEstimator):
@@ -35,6 +38,7 @@ class BaseFeatureGP(BaseEstimator):
     solver_size: int | None
     verbose: bool
     _time_resolutions: Sequence[str] = ()  # of the dates and durations that ``features`` was fitted on
+    _sample: Cells | None = None  # raw rows on which ``features`` was fitted, for ``explain``
 
     def _check_parameters(self) -> None:
         if self.kernel is not None and not isinstance(self.kernel, sk.Kernel):
@@ -78,6 +82,7 @@ class BaseFeatureGP(BaseEstimator):
             self.features_ = None
             check_magnitude(X, "X")
             return X
+        self._sample = Cells.of(X, np.unique(systematic_sample(counts, EXPLAINING_ROWS)))
         self.features_, X = fit_features(self.features, X, y, counts, rng)
         # Under the default linear kernel, a tiny feature beside ordinary ones has no effect and is allowed.
         is_harmless = self.kernel is None and max(X.max(), -X.min()) >= 1 / MAX_MAGNITUDE

@@ -30,10 +30,17 @@ def fit_features(features: Any, X: Any, y: Any, counts: Array, rng: np.random.Ge
     kept = np.flatnonzero(counts)
     is_weighted = (counts[kept] != 1).any() and has_fit_parameter(features, "sample_weight")
     weights = {"sample_weight": counts[kept]} if is_weighted else {}
-    if len(kept) == len(counts) and hasattr(features, "fit_transform"):
-        return features, as_features(features.fit_transform(X, y, **weights))
-    features.fit(_safe_indexing(X, kept), y[kept], **weights)
-    return features, as_features(features.transform(X))
+    used = (X, y) if len(kept) == len(counts) else (_safe_indexing(X, kept), y[kept])
+    if not hasattr(features, "fit_transform"):
+        features.fit(*used, **weights)
+        return features, as_features(features.transform(X))
+    # A transformer that learns from y may give the rows of its fit other features than it gives new ones.
+    of_kept = as_features(features.fit_transform(*used, **weights))
+    if len(kept) == len(counts):
+        return features, of_kept
+    of_all = as_features(features.transform(X)).copy()
+    of_all[kept] = of_kept
+    return features, of_all
 
 
 def unseen_rows(features: Any) -> Array:

@@ -15,6 +15,7 @@ from skbayes._gaussian.regressor import ProbabilisticRegressor
 from skbayes._gp.calculus.methods import CalculusMixin
 from skbayes._gp.components import ComponentsMixin
 from skbayes._gp.estimator import BaseFeatureGP
+from skbayes._gp.explain import contributions
 from skbayes._gp.feature_map import fit_features, unseen_rows
 from skbayes._gp.kernels.structural import scales_itself
 from skbayes._gp.model.model import prior_before_data
@@ -26,7 +27,7 @@ from skbayes._gp.rows import TrainingRows
 from skbayes._gp.settings import Settings
 from skbayes._gp.solvers.base import Posterior, check_joint_size, draw_jointly
 from skbayes._gp.streaming import StreamingMixin
-from skbayes._gp.summary import judge_outputs, relevance_table, row_labels, stack
+from skbayes._gp.summary import LEFT_OUT_SCOPE, judge_outputs, relevance_table, row_labels, stack
 from skbayes._utils.extremes import check_magnitude
 from skbayes._utils.memory import check_memory
 from skbayes._utils.random_state import as_generator
@@ -294,6 +295,39 @@ class FeatureGPRegressor(
         X = self._rows.merged[0].X
         return self._like_targets([relevance(posterior, X, self._encoder) for posterior in self._posteriors])
 
+    def explain(self, X: Any) -> Array:
+        """Return how far each column moves each prediction from the average, in the units of y.
+
+        A row's contributions add up to its ``predict``, minus the mean of ``predict`` over the training rows.
+        They estimate Shapley values, and are the parts themselves where the function is a sum of parts. They
+        describe the model, and not what a change would cause. See :doc:`/big_tables`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows to explain.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features) or (n_samples, n_outputs, n_features)
+            The contribution of each of the columns of X.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from skbayes import FeatureGPRegressor
+        >>> X = np.array([(a, b) for a in range(5) for b in range(5)])
+        >>> model = FeatureGPRegressor().fit(X, 10.5 * X[:, 0] - 0.5 * X[:, 1] ** 2)
+        >>> model.explain([[4, 4]]).round().tolist()
+        [[21.0, -5.0]]
+        """
+        check_is_fitted(self)
+        data, means = self._rows.merged[0], [output.quick_mean() for output in self._outputs]
+        functions = self._mean, lambda rows: np.column_stack([mean(rows) for mean in means])
+        return self._like_y(
+            contributions(self, self._rows, X, self._check_rows, functions, (data.X, data.counts))
+        )
+
     def summary(self, coverage: float = 0.95) -> Report:
         """Describe the fit: the columns that matter, the noise, the accuracy, and rows that look like errors.
 
@@ -316,7 +350,9 @@ class FeatureGPRegressor(
         columns = [relevance_table(self._encoder, shares) for shares in np.atleast_2d(self.relevance_)]
         readings = self._encoder.readings() if self._encoder else []
         size = f"{self._rows.counts.sum():,.10g} rows, solver {self.solver_}."
-        return Report("FeatureGPRegressor", [size, *notes, stack(columns, names), errors, *readings])
+        return Report(
+            "FeatureGPRegressor", [size, *notes, LEFT_OUT_SCOPE, stack(columns, names), errors, *readings]
+        )
 
     def sample_prior(self, X: Any, n_samples: int = 1, random_state: Seed = None) -> Array:
         """Draw functions from the prior: the fitted one or, before ``fit``, the one that was given.

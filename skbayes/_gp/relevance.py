@@ -1,5 +1,6 @@
 """How much each column matters to a posterior."""
 
+from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -22,22 +23,32 @@ def relevance(posterior: Posterior, X: Array, encoder: ColumnEncoder | None = No
     share for each of the user's columns, whose columns in X are shuffled together.
     """
     if posterior not in _cache:
-        rng = np.random.default_rng(0)
-        rows = X[np.resize(rng.permutation(len(X)), SAMPLE_ROWS)]
-        donors = X[rng.integers(len(X), size=SAMPLE_ROWS)]
-        sources = np.arange(X.shape[1]) if encoder is None else encoder.sources
-        changes = _swap_effects(posterior, rows, donors, sources)
-        effects = np.square(changes / (abs(changes).max() or 1)).sum(axis=0)
-        _cache[posterior] = effects / (effects.sum() or 1)
+        if encoder is None or len(encoder.sources) == len(encoder.columns):
+            rows, donors = _rows_and_donors(X)
+            _cache[posterior] = _shares(np.where(rows == donors, 0, posterior.swap_effects(rows, donors)))
+        else:
+            _cache[posterior] = shuffled_shares(posterior.mean, X, encoder)
     return _cache[posterior].copy()
 
 
-def _swap_effects(posterior: Posterior, rows: Array, donors: Array, sources: Array) -> Array:
-    """Return how far the mean moves when the columns of one source at a time are taken from the donors."""
-    if len(sources) == sources.max() + 1:
-        return np.where(rows == donors, 0, posterior.swap_effects(rows, donors))
-    mean, changes = posterior.mean(rows), []
+def shuffled_shares(function: Callable[[Array], Array], X: Array, encoder: ColumnEncoder | None) -> Array:
+    """Return ``relevance`` for any function of rows. If it has several outputs, their changes add up."""
+    (rows, donors), sources = (
+        _rows_and_donors(X),
+        np.arange(X.shape[1]) if encoder is None else encoder.sources,
+    )
+    values, changes = function(rows), []
     for source in range(sources.max() + 1):
         swapped = np.where(sources == source, donors, rows)
-        changes.append(np.where((swapped == rows).all(axis=1), 0, posterior.mean(swapped) - mean))
-    return np.column_stack(changes)
+        changes.append(np.where((swapped == rows).all(axis=1), 0, (function(swapped) - values).T).ravel())
+    return _shares(np.column_stack(changes))
+
+
+def _rows_and_donors(X: Array) -> tuple[Array, Array]:
+    rng = np.random.default_rng(0)
+    return X[np.resize(rng.permutation(len(X)), SAMPLE_ROWS)], X[rng.integers(len(X), size=SAMPLE_ROWS)]
+
+
+def _shares(changes: Array) -> Array:
+    effects = np.square(changes / (abs(changes).max() or 1)).sum(axis=0)
+    return effects / (effects.sum() or 1)

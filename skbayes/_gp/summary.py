@@ -8,6 +8,7 @@ from skbayes._gaussian.likelihoods.base import Latent, Predictive
 from skbayes._gp.left_out import judged_size
 from skbayes._gp.observation.output import Output
 from skbayes._gp.rows import TrainingRows
+from skbayes._learners.learners import describe_weights
 from skbayes._utils.reports import Table, format_cell
 from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.tables.frames import row_index
@@ -15,6 +16,9 @@ from skbayes._utils.typing import Array
 from skbayes._utils.validation import check_coverage
 
 FALSE_ALARMS = 0.02  # the chance that a correct model takes any of its rows for an error
+LEFT_OUT_SCOPE = (
+    "Leave-one-out figures are for new rows of known groups and times. New groups and the future are harder."
+)
 
 
 def row_labels(*tables: Any) -> Array | None:
@@ -32,7 +36,10 @@ def relevance_table(encoder: ColumnEncoder | None, shares: Array) -> Table:
     if encoder is None:
         return Table("Features that matter", {"feature": order, "relevance": shares[order]})
     columns = [encoder.columns[j] for j in order]
-    names, kinds = [column.name for column in columns], [column.kind for column in columns]
+    names, kinds = (
+        [column.name for column in columns],
+        ["text" if column.n_words else column.kind for column in columns],
+    )
     return Table("Columns that matter", {"column": names, "kind": kinds, "relevance": shares[order]})
 
 
@@ -54,6 +61,8 @@ def judge_outputs(
         left_out = ["the rows below"] * bool(len(errors[-1]["row"])) + ["censored rows"] * (
             rows.targets(k).ndim > 1
         )
+        if output.stack is not None:
+            notes.append(prefix + describe_weights(output.stack.learners, output.stack.weights))
         notes += [
             f"{prefix}Likelihood: {words[k]}.",
             f"{prefix}Leave-one-out{', without ' * bool(left_out)}{' and '.join(left_out)}: "

@@ -71,11 +71,17 @@ def describe_weights(learners: Learners, weights: Array) -> str:
 
 
 def fit_learners(
-    X: Array, encoder: ColumnEncoder, responses: Responses, rivals: Array, progress: Callable[[str], None]
+    X: Array,
+    encoder: ColumnEncoder,
+    responses: Responses,
+    rivals: Array | None = None,
+    progress: Callable[[str], None] = lambda status: None,
+    kinds: tuple[bool, ...] | None = None,
 ) -> tuple[Learners, Array]:
     """Return the learners, and their scores at each row without its fold, (n, n_scores, learners).
 
     ``rivals`` holds such scores of other models. Trees that add nothing to those are given up early.
+    ``kinds`` says of each ensemble whether it is boosted; None is both kinds, as far as they suit.
     """
     progress("pooling effects")
     # scikit-learn changes the filters of warnings, which threads would leave changed.
@@ -91,11 +97,13 @@ def fit_learners(
         del matrix
 
         def is_promising(rows: Array, scores: Array) -> bool:
+            if rivals is None:
+                return True
             all_scores = np.dstack([rivals[rows], left_out[rows], scores])
             return bool(stacking_weights(all_scores, responses.take(rows))[-1] >= LEAST_PROMISE)
 
         view = partial(inputs.view, X, responses, without)
-        for is_boosted in [True] * (responses.n_scores <= MAX_BOOSTED_CLASSES) + [False]:
+        for is_boosted in kinds or [True] * (responses.n_scores <= MAX_BOOSTED_CLASSES) + [False]:
             progress("growing trees")
             if (grown := cross_fit_trees(view, responses, is_boosted, is_promising)) is not None:
                 ensembles.append(grown.ensemble)

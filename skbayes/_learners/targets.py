@@ -11,6 +11,7 @@ from scipy.special import expit, log_softmax, softmax
 from skbayes._utils.typing import Array
 
 N_FOLDS = 4
+MAX_CLASSES = 200  # Each class costs the time and the memory of a fit of its own.
 LEAST_CURVATURE = 1e-3  # of a label's log likelihood, which keeps Newton's steps finite
 
 
@@ -35,6 +36,14 @@ class Responses:
             totals,
             np.log(counts.sum(axis=0) / totals.sum() if shares is None else shares),
         )
+
+    @classmethod
+    def of_amounts(cls, y: Array, weights: Array) -> tuple[Responses, float, float]:
+        """Return the responses, and the centre and the scale by which they were standardised."""
+        centre = float(np.average(y, weights=weights))
+        scale = float(np.sqrt(np.average((y - centre) ** 2, weights=weights)))
+        scale = scale if scale > 1e-12 * abs(centre) else np.inf  # What varies only by rounding is constant.
+        return cls((y[:, None] - centre) / scale, weights / weights.mean()), centre, scale
 
     def __len__(self) -> int:
         return len(self.weights)

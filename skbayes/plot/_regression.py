@@ -22,7 +22,8 @@ def plot_calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> A
     by chance at each level, 95 times in 100.
 
     For a classifier, it plots how often each class occurs against its predicted probability, with a 95%
-    interval for each point. Of two classes, only the second is drawn.
+    interval for each point. Of two classes, only the second is drawn. If a class is rare, the bins narrow
+    towards 0 and the axes are in square roots, so that the low range shows.
 
     Parameters
     ----------

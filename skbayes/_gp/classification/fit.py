@@ -140,7 +140,7 @@ def fit_classes(
             logs = likelihood.log_probabilities(labelled.leave_out(places, labels, weights.clip(max=1)))
             score = float(weights[judged] @ logs[judged, labels[judged]])
         reported = model.to_sklearn(kernel), likelihood.describe(), solver.name, log_evidence
-        fitted = FittedClasses(likelihood, posteriors, rows.X, left_out, *reported)
+        fitted = FittedClasses(likelihood, posteriors, rows.X, left_out, *reported, counts.sum(axis=1))
         return _KernelFit(fitted, labelled, score, solver is RoughSolver)
 
     def fit_kernel(settings: Settings) -> _KernelFit:

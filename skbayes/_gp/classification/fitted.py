@@ -38,6 +38,7 @@ class FittedClasses:
     description: str
     solver: str
     log_evidence: float
+    counts: Array | None = None  # of the distinct rows
     pool: Pool | None = None
     left_out_learners: Array | None = None  # their part of the pooled scores at the rows of ``left_out``
 
@@ -71,6 +72,11 @@ class FittedClasses:
         return self._pooled(
             belief, self.pool and mean_over_gaps(self.pool.of_learners, X, self.X), log_weights
         )
+
+    def scores(self, X: Array) -> Array:
+        """Return the log probabilities less their mean over the classes, without the variance's part."""
+        logs = self.log_probabilities(X, 0.0, variance=0.0)
+        return logs - logs.mean(axis=1, keepdims=True)
 
     def left_out_log_probabilities(self, log_weights: Any) -> Array:
         """Return those of each original row of non-zero weight, without that row."""

@@ -42,11 +42,9 @@ def learn_beside(source: Fit, mistakes: Array | None = None) -> Learned | None:
         )
         sites = examples.sites(values, precisions)
     data = examples.data(sites).without_copies()
-    weights = data.precision / data.precision.mean()
-    centre = float(weights @ data.y / len(data))
-    if not (scale := float(np.sqrt(weights @ (data.y - centre) ** 2 / len(data)))) > 1e-12 * abs(centre):
+    responses, centre, scale = Responses.of_amounts(data.y, data.precision)
+    if not responses.values.any():
         return None
-    responses = Responses((data.y[:, None] - centre) / scale, weights)
     rival = ((source.without_rows.mean - centre) / scale)[:, None, None]
     learners, left_out = fit_learners(data.X, settings.encoder, responses, rival, settings.progress)
     return Learned(source, learners, centre, scale, responses, left_out)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -18,9 +19,11 @@ from skbayes._gp.observation.noise import NoiseModel
 from skbayes._gp.rows import TrainingRows
 from skbayes._gp.solvers.base import Posterior, draw_jointly
 from skbayes._gp.stack import Stack, StackedPosterior
+from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.typing import Array
 
+TYPICAL_ROWS = 64  # the rows that show the typical variance, and the range of f
 MAX_REMEMBERED = 2**21  # The latest rows are remembered if they hold at most this many numbers.
 
 # Means, intervals and quantiles are often asked of the same rows in turn, and the variance of f costs far
@@ -65,7 +68,7 @@ class Output:
         """Whether the target is f plus the solver's own Gaussian noise."""
         return isinstance(self.likelihood, Normal)
 
-    @property
+    @cached_property
     def complete(self) -> Posterior:
         """The posterior of f, for finite rows."""
         kernel = self.posterior
@@ -125,6 +128,21 @@ class Output:
     def mean(self, X: Array) -> Array:
         """Return the predictive mean. Under Gaussian noise it takes no variance."""
         return self.function.mean(X) if self.is_gaussian else self.predictive(X).mean()
+
+    def quick_mean(self) -> Callable[[Array], Array]:
+        """Return a function near ``mean`` that takes no variance: it gives each row that of a typical one."""
+        if self.is_gaussian:
+            return self.function.mean
+        sample, parts = evenly_spaced(self.rows.merged[0].X, TYPICAL_ROWS), []
+        for weight, member in self.members:
+            mean, variance, noise = member.corrected(
+                sample, Latent(*member.complete.marginals_with_noise(sample))
+            )
+            reach = np.ptp(mean) + np.sqrt(np.median(variance + noise))
+            grid = np.linspace(mean.min() - reach, mean.max() + reach, 600)
+            belief = Latent(grid, *(np.full(len(grid), np.median(each)) for each in (variance, noise)))
+            parts.append((member.function, grid, weight * member.likelihood.predictive(belief).mean()))
+        return lambda X: np.sum([np.interp(function.mean(X), *table) for function, *table in parts], axis=0)
 
     def with_learners(self, X: Array, cavity: Latent) -> Latent:
         """Return the belief at training rows without them, from that of the kernel."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from skbayes._utils.reports import Report
 from skbayes._utils.rollback import unchanged_on_error
 from skbayes._utils.stored import Stored
+from skbayes._utils.tables.calendar import shown_cycles
+from skbayes._utils.tables.derived import CalendarColumns, Topics
 from skbayes._utils.tables.encoder import read_table
 from skbayes._utils.tables.schema import UNSEEN_GAP
 from skbayes._utils.typing import Array
@@ -23,7 +26,7 @@ class TableEncoder(Stored, TransformerMixin, BaseEstimator):
 
     Numbers keep their units, and dates and durations become seconds, also where they were saved as text. A
     gap among them gets the column's mean and, if ``fit`` saw gaps there, a further column that marks it.
-    Identifiers, row numbers and empty columns are dropped. :ref:`raw-tables` has the rules.
+    Sentences become topics. Identifiers, row numbers and empty columns are dropped. :ref:`raw-tables` has the rules.
 
     Parameters
     ----------
@@ -31,6 +34,12 @@ class TableEncoder(Stored, TransformerMixin, BaseEstimator):
         Give each level of a category a column of 0 and 1; an unseen level is all zeros. If False, a category
         is one column with the position of its level, or -1 for an unseen one. That suits trees, and
         categories with thousands of levels.
+    calendar : bool, default=False
+        Add each date's hour, weekday and time of year, as far as the dates of ``fit`` go through them. With
+        ``one_hot`` these have a column for each hour, day and twelfth of the year; without, one number each.
+    n_topics : int, default=30
+        Read a column of sentences, most of which differ, as so many directions of its words' TF-IDF. With 0,
+        it is a category or an identifier as any other text is.
 
     Attributes
     ----------
@@ -54,8 +63,10 @@ class TableEncoder(Stored, TransformerMixin, BaseEstimator):
     [[1000.0, 0.0, 1.0, 1.0]]
     """
 
-    def __init__(self, one_hot: bool = True) -> None:
+    def __init__(self, one_hot: bool = True, *, calendar: bool = False, n_topics: int = 30) -> None:
         self.one_hot = one_hot
+        self.calendar = calendar
+        self.n_topics = n_topics
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Settle how each column is read.
@@ -91,14 +102,31 @@ class TableEncoder(Stored, TransformerMixin, BaseEstimator):
             The columns, in the order of ``get_feature_names_out``.
         """
         values = self._fit(X)
-        return self._encoder.encode(values)
+        return self._encode(values)
+
+    def _encode(self, values: Array) -> Array:
+        array = np.maximum(self._encoder.encode(values), np.where(self._encoder.is_code, UNSEEN_GAP, -np.inf))
+        return (
+            np.hstack([array, *(each.encode(values) for each in self._derived)]) if self._derived else array
+        )
 
     def _fit(self, X: Any) -> Array:
         check_scalar(self.one_hot, "one_hot", (bool, np.bool_))
+        check_scalar(self.calendar, "calendar", (bool, np.bool_))
+        check_scalar(self.n_topics, "n_topics", Integral, min_val=0)
         with unchanged_on_error(self):
-            encoder, values = read_table(self, X, one_hot=self.one_hot)
-            slots = tuple(slot for slot in encoder.slots if not encoder.columns[slot.source].is_ignored)
-            self._encoder = replace(encoder.closed(), slots=slots)
+            encoder, values = read_table(self, X, one_hot=self.one_hot, words=self.n_topics > 0)
+            self._derived: list[CalendarColumns | Topics] = []
+            columns, word_sources = list(encoder.closed().columns), encoder.sources[encoder.is_word]
+            for j, column in enumerate(columns):
+                if column.kind == "date" and self.calendar:
+                    self._derived += [CalendarColumns(j, c, self.one_hot) for c in shown_cycles(values[:, j])]
+                elif column.n_words and not 0 < len(column.levels) <= len(values) / 2:
+                    places = len(columns) + np.flatnonzero(word_sources == j)
+                    self._derived.append(Topics.of(j, places, values, self.n_topics))
+                    columns[j] = column._replace(levels=())
+            slots = tuple(s for s in encoder.slots if s.role != "word" and not columns[s.source].is_ignored)
+            self._encoder = replace(encoder, columns=tuple(columns), slots=slots)
         return values
 
     def transform(self, X: Any) -> Array:
@@ -115,6 +143,8 @@ class TableEncoder(Stored, TransformerMixin, BaseEstimator):
             The columns, in the order of ``get_feature_names_out``.
         """
         check_is_fitted(self)
+        if self._derived:
+            return self._encode(self._encoder.read(X, self))
         array = self._encoder.transform(X, self)
         # The array may be X itself, which a later step must not be able to change.
         return np.maximum(array, np.where(self._encoder.is_code, UNSEEN_GAP, -np.inf))
@@ -133,7 +163,8 @@ class TableEncoder(Stored, TransformerMixin, BaseEstimator):
             The names.
         """
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
-        return np.array(self._encoder.renamed(names).names, dtype=object)
+        derived = (f"{names[each.source]}{suffix}" for each in self._derived for suffix in each.suffixes)
+        return np.array([*self._encoder.renamed(names).names, *derived], dtype=object)
 
     def summary(self) -> Report:
         """Say how each column is read.

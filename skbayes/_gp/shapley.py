@@ -1,0 +1,103 @@
+"""Shapley values by walks (Štrumbelj and Kononenko 2014), for any function of a table's rows.
+
+A walk starts at a *baseline*, which is a training row, and takes over the explained row's columns one at a time.
+Each column is credited with the change that it makes. Each order is also walked backwards, so that a baseline's
+result is exact where no more than two columns interact.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import rankdata
+
+from skbayes._utils.blocks import BLAS_SIZED, row_blocks
+from skbayes._utils.typing import Array
+
+N_BASELINES = 8
+SAMPLE_ROWS = 1024  # Over so many training rows, each column's contributions are centred.
+MAX_AVERAGED_ROWS = 5000  # With more distinct rows, the average prediction is that of a sample.
+
+Function = Callable[[Array], Array]  # from rows (n, d) to values (n, k)
+
+
+def systematic_sample(counts: Array, size: int) -> Array:
+    """Return so many rows, each about as often as its count says."""
+    return np.searchsorted(np.cumsum(counts), (np.arange(size) + 0.5) / size * counts.sum())
+
+
+def _herded(X: Array) -> Array:
+    """Return a few rows that lie about the middle of every column's ranks (Chen, Welling and Smola 2010)."""
+    ranks = rankdata(X, axis=0, nan_policy="omit")
+    ranks = np.nan_to_num(ranks - (len(X) + 1) / 2)
+    chosen = list(np.linspace(0, len(X), N_BASELINES, endpoint=False).astype(int))
+    for place in 2 * list(range(N_BASELINES)):
+        others = ranks[chosen].sum(axis=0) - ranks[chosen[place]]
+        chosen[place] = np.square(ranks + others).sum(axis=1).argmin()
+    return X[chosen]
+
+
+def _walk(function: Function, X: Array, baselines: Array, turns: Array, sources: Array) -> Array:
+    """Return the contributions (n, k, columns) of one walk to each row. ``turns`` says when a column changes."""
+    n_columns = turns.shape[1]
+    differs = (
+        (X != baselines) @ (sources[:, None] == np.arange(n_columns))
+        if len(sources) > n_columns
+        else X != baselines
+    )
+    # Step 0 is the baseline. A step that changes nothing takes the value of the one before.
+    is_new = np.ones((len(X), n_columns + 1), bool)
+    np.put_along_axis(is_new[:, 1:], turns, differs, axis=1)
+    rows, steps = np.nonzero(is_new)
+    found = function(np.where(turns[:, sources][rows] < steps[:, None], X[rows], baselines[rows]))
+    changes = np.diff(found[np.cumsum(is_new).reshape(is_new.shape) - 1], axis=1)
+    return np.take_along_axis(changes, turns[..., None], axis=1).swapaxes(1, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Explainer:
+    """What explanations of one fit share. ``sources`` holds the user's column of each column of a row."""
+
+    sources: Array
+    baselines: Array  # of each walk
+    turns: Array  # (walks, columns)
+    offsets: Array  # (k, columns): the mean contributions over the training rows
+    average: Array  # (k,) of the predictions
+
+    @classmethod
+    def of(cls, predict: Function, quick: Function, X: Array, counts: Array, sources: Array) -> Explainer:
+        """Prepare for the training rows X. The walks use ``quick``, which is close to ``predict``."""
+        rng, sample = np.random.default_rng(0), X[systematic_sample(counts, SAMPLE_ROWS)]
+        turns = rng.permuted(np.tile(np.arange(sources.max() + 1), (N_BASELINES, 1)), axis=1)
+        baselines, turns = np.tile(_herded(sample), (2, 1)), np.vstack([turns, sources.max() - turns])
+        walks = np.arange(SAMPLE_ROWS) % len(turns)
+        blocks = row_blocks(SAMPLE_ROWS, turns.shape[1] * len(sources), BLAS_SIZED)
+        sums = (
+            _walk(quick, sample[r], baselines[walks[r]], turns[walks[r]], sources).sum(axis=0) for r in blocks
+        )
+        if len(X) > MAX_AVERAGED_ROWS:
+            X, counts = X[systematic_sample(counts, MAX_AVERAGED_ROWS)], np.ones(MAX_AVERAGED_ROWS)
+        return cls(
+            sources,
+            baselines,
+            turns,
+            sum(sums, np.zeros(1)) / SAMPLE_ROWS,
+            counts @ predict(X) / counts.sum(),
+        )
+
+    def explain(self, predict: Function, quick: Function, X: Array) -> Array:
+        """Return the contributions, (n, k, columns). They add up to the prediction less the average."""
+        n_walks, n_columns = self.turns.shape
+        parts = np.empty((len(X), *self.offsets.shape))
+        for rows in row_blocks(len(X), n_walks * n_columns * len(self.sources), BLAS_SIZED):
+            ends, starts = (
+                np.repeat(X[rows], n_walks, axis=0),
+                (np.tile(each, (len(X[rows]), 1)) for each in (self.baselines, self.turns)),
+            )
+            walked = _walk(quick, ends, next(starts), next(starts), self.sources)
+            parts[rows] = walked.reshape(-1, n_walks, *self.offsets.shape).mean(axis=1) - self.offsets
+        # What ``quick`` misses is shared out in proportion, so a column without an effect keeps none.
+        rest, sizes = predict(X) - self.average - parts.sum(axis=2), abs(parts) + np.finfo(float).tiny
+        return parts + rest[..., None] * (sizes / sizes.sum(axis=2, keepdims=True))
