@@ -1,7 +1,7 @@
 """Kernels that depend on the distance between two rows alone."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -68,6 +68,13 @@ class _Stationary(Kernel):
 
     def __call__(self, A: Array, B: Array) -> Array:
         return self._profile(self._distances(*self._inputs(A, B)))
+
+    def against(self, B: Array) -> Callable[[Array], Array]:
+        origin, unit = np.median(B, axis=0), self._unit
+        scaled = (B - origin) / unit
+        return lambda A: (
+            self(A, B) if len(A) > 1 else self._profile(_direct_distances((A - origin) / unit, scaled))
+        )
 
     def swapped(self, A: Array, donors: Array, B: Array) -> Iterator[Array]:
         A, others = self._inputs(A, np.vstack([donors, B]))

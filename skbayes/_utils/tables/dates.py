@@ -61,7 +61,7 @@ def _column_seconds(column: Any) -> Any:
     values = as_array(column)
     if isinstance(column, list | tuple) and values.dtype.kind in "mO":
         # A list goes item by item, because NumPy reads an integer beside a duration as a duration too.
-        items = [_item_seconds(item) if is_time(type(item)) else _column_seconds(item) for item in column]
+        items = [item_seconds(item) if is_time(type(item)) else _column_seconds(item) for item in column]
         if all(new is old for new, old in zip(items, column, strict=True)):
             return column
         values = np.array(items, dtype=object)
@@ -69,7 +69,7 @@ def _column_seconds(column: Any) -> Any:
         return _numpy_seconds(values)
     elif values.dtype != object or not any(map(is_time, set(map(type, values.flat)))):
         return column
-    values = np.array([_item_seconds(item) for item in values.flat], dtype=object).reshape(values.shape)
+    values = np.array([item_seconds(item) for item in values.flat], dtype=object).reshape(values.shape)
     return values.astype(float) if all(isinstance(item, float) for item in values.flat) else values
 
 
@@ -93,7 +93,7 @@ def _numpy_seconds(times: Array) -> Array:
     return np.asarray(whole / SECOND + (times - whole) / SECOND)
 
 
-def _item_seconds(item: Any) -> Any:
+def item_seconds(item: Any) -> Any:
     """Return one time as seconds, a missing value as NaN, and anything else as it is."""
     if is_missing(item):
         return np.nan

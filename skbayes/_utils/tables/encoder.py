@@ -18,6 +18,7 @@ from skbayes._utils.reports import Table
 from skbayes._utils.tables.columns import Labels, Numbers, read_columns, read_numbers
 from skbayes._utils.tables.frames import Records, as_table, column_names, holds_only_numbers, is_table
 from skbayes._utils.tables.identifiers import names_rows
+from skbayes._utils.tables.one_row import CellReader, cell_reader, cells_of_row
 from skbayes._utils.tables.schema import UNSEEN_GAP, Column, read_values, settle
 from skbayes._utils.tables.stream import extend, recalled_values
 from skbayes._utils.tables.totals import refuse_totals
@@ -177,9 +178,20 @@ class ColumnEncoder:
         """Return the columns of the array that come from one of the user's."""
         return np.flatnonzero(self.sources == self.index(column))
 
+    @cached_property
+    def _column_names(self) -> list[Any]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def _cell_readers(self) -> list[CellReader]:
+        return list(map(cell_reader, self.columns))
+
     def transform(self, X: Any, estimator: Any = None, keep_gaps: bool = False) -> Array:
         """Return the array for new rows. With ``keep_gaps``, a gap that has no indicator stays NaN."""
-        X = as_table(X)
+        if (cells := cells_of_row(X := as_table(X), self._column_names)) is not None:
+            values = [read(cell) for read, cell in zip(self._cell_readers, cells, strict=True)]
+            if None not in values:
+                return self.encode(np.array([values]), keep_gaps)
         if self.passes_numbers and holds_only_numbers(X):
             numbers = read_numbers(X, estimator)
             self._check_header(X, numbers.shape[1], estimator)
@@ -194,7 +206,7 @@ class ColumnEncoder:
 
     def _split(self, X: Any, estimator: Any) -> list[Numbers | Labels]:
         if isinstance(X := as_table(X), Records):
-            return read_columns(X.aligned([column.name for column in self.columns]), estimator)
+            return read_columns(X.aligned(self._column_names), estimator)
         raw = read_columns(X, estimator)
         self._check_header(X, len(raw), estimator)
         return raw
@@ -227,7 +239,7 @@ class ColumnEncoder:
     def blank_unseen(self, array: Array) -> Array:
         """Return the array with NaN in place of the zeros by which indicators show an unseen level."""
         is_level = ~np.isnan(self.marked_codes)
-        for source in np.unique(self.sources[is_level]):
+        for source in np.unique(self.sources[is_level]) if self.one_hot else ():
             levels = is_level & (self.sources == source)
             is_unseen = ~array[:, levels].any(axis=1)
             if levels.sum() > 1 and is_unseen.any():
@@ -292,7 +304,7 @@ class ColumnEncoder:
         return replace(self, slots=_lay_out(self.columns, values, self.one_hot))
 
     def _check_header(self, X: Any, n_columns: int, estimator: Any) -> None:
-        names, known = column_names(X), [column.name for column in self.columns]
+        names, known = column_names(X), self._column_names
         if estimator is not None:
             _check_names(estimator, X, n_columns, reset=False)
         elif n_columns != len(known):
