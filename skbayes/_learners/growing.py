@@ -30,7 +30,7 @@ ROUNDS = (20, 40, 70, 110, 170, 250)  # Boosting goes on through these, while th
 MAX_TREES = 1000  # in one fold. With many classes there are fewer rounds, and they take longer steps.
 LEAST_GAIN = 0.002  # the share of the loss that further rounds must save
 FOREST = {"n_estimators": 24, "max_features": 0.6, "min_samples_leaf": 2}
-MAX_FOREST_NUMBERS = 50_000  # A tree's rows times its scores; beyond, it grows on a sample of the rows.
+MAX_FOREST_ROWS, MAX_FOREST_NUMBERS = 20_000, 200_000  # A tree grows on a sample of so many rows, or scores.
 SMOOTHING = 0.02  # the weight of the classes' overall shares in a forest's votes
 
 
@@ -124,7 +124,7 @@ def randomize(training: Fold, seed: int) -> list[Nodes]:
     (bins, edges), responses = _binned(training.X), training.responses
     values, size = (
         responses.values[:, -responses.n_scores :],
-        max(MAX_FOREST_NUMBERS * 3 // max(responses.n_scores, 3), 2000),
+        min(MAX_FOREST_ROWS, MAX_FOREST_NUMBERS // responses.n_scores),
     )
     rng, trees = np.random.default_rng(seed), []
     n_samples = min(-(-len(bins) // size), FOREST["n_estimators"])

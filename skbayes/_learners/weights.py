@@ -57,11 +57,6 @@ def supported_weights(scores: Array, responses: Responses) -> Array:
 
 def is_worth_more(rough: Array, others: Array, responses: Responses) -> bool:
     """Return whether some rough models save enough of the others' loss to be worth a thorough fit."""
-    joined, alone = (
-        responses.loss(s @ stacking_weights(s, responses)) for s in (np.dstack([rough, others]), others)
-    )
-    import os
-
-    if os.environ.get("DBG"):
-        print("saved", 1 - joined / alone)
+    both = np.dstack([rough, others])
+    joined, alone = (responses.loss(each @ stacking_weights(each, responses)) for each in (both, others))
     return joined < (1 - WORTHWHILE_SAVING) * alone

@@ -184,7 +184,8 @@ class TestDefaults:
                 dates = pd.Series(dates).dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
             return (pl if library == "polars" else pd).DataFrame({"when": dates, "flag": np.ones(200, bool)})
 
-        expected = FeatureGPRegressor().fit(seconds[:, None], y).predict(seconds[:, None])
+        plain = seconds.astype("datetime64[s]")[:, None]
+        expected = FeatureGPRegressor().fit(plain, y).predict(plain)
         assert_allclose(FeatureGPRegressor().fit(dated("ms"), y).predict(dated("ns")), expected, atol=1e-6)
 
     def test_a_very_wide_table_shares_one_length_scale(self):

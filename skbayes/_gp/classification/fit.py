@@ -28,7 +28,7 @@ from skbayes._gp.solvers.inducing import DEFAULT_SIZE, InducingSolver, RoughSolv
 from skbayes._gp.solvers.low_rank import ROUGH_SIZE
 from skbayes._learners.learners import fit_learners, suits_learners
 from skbayes._learners.targets import Responses
-from skbayes._learners.weights import is_worth_more
+from skbayes._learners.weights import LEAST_WEIGHT, is_worth_more, stacking_weights
 from skbayes._utils.blocks import evenly_spaced, map_blocks
 from skbayes._utils.memory import check_memory
 from skbayes._utils.typing import Array
@@ -163,7 +163,8 @@ def fit_classes(
     learners, left_out = fit_learners(
         rows.X, settings.encoder, responses, rivals := kernel.scores(uses_variance), settings.progress
     )
-    if kernel.is_rough:
+    # No solver of so many labels is local, so more points can only help a kernel that has some use already.
+    if kernel.is_rough and stacking_weights(np.dstack([rivals, left_out]), responses)[0] >= LEAST_WEIGHT:
         near, local = _local_scores(kernel.labelled, kernel.fitted.posteriors[0].prior, counts)
         if is_worth_more(np.dstack([rivals[near], local]), left_out[near], responses.take(near)):
             kernel = fit_kernel(replace(settings, is_rough=False))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from skbayes._utils.typing import Array
 # A level's code times each of these is an angle. They are irrational turns, so no two levels meet.
 LEVEL_ANGLES = 2 * np.pi * np.sqrt([2.0, 3.0, 5.0])
 FEW_LEVELS = 5  # so many levels lie well apart on the first circle alone
+LEVEL_KEY = 2.0**32  # more than any code
 FEW_ROWS = 8  # For so many rows, comparing levels is quicker than a product of their coordinates.
 
 
@@ -64,7 +65,7 @@ class EmbeddedMatern(Kernel):
         *views, coordinates = astuple(self.embedding)
         return [self.view_lengths, *views, *coordinates]
 
-    @property
+    @cached_property
     def isotropic(self) -> Matern:
         """The kernel that this one is on the result of ``coordinates``."""
         return Matern(1 / Matern(np.ones(1), self.nu)._unit, self.nu)
@@ -72,7 +73,16 @@ class EmbeddedMatern(Kernel):
     def metric(self, n_columns: int) -> Array:
         return np.bincount(self.embedding.columns, self.view_lengths**-2.0, n_columns)
 
-    @property
+    @cached_property
+    def _categories(self) -> Array:
+        return np.flatnonzero(self.embedding.n_levels)
+
+    @cached_property
+    def _stretch(self) -> Array:
+        """For each category, how much farther out an unseen level lies. Its code is negative."""
+        return _unseen_stretch(self.embedding.n_levels[self._categories])
+
+    @cached_property
     def _inverse_lengths(self) -> Array:
         return self.isotropic.length_scale / self.view_lengths
 
@@ -81,20 +91,21 @@ class EmbeddedMatern(Kernel):
         numbers, (columns, codes) = self.embedding.numbers(X, self._inverse_lengths), levels
         if not len(codes):
             return numbers
-        categories, starts = np.unique(columns, return_index=True)
-        is_level = X[..., columns] == codes
-        is_other = ~np.logical_or.reduceat(is_level, starts, axis=-1)
-        heights = self._inverse_lengths / np.sqrt(2)
-        stretch = np.where(
-            X[..., : len(self.embedding.n_levels)] < 0, _unseen_stretch(self.embedding.n_levels), 1.0
-        )  # Unseen codes are negative.
-        marks = [is_level * stretch[..., columns], is_other * stretch[..., categories]]
-        return np.concatenate([numbers, marks[0] * heights[columns], marks[1] * heights[categories]], axis=-1)
+        # A level's key orders it by its column, and then by its code.
+        categories, values = self._categories, X[..., self._categories].reshape(-1, len(self._categories))
+        keys, wanted = columns * LEVEL_KEY + codes, categories * LEVEL_KEY + values
+        places = np.searchsorted(keys[:-1], wanted)
+        places = np.where(keys[places] == wanted, places, len(keys) + np.arange(len(categories)))
+        heights = self._inverse_lengths[categories] / np.sqrt(2) * np.where(values < 0, self._stretch, 1.0)
+        embedded = np.zeros((len(values), numbers.shape[-1] + len(keys) + len(categories)))
+        embedded[:, : numbers.shape[-1]] = numbers.reshape(len(values), -1)
+        embedded[np.arange(len(values))[:, None], numbers.shape[-1] + places] = heights
+        return embedded.reshape(*X.shape[:-1], -1)
 
     def _inputs(self, A: Array, B: Array) -> tuple[Array, Array, Array]:
         """Return the coordinates of A and of B, and the view to which each coordinate belongs."""
         levels = self.embedding.levels_in(A)
-        views = np.concatenate([self.embedding.coordinates.views, levels[0], np.unique(levels[0])])
+        views = np.concatenate([self.embedding.coordinates.views, levels[0], self._categories])
         embedded = self.coordinates(A, levels)
         return embedded, embedded if B is A else self.coordinates(B, levels), views
 
@@ -103,10 +114,10 @@ class EmbeddedMatern(Kernel):
 
     def against(self, B: Array) -> Callable[[Array], Array]:
         embedding, inverse_lengths, isotropic = self.embedding, self._inverse_lengths, self.isotropic
-        categories, numbers = np.flatnonzero(embedding.n_levels), embedding.numbers(B, inverse_lengths)
+        categories, numbers = self._categories, embedding.numbers(B, inverse_lengths)
         codes, squares = B[:, categories].T.copy(), inverse_lengths[categories] ** 2
         right, norms = -2 * numbers.T.copy(), np.square(numbers).sum(axis=1)
-        further = squares * (_unseen_stretch(embedding.n_levels[categories]) ** 2 - 1) / 2
+        further = squares * (self._stretch**2 - 1) / 2
         # A rough kernel is so steep at a distance of 0 that it needs the care of ``_squared_distances``.
         if self.nu < 1 or (codes < 0).any() or norms.max() > MAX_EXPANDED_NORM:
             return super().against(B)

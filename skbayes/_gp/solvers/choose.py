@@ -27,6 +27,7 @@ SOLVERS: dict[str, type[Solver]] = {
 # The rules of "auto". Their numbers of rows count distinct rows.
 MIN_KALMAN_ROWS = 1000  # Up to here, the Cholesky solver is used even where the Kalman solver could be.
 MAX_SMALL_ROWS = 2500  # Beside trees, the kernel of more rows is first fitted roughly.
+MAX_SMALL_WORK = 8 * MAX_SMALL_ROWS**3  # So is that of so many classes that they cost more than two do there.
 MAX_EXACT_ROWS = 10_000  # What costs more than one Cholesky factor of so many rows is approximated,
 MAX_EXACT_ELEMENTS = 4e8  # as it is if the factors of all outputs hold more numbers than this.
 SCREENING_ROWS = 30_000  # The inducing points first get a cheap trial on this many rows,
@@ -52,7 +53,7 @@ def choose_solver(
         return CholeskySolver
     if KalmanSolver.supports(kernel, n_columns):
         return KalmanSolver
-    if settings.is_rough and n_rows > MAX_SMALL_ROWS:
+    if settings.is_rough and (n_rows > MAX_SMALL_ROWS or n_conditionings * n_rows**3 > MAX_SMALL_WORK):
         return RoughSolver
     if n_conditionings * n_rows**3 <= MAX_EXACT_ROWS**3 and n_outputs * n_rows**2 <= MAX_EXACT_ELEMENTS:
         return CholeskySolver if n_rows <= CholeskySolver.max_whole_rows else CholeskyAfterBlocks
