@@ -14,6 +14,7 @@ from skbayes._utils.blocks import map_blocks
 from skbayes._utils.threads import openmp_threads
 from skbayes._utils.typing import Array
 
+MAX_ROWS = 300_000  # A fold's trees grow on a sample of at most this many rows.
 MIN_THREADED_ROWS = (
     50_000  # On fewer, one fold's boosting loses time to its threads. Later folds run abreast.
 )
@@ -49,7 +50,8 @@ def cross_fit_trees(
     def grow(fold: int, n_rounds: int | None = None) -> list[Nodes]:
         (X, columns, offset), is_out = view(fold), responses.folds == fold
         rest = replace(responses, values=responses.values - offset) if offset.any() else responses
-        training, judged = (Fold(X[rows], rest.take(rows)) for rows in (~is_out, is_out))
+        inside = np.sort(np.random.default_rng(fold).permutation(np.flatnonzero(~is_out))[:MAX_ROWS])
+        training, judged = (Fold(X[rows], rest.take(rows)) for rows in (inside, is_out))
         with openmp_threads(None if fold == 0 and len(X) > MIN_THREADED_ROWS else 1):
             trees = boost(training, judged, fold, n_rounds) if is_boosted else randomize(training, fold)
         left_out[is_out] = offset[is_out] + ensemble(trees, 1).scores(judged.X)

@@ -4,6 +4,7 @@ from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from skbayes._gaussian.effects import solve_jointly
 from skbayes._learners.targets import N_FOLDS, Responses
@@ -21,7 +22,8 @@ class _Regression:
     """Newton's method for several fits at once, each with its own weights of the rows."""
 
     def __init__(self, design: Any, responses: Responses) -> None:
-        self.design, self.squares, self.responses = design, design.power(2).T, responses
+        self.design, self.responses = design, responses
+        self.squares = sparse.csr_array((design.data**2, design.indices, design.indptr), design.shape).T
 
     def scores(self, effects: Array) -> Array:
         return (self.design @ effects.reshape(len(effects), -1)).reshape(-1, *effects.shape[1:])

@@ -13,6 +13,7 @@ from skbayes._gp.kernels.base import Kernel, Pullback, Scaled
 from skbayes._gp.kernels.embedding import Embedding
 from skbayes._gp.kernels.parameters import parts_of
 from skbayes._gp.kernels.stationary import MAX_EXPANDED_NORM, Matern, _squared_distances
+from skbayes._utils.blocks import BLAS_SIZED, row_blocks
 from skbayes._utils.typing import Array
 
 # A level's code times each of these is an angle. They are irrational turns, so no two levels meet.
@@ -178,11 +179,11 @@ class EmbeddedMatern(Kernel):
         views = embedding.coordinates.views
         # The sum of a view's n ramps spans about the square root of n times their distance.
         shares = 1 / np.sqrt(np.bincount(views)[views])
-        to_columns = sparse.csr_array(
-            (shares, (embedding.columns[views], np.arange(len(views)))),
-            shape=(len(embedding.n_levels), len(views)),
+        to_columns = shares[:, None] * (
+            embedding.columns[views, None] == np.flatnonzero(embedding.n_levels == 0)
         )
-        parts = [(to_columns @ embedding.numbers(X, 1 / lengths).T).T[:, embedding.n_levels == 0]]
+        blocks = row_blocks(len(X), len(views), BLAS_SIZED // 8)
+        parts = [np.vstack([embedding.numbers(X[rows], 1 / lengths) @ to_columns for rows in blocks])]
         for column in np.flatnonzero(embedding.n_levels):
             angles = X[:, [column]] * LEVEL_ANGLES[: 1 if embedding.n_levels[column] <= FEW_LEVELS else None]
             radius = 1 / (lengths[column] * np.sqrt(2 * angles.shape[1]))

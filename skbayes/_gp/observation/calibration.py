@@ -17,7 +17,6 @@ from skbayes._gp.observation.task import Fit
 from skbayes._utils.typing import Array
 
 MAX_MISTAKE_SHARE = 0.02  # More wild targets than this share, plus two, are the target's own tail.
-LIKE_ERRORS = 1.5  # Standardised errors within this factor are alike.
 MISTYPED_ROWS = 0.3  # However long a table is, it is expected to hold no more typing errors than this.
 MAX_EXCESS = 10.0  # of the mean squared error over its predicted variance
 SPAN_IN_STDS = 4.5  # Far from the data, the targets' range is at most so many standard deviations of f.
@@ -71,9 +70,6 @@ def _mistakes(fit: Fit) -> Array:
         return likelihood.mistakes(fit.sites.y[rows], belief) | (is_typo & ~examples.censored[rows])
 
     found = among(np.arange(len(examples)), fit.belief) & bool(likelihood.mistake_share)
-    # Of a group of like errors that is too large to be mistakes, no member is one.
-    scores = abs(np.clip(0, *likelihood.errors(fit.sites.y, fit.belief.mean))) / np.sqrt(sum(fit.belief[1:]))
-    found &= scores > LIKE_ERRORS * np.sort(scores)[-most_mistakes(examples.y) - 1]
     if fit.is_blockwise and len(rows := np.flatnonzero(found)):  # A block sees less than the solver does.
         found[rows] = among(rows, model.apply(examples.X[rows], fit.exact_cavity(rows)))
     return found if found.sum() <= most_mistakes(examples.y) else found & fit.mistakes
