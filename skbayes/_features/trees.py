@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
-from skbayes._learners.learners import fit_learners
 from skbayes._learners.targets import MAX_CLASSES, N_FOLDS, Responses
+from skbayes._learners.trial import Trial
 from skbayes._utils.extremes import check_magnitude
 from skbayes._utils.rollback import unchanged_on_error
 from skbayes._utils.stored import Stored
@@ -19,7 +19,7 @@ from skbayes._utils.tables.labels import holds_labels, read_labels
 from skbayes._utils.typing import Array
 from skbayes._utils.validation import check_row_weights, read_targets
 
-KINDS = {"both": (True, False), "boosted": (True,), "randomized": (False,)}
+KINDS = {"both": ("boosted", "forest"), "boosted": ("boosted",), "randomized": ("forest",)}
 
 
 class TreeFeatures(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -113,10 +113,8 @@ class TreeFeatures(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
                 raise ValueError(
                     f"TreeFeatures needs {2 * N_FOLDS} distinct rows of X; got {len(distinct)} sample(s)."
                 )
-            fits = [
-                fit_learners(distinct, encoder, responses, kinds=KINDS[self.kind])
-                for responses in _responses(y, counts, groups.ravel())
-            ]
+            trials = (Trial.start(distinct, encoder, each) for each in _responses(y, counts, groups.ravel()))
+            fits = [trial.finish([getattr(trial, kind) for kind in KINDS[self.kind]]) for trial in trials]
             self._encoder, self._learners = encoder.closed(), [learners for learners, _ in fits]
             left_out = _side_by_side([scores for _, scores in fits])
             features, self._n_features_out = np.empty((len(X), left_out.shape[1])), left_out.shape[1]

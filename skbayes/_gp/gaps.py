@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skbayes._gp.prior import Prior
-from skbayes._gp.solvers.base import Posterior
+from skbayes._gp.solvers.base import Posterior, check_joint_size, draw_jointly
 from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.typing import Array
 
@@ -97,5 +97,7 @@ class ImputingPosterior(Posterior):
         return covariance
 
     def draw(self, X: Array, n_samples: int, rng: np.random.Generator) -> Array:
-        draw = super().draw if np.isnan(X).any() else self.complete.draw
-        return draw(X, n_samples, rng)
+        if not np.isnan(X).any():
+            return self.complete.draw(X, n_samples, rng)
+        check_joint_size(len(X))
+        return draw_jointly(self.marginals(X)[0], self.covariance(X), n_samples, rng)

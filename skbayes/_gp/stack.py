@@ -33,11 +33,18 @@ class Stack:
     keys: Array  # of the rows that the learners were fitted to, ascending
     left_out: Array  # (rows, learners): each one's scores without its fold
 
-    def blend(self, kernel_mean: Array, scores: Array) -> tuple[Array, Array]:
-        """Return what the learners add to the kernel's mean, and each member's weighted deviation from the sum."""
+    def blend(self, kernel_mean: Array, kernel_variance: Array, scores: Array) -> tuple[Array, Array]:
+        """Return what the learners add to the kernel's mean, and each member's weighted deviation from the sum.
+
+        Where the kernel is less sure of f than the targets' own spread would be, its weight passes to the learners.
+        """
+        passed = 1 - 1 / np.maximum(kernel_variance / self.scale**2, 1)[:, None]
+        weights = self.weights + passed * (
+            np.append(0, self.weights[1:] / self.weights[1:].sum()) - self.weights
+        )
         members = np.column_stack([kernel_mean, self.centre + self.scale * scores])
-        mean = members @ self.weights
-        return mean - kernel_mean, (members - mean[:, None]) * np.sqrt(self.weights)
+        mean = (members * weights).sum(axis=1)
+        return mean - kernel_mean, (members - mean[:, None]) * np.sqrt(weights)
 
     def without_rows(self, X: Array, cavity: Latent, learned: Posterior | None = None) -> Latent:
         """Return the belief at training rows without them, from that of the kernel.
@@ -45,14 +52,13 @@ class Stack:
         Rows that came after the kernel's posterior was ``learned`` are new to it, and to the learners.
         """
         places = np.searchsorted(self.keys[:-1], keys := row_keys(X))
-        then, scores, is_new = (
-            cavity.mean.copy(),
-            self.left_out[places].astype(float),
-            self.keys[places] != keys,
-        )
-        if learned is not None and is_new.any():
-            then[is_new], scores[is_new] = learned.mean(X[is_new]), self.learners.scores(X[is_new])[:, 0]
-        offsets, deviations = self.blend(then, scores)
+        then, scores = np.array(cavity[:2]), self.left_out[places].astype(float)
+        if learned is not None and (is_new := self.keys[places] != keys).any():
+            then[:, is_new], scores[is_new] = (
+                learned.marginals(X[is_new]),
+                self.learners.scores(X[is_new])[:, 0],
+            )
+        offsets, deviations = self.blend(then[0], then[1], scores)
         return Latent(
             cavity.mean + offsets, cavity.variance + np.square(deviations).sum(axis=1), cavity.noise
         )
@@ -60,7 +66,10 @@ class Stack:
 
 @dataclass(eq=False)
 class StackedPosterior(Posterior):
-    """``f = kernel's function + offset``. The offset is what the stack added when it was learned."""
+    """``f = kernel's function + offset``. The offset is what the stack added when it was learned.
+
+    Further rows thus move f as they would move the kernel's function, whatever its weight.
+    """
 
     prior: Prior
     log_evidence: float
@@ -68,25 +77,33 @@ class StackedPosterior(Posterior):
     stack: Stack
     learned: Posterior | None  # the kernel's posterior of that time, if rows have been added since
 
-    def offsets(self, X: Array, kernel_mean: Array) -> tuple[Array, Array]:
+    def offsets(self, X: Array) -> tuple[Array, Array]:
         """Return the offset at each row, and the members' deviations."""
-        then = kernel_mean if self.learned is None else self.learned.mean(X)
-        return self.stack.blend(then, self.stack.learners.scores(X)[:, 0])
+        return self.stack.blend(
+            *(self.learned or self.kernel).marginals(X), self.stack.learners.scores(X)[:, 0]
+        )
 
     def mean(self, X: Array) -> Array:
+        """Return the mean as it is among the training rows, which takes no variance."""
         mean = self.kernel.mean(X)
-        return mean + self.offsets(X, mean)[0]
+        then = mean if self.learned is None else self.learned.mean(X)
+        return mean + self.stack.blend(then, np.zeros(len(X)), self.stack.learners.scores(X)[:, 0])[0]
 
     def marginals(self, X: Array) -> tuple[Array, Array]:
         return self.marginals_with_noise(X)[:2]
 
     def marginals_with_noise(self, X: Array) -> tuple[Array, Array, Array]:
         mean, variance, noise = self.kernel.marginals_with_noise(X)
-        offsets, deviations = self.offsets(X, mean)
+        then = (mean, variance) if self.learned is None else self.learned.marginals(X)
+        offsets, deviations = self.stack.blend(*then, self.stack.learners.scores(X)[:, 0])
         return mean + offsets, variance + np.square(deviations).sum(axis=1), noise
 
     def covariance(self, X: Array) -> Array:
-        deviations = self.offsets(X, self.kernel.mean(X))[1]
-        covariance = self.kernel.covariance(X)
+        covariance, deviations = self.kernel.covariance(X), self.offsets(X)[1]
         covariance += deviations @ deviations.T
         return covariance
+
+    def draw(self, X: Array, n_samples: int, rng: np.random.Generator) -> Array:
+        offsets, deviations = self.offsets(X)
+        among = deviations @ rng.normal(size=(deviations.shape[1], n_samples))
+        return self.kernel.draw(X, n_samples, rng) + offsets[:, None] + among

@@ -10,7 +10,7 @@ from skbayes._gaussian.effects import solve_jointly
 from skbayes._learners.targets import N_FOLDS, Responses
 from skbayes._utils.typing import Array
 
-MAX_LEARNING_ROWS = 40_000  # The variances are learned on a sample of at most this many rows.
+ROWS_PER_EFFECT, LEARNING_ROWS = 20, (8000, 40_000)  # size the sample from which the variances are learned
 N_UPDATES, N_DRAWS = 7, 3  # of the variances, and of the effects in each update
 PRIOR_EFFECTS = 0.5  # A group's variance is shrunk as if it had so many more effects, of a small usual size.
 CONSTANT_VARIANCE = 100.0
@@ -57,8 +57,8 @@ class _Regression:
 def learn_penalties(design: Any, sizes: Array, responses: Responses) -> Array:
     """Return each effect's prior precision relative to that of the noise, (p, 1), by MacKay's (1992) updates."""
     rng = np.random.default_rng(0)
-    if len(responses) > MAX_LEARNING_ROWS:
-        rows = np.sort(rng.permutation(len(responses))[:MAX_LEARNING_ROWS])
+    if len(responses) > (size := np.clip(ROWS_PER_EFFECT * design.shape[1], *LEARNING_ROWS)):
+        rows = np.sort(rng.permutation(len(responses))[:size])
         design, responses = design[rows], responses.take(rows)
     regression, groups = _Regression(design, responses), np.repeat(np.arange(len(sizes)), sizes)
     (n, p), m, has_noise = design.shape, responses.n_scores, responses.log_shares is None

@@ -5,6 +5,7 @@ The limit on BLAS holds for the whole process, so its users are counted: the fir
 
 import functools
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
@@ -29,6 +30,13 @@ def _openmp() -> ThreadpoolController:
 def openmp_threads(limit: int | None) -> AbstractContextManager[object]:
     """Return a context that limits scikit-learn's own threads. OpenMP keeps that count for each thread."""
     return _openmp().limit(limits=limit)
+
+
+@contextmanager
+def threaded_fits() -> Iterator[None]:
+    """Restore the filters of warnings afterwards. scikit-learn changes them, and its threads would leave them so."""
+    with one_blas_thread(), warnings.catch_warnings():
+        yield
 
 
 def _thread_counts() -> list[int]:

@@ -114,7 +114,7 @@ def predict_integral(
         weights = weights * link_slope(output, X, Latent(*output.complete.marginals_with_noise(X)))
     posterior_variance = posterior.apply(Stencil(X[None], weights))[1].item()
     if isinstance(whole := output.complete, StackedPosterior):
-        posterior_variance += np.square(weights @ whole.offsets(X, posterior.mean(X))[1]).sum()
+        posterior_variance += np.square(weights @ whole.offsets(X)[1]).sum()
 
     rng = np.random.default_rng(0)
     for n_nodes in NODE_COUNTS:

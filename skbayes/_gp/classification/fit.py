@@ -26,9 +26,10 @@ from skbayes._gp.solvers.base import Posterior, Solver
 from skbayes._gp.solvers.choose import MAX_SMALL_ROWS, choose_solver
 from skbayes._gp.solvers.inducing import DEFAULT_SIZE, InducingSolver, RoughSolver
 from skbayes._gp.solvers.low_rank import ROUGH_SIZE
-from skbayes._learners.learners import fit_learners, suits_learners
+from skbayes._learners.learners import suits_learners
 from skbayes._learners.targets import Responses
-from skbayes._learners.weights import LEAST_WEIGHT, is_worth_more, stacking_weights
+from skbayes._learners.trial import Trial
+from skbayes._learners.weights import LEAST_WEIGHT
 from skbayes._utils.blocks import evenly_spaced, map_blocks
 from skbayes._utils.memory import check_memory
 from skbayes._utils.typing import Array
@@ -160,14 +161,15 @@ def fit_classes(
         len(rows) <= MAX_SMALL_ROWS,
     )
     kernel = fit_kernel(settings)
-    learners, left_out = fit_learners(
-        rows.X, settings.encoder, responses, rivals := kernel.scores(uses_variance), settings.progress
-    )
+    settings.progress("pooling effects and growing trees")
+    trial, everything = Trial.start(rows.X, settings.encoder, responses), np.arange(len(rows))
+    rivals = kernel.scores(uses_variance)
     # No solver of so many labels is local, so more points can only help a kernel that has some use already.
-    if kernel.is_rough and stacking_weights(np.dstack([rivals, left_out]), responses)[0] >= LEAST_WEIGHT:
+    if kernel.is_rough and trial.weights(everything, rivals)[0] >= LEAST_WEIGHT:
         near, local = _local_scores(kernel.labelled, kernel.fitted.posteriors[0].prior, counts)
-        if is_worth_more(np.dstack([rivals[near], local]), left_out[near], responses.take(near)):
+        if trial.leaves_much_to(near, np.dstack([rivals[near], local])):
             kernel = fit_kernel(replace(settings, is_rough=False))
             rivals = kernel.scores(uses_variance)
+    learners, left_out = trial.finish(trial.promising(everything, rivals))
     pool, of_learners = Pool.fit(learners, np.dstack([rivals, left_out]), responses, uses_variance)
     return replace(kernel.fitted, pool=pool, left_out_learners=pool and of_learners[places])

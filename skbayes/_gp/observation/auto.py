@@ -14,7 +14,7 @@ import numpy as np
 
 from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gp.detail import with_detail
-from skbayes._gp.observation.beside import kernel_deserves_more, learn_beside, stacked
+from skbayes._gp.observation.beside import Beside, kernel_deserves_more, stacked
 from skbayes._gp.observation.calibration import calibrated, with_noise, within_marginal
 from skbayes._gp.observation.noise import NoiseModel
 from skbayes._gp.observation.residuals import Residuals
@@ -52,9 +52,9 @@ def fit_auto(task: Task, likelihood: Warped) -> Fit:
     if examples.weights.sum() < MIN_ROWS or np.ptp(examples.y) == 0:
         return with_natural_bounds(task.search(likelihood))
     first, start = first_fits(task, replace(likelihood, support=shown_support(examples)))
-    start, learned = without_wild_targets(task, start, is_auto=True), None
+    start, beside = without_wild_targets(task, start, is_auto=True), None
     settled = _settled(first, start)
-    if start.latent.is_rough and kernel_deserves_more(learned := learn_beside(settled.fit)):
+    if start.latent.is_rough and kernel_deserves_more(beside := Beside.of(settled.fit)):
         task = task.in_full
         thorough = task.thorough(start)
         first = thorough if start.likelihood.warp.is_identity else first
@@ -65,7 +65,7 @@ def fit_auto(task: Task, likelihood: Warped) -> Fit:
         weighted = with_noise(fit).propagated(lambda same: same, 2, bool(residuals.is_wide.any()))
         fit = min(weighted, fit, key=_absolute_error)
     is_plain = fit.latent is start.latent and fit.likelihood.warp.is_identity
-    fit = stacked(with_natural_bounds(fit), source, learned)
+    fit = stacked(with_natural_bounds(fit), source, beside)
     if is_exact and is_plain and fit.stack is None and _covers(residuals):
         return within_marginal(fit)
     fit = calibrated(fit)

@@ -10,76 +10,73 @@ import numpy as np
 from skbayes._gp.left_out import JUDGED_BLOCKS, in_blocks
 from skbayes._gp.observation.task import Fit
 from skbayes._gp.stack import Stack, row_keys
-from skbayes._learners.learners import Learners, fit_learners
 from skbayes._learners.targets import Responses
-from skbayes._learners.weights import is_worth_more, supported_weights
+from skbayes._learners.trial import Trial
+from skbayes._learners.weights import supported_weights
 from skbayes._utils.typing import Array
 
+MISTAKE_WEIGHT = 1e-3  # of a row that is taken for a mistake, whose target is then the kernel's guess
 
-class Learned(NamedTuple):
-    """The learners of one fit's sites."""
+
+class Beside(NamedTuple):
+    """The trial of the learners on one fit's sites."""
 
     source: Fit
-    learners: Learners
+    trial: Trial
     centre: float
     scale: float
-    responses: Responses
-    left_out: Array  # (distinct rows, 1, learners)
+
+    @classmethod
+    def of(cls, source: Fit, mistakes: Array | bool = False) -> Beside | None:
+        """Start the learners, without the mistakes. Return None if the fit is to have none."""
+        settings, examples, sites = source.latent.model.settings, source.examples, source.sites
+        if not settings.has_learners or settings.encoder is None:
+            return None
+        values = np.where(mistakes, source.cavity.mean, sites.values)
+        sites = examples.sites(values, sites.precisions * np.where(mistakes, MISTAKE_WEIGHT, 1))
+        data = examples.data(sites).without_copies()
+        responses, centre, scale = Responses.of_amounts(data.y, data.precision)
+        if not responses.values.any():
+            return None
+        settings.progress("pooling effects and growing trees")
+        return cls(source, Trial.start(data.X, settings.encoder, responses), centre, scale)
 
     def scores(self, means: Array) -> Array:
         """Return values of f as the scores of one more learner."""
         return ((means - self.centre) / self.scale)[:, None, None]
 
 
-def learn_beside(source: Fit, mistakes: Array | None = None) -> Learned | None:
-    """Return the learners of a fit's sites, without the mistakes; None if it is to have none."""
-    settings, examples, sites = source.latent.model.settings, source.examples, source.sites
-    if not settings.has_learners or settings.encoder is None:
-        return None
-    if mistakes is not None:
-        values, precisions = np.where(
-            mistakes, [source.cavity.mean, 1e-3 * sites.precisions], [sites.values, sites.precisions]
-        )
-        sites = examples.sites(values, precisions)
-    data = examples.data(sites).without_copies()
-    responses, centre, scale = Responses.of_amounts(data.y, data.precision)
-    if not responses.values.any():
-        return None
-    rival = ((source.without_rows.mean - centre) / scale)[:, None, None]
-    learners, left_out = fit_learners(data.X, settings.encoder, responses, rival, settings.progress)
-    return Learned(source, learners, centre, scale, responses, left_out)
-
-
-def kernel_deserves_more(learned: Learned | None) -> bool:
-    """Return whether the rough kernel, or exact fits to blocks of near rows, explain much that the learners miss."""
-    if learned is None:
+def kernel_deserves_more(beside: Beside | None) -> bool:
+    """Return whether the rough kernel, or exact fits to blocks of near rows, find much that the learners miss."""
+    if beside is None:
         return True
-    latent = learned.source.latent
+    latent = beside.source.latent
     rows, (local, _, _) = in_blocks(latent.posterior.prior, latent.data, JUDGED_BLOCKS)
-    kernels = np.dstack([learned.scores(learned.source.without_rows.mean[rows]), learned.scores(local)])
-    return is_worth_more(kernels, learned.left_out[rows], learned.responses.take(rows))
+    kernels = [beside.scores(means) for means in (beside.source.without_rows.mean[rows], local)]
+    return beside.trial.leaves_much_to(rows, np.dstack(kernels))
 
 
-def stacked(fit: Fit, source: Fit, learned: Learned | None) -> Fit:
+def stacked(fit: Fit, source: Fit, beside: Beside | None) -> Fit:
     """Return the fit with the learners of the source's sites, if they earn a weight.
 
-    What was ``learned`` earlier is used again, if the sites have kept their values.
+    An earlier trial goes on, if the sites have kept their values.
     """
-    if learned is None or not np.array_equal(learned.source.sites.values, source.sites.values):
-        learned = learn_beside(source, fit.aside)
-    if learned is None:
+    if beside is None or not np.array_equal(beside.source.sites.values, source.sites.values):
+        beside = Beside.of(source, fit.aside)
+    if beside is None:
         return fit
     rows, belief = (
         fit.judged(exactly=True) if fit.is_blockwise else (np.arange(len(fit.examples)), fit.cavity)
     )
+    distinct, of_kernel = fit.sites.rows[rows], beside.scores(belief.mean)
+    learners, left_out = beside.trial.finish(beside.trial.promising(distinct, of_kernel))
     weights = (fit.examples.weights * source.sites.precisions * ~fit.aside)[rows]
-    responses = Responses(learned.scores(source.sites.values[rows])[:, 0], weights / weights.mean())
-    scores = np.dstack([learned.scores(belief.mean), learned.left_out[fit.sites.rows[rows]]])
-    if not (shares := supported_weights(scores, responses))[1:].any():
+    responses = Responses(beside.scores(source.sites.values[rows])[:, 0], weights / weights.mean())
+    if not (shares := supported_weights(np.dstack([of_kernel, left_out[distinct]]), responses))[1:].any():
         return fit
-    learners, is_kept = learned.learners.keeping(shares[1:])
-    keys = row_keys(fit.latent.data.X)
-    order = np.argsort(keys)
-    left_out = learned.left_out[order, 0][:, is_kept].astype(np.float32)
-    shares = shares[np.append(True, is_kept)]
-    return replace(fit, stack=Stack(learners, learned.centre, learned.scale, shares, keys[order], left_out))
+    learners, is_kept = learners.keeping(shares[1:])
+    keys, shares = row_keys(fit.latent.data.X), shares[np.append(True, is_kept)]
+    order, left_out = np.argsort(keys), left_out[:, 0, is_kept].astype(np.float32)
+    return replace(
+        fit, stack=Stack(learners, beside.centre, beside.scale, shares, keys[order], left_out[order])
+    )

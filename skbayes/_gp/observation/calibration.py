@@ -143,11 +143,12 @@ def _unbiased(fit: Fit) -> Fit:
 
     Under a transform or a bound, the mean rests on tails that few rows show. The 95% interval stays as it is.
     """
-    likelihood, rows = fit.likelihood, fit.judged()[0]
+    likelihood, (rows, cavity) = fit.likelihood, fit.judged(exactly=True)
     if fit.examples.censored.any() or (likelihood.warp.is_identity and not likelihood.support.describe()):
         return fit
+    belief = (fit.noise_model or NoiseModel()).apply(fit.examples.X[rows], cavity).take(~fit.aside[rows])
     rows = rows[~fit.aside[rows]]
-    y, weights, belief = fit.examples.y[rows], fit.examples.weights[rows], fit.belief.take(rows)
+    y, weights = fit.examples.y[rows], fit.examples.weights[rows]
 
     def errors(tilt: float) -> Array:
         return replace(likelihood, shape=likelihood.shape.tilted(tilt)).predictive(belief).mean() - y

@@ -13,7 +13,7 @@ from skbayes._gaussian.likelihoods.poisson import Poisson
 from skbayes._gaussian.likelihoods.warp import Warp
 from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gp.observation.auto import fit_auto
-from skbayes._gp.observation.beside import kernel_deserves_more, learn_beside, stacked
+from skbayes._gp.observation.beside import Beside, kernel_deserves_more, stacked
 from skbayes._gp.observation.calibration import most_mistakes, with_noise
 from skbayes._gp.observation.residuals import TAILS
 from skbayes._gp.observation.series import fit_series
@@ -63,10 +63,10 @@ def fit_named(name: str, task: Task, has_seen_targets: bool) -> Fit:
         return fit_series(task)
     if name == "auto" and not has_seen_targets:
         return fit_auto(task, likelihood)
-    fit, learned = _fit_kernel(task, likelihood), None
-    if fit.latent.is_rough and kernel_deserves_more(learned := learn_beside(fit)):
+    fit, beside = _fit_kernel(task, likelihood), None
+    if fit.latent.is_rough and kernel_deserves_more(beside := Beside.of(fit)):
         fit = _fit_kernel(task.in_full, likelihood)
-    if (fit := stacked(fit, fit, learned)).stack is not None:
+    if (fit := stacked(fit, fit, beside)).stack is not None:
         fit = (
             _tuned(task, fit, bool(np.isfinite(likelihood.dof)))
             if likelihood.has_noise

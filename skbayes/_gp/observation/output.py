@@ -215,7 +215,7 @@ class Output:
         if self.at_face_value:
             values, scales = self.likelihood.warp(y), noise_scale
         # The kernel learns from what the stack leaves unexplained, so a new row counts in full.
-        offsets = 0 if self.stack is None else self.complete.mean(X) - self.posterior.mean(X)
+        offsets = self.complete.offsets(X)[0] if isinstance(self.complete, StackedPosterior) else 0
         return (
             np.where(is_aside, latent.mean, values) - offsets,
             np.where(is_aside, MAX_VARIANCE_RATIO**0.5 * noise_scale, scales),

@@ -19,7 +19,9 @@ from skbayes._gp.model.model import Model
 from skbayes._gp.observation.examples import Examples
 from skbayes._gp.observation.noise import NoiseModel
 from skbayes._gp.settings import Settings
+from skbayes._gp.solvers.base import judged_order
 from skbayes._gp.stack import Stack
+from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.typing import Array
 
 EVALUATIONS = 3  # of the evidence, each time that the kernel climbs on
@@ -144,7 +146,8 @@ class Fit:
         if not (exactly and self.is_blockwise):
             rows = self.examples.sample(MAX_JUDGED_ROWS)
             return rows, self.cavity.take(rows)
-        rows = self.examples.sample(judged_size(self.latent.posterior))
+        first = judged_order(len(self.latent.data))[: (size := judged_size(self.latent.posterior))]
+        rows = evenly_spaced(np.flatnonzero(np.isin(self.sites.rows, first)), 2 * size)
         if "judged" not in self._beliefs:
             self._beliefs["judged"] = self._solver_cavity(rows)
         return rows, self._stacked(rows, self._beliefs["judged"])

@@ -47,6 +47,11 @@ def draw_jointly(mean: Array, covariance: Array, n_samples: int, rng: np.random.
     return mean[:, None] + square_root(covariance) @ rng.normal(size=(len(mean), n_samples))
 
 
+def judged_order(n_rows: int) -> Array:
+    """Return the order in which rows are sampled to be left out. It is fixed, so that results can be reused."""
+    return np.random.default_rng(0).permutation(n_rows)
+
+
 def remove_own_row(prior: Prior, data: Data, mean: Array, variance: Array) -> tuple[Array, Array]:
     """Divide each row's own likelihood out of its marginal posterior, which leaves that row out."""
     rest = np.maximum(1 - variance * data.precision / prior.noise, 1e-12)

@@ -16,8 +16,8 @@ from skbayes._gp.fitting.composite import BLOCK_ROWS
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
 from skbayes._gp.kernels.base import Kernel
 from skbayes._gp.local import LocalFit, NeighborIndex, local_fit, local_weights
-from skbayes._gp.prior import NOISE, Prior
-from skbayes._gp.solvers.base import ALL_ROWS, Posterior, Solver
+from skbayes._gp.prior import MEAN, NOISE, Prior
+from skbayes._gp.solvers.base import ALL_ROWS, Posterior, Solver, judged_order
 from skbayes._gp.solvers.cholesky import CholeskyPosterior
 from skbayes._gp.solvers.functional import Functional
 from skbayes._utils.blocks import BLAS_SIZED, row_blocks
@@ -54,6 +54,11 @@ class NeighborPosterior(Posterior):
     def _index(self) -> NeighborIndex:
         return NeighborIndex(self.prior.kernel, self.data.X)
 
+    @cached_property
+    def _left_out(self) -> Array:
+        """The results of ``leave_one_out_with_noise`` so far, and NaN for the other rows."""
+        return np.full((3, len(self.data)), np.nan)
+
     def _moments(self, X: Array, leave_out: Array | None = None) -> Array:
         """Return the mean, the variance, the calibration's factor on that variance, and the noise, (4, n).
 
@@ -82,7 +87,10 @@ class NeighborPosterior(Posterior):
         return mean, variance
 
     def leave_one_out_with_noise(self, data: Data, rows: Array | slice = ALL_ROWS) -> Array:
-        return self._moments(data.X[rows], np.arange(len(data))[rows])[[0, 1, 3]]
+        rows = np.arange(len(data))[rows]
+        if len(new := rows[np.isnan(self._left_out[0, rows])]):
+            self._left_out[:, new] = self._moments(data.X[new], new)[[0, 1, 3]]
+        return self._left_out[:, rows]
 
     def covariance(self, X: Array) -> Array:
         # The errors are f(X) - B y, so their covariance is K** - B K.* - K*. B' + B (K + noise) B'.
@@ -135,6 +143,7 @@ class NeighborSolver(Solver):
     name = "neighbors"
     handles = "a kernel that fades with distance, such as Matern, RBF or RationalQuadratic"
     calibration = Calibration()
+    tuned_on: tuple[Prior, Data, Array, Array] | None = None  # the arguments and the result of ``tune``
 
     @classmethod
     def supports(cls, kernel: Kernel, n_columns: int) -> bool:
@@ -146,12 +155,17 @@ class NeighborSolver(Solver):
             self.tune(space, prior, data)
         return prior
 
+    def relearn(self, space: HyperparameterSpace, start: Prior, data: Data, evaluations: int) -> Prior:
+        # A few blocks say little of the mean, and each local fit would pass on a share of its error.
+        prior = super().relearn(space, start, data, evaluations)
+        return replace(prior, mean=data.target_moments()[0]) if space.free[MEAN] else prior
+
     def tune(self, space: HyperparameterSpace, prior: Prior, data: Data) -> tuple[Array, Array]:
         """Choose the size and the calibration by leave-one-out predictions of a sample of rows.
 
         Return the indices of those rows, and their predicted mean, variance and noise, (3, n).
         """
-        index, rows = NeighborIndex(prior.kernel, data.X), self.rng.permutation(len(data))[:CALIBRATION_ROWS]
+        index, rows = NeighborIndex(prior.kernel, data.X), judged_order(len(data))[:CALIBRATION_ROWS]
 
         def left_out(rows: Array, size: int) -> LocalFit:
             self.progress(f"validating {size} neighbours")
@@ -172,11 +186,18 @@ class NeighborSolver(Solver):
         if space.free[NOISE]:
             self.calibration = calibrate(fit, prior_variance, prior.noise, data.take(rows))
         on_signal, on_noise = self.calibration.factors(fit, prior_variance)
-        return rows, np.array([fit.mean, on_signal * fit.variance, on_noise * prior.noise])
+        moments = np.array([fit.mean, on_signal * fit.variance, on_noise * prior.noise])
+        self.tuned_on = prior, data, rows, moments
+        return rows, moments
 
     def condition(self, prior: Prior, data: Data) -> Posterior:
         size = self.size or DEFAULT_SIZE
-        return NeighborPosterior(prior, self._log_evidence(prior, data, size), data, size, self.calibration)
+        posterior = NeighborPosterior(
+            prior, self._log_evidence(prior, data, size), data, size, self.calibration
+        )
+        if self.tuned_on is not None and self.tuned_on[0] is prior and self.tuned_on[1] is data:
+            posterior._left_out[:, self.tuned_on[2]] = self.tuned_on[3]
+        return posterior
 
     def _log_evidence(self, prior: Prior, data: Data, size: int) -> float:
         """Estimate ``sum log p(y_i | earlier neighbours)`` (Vecchia 1988) from a sample of its terms."""

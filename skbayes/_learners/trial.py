@@ -1,0 +1,88 @@
+"""Fit the learners in two stages: a trial on one fold, and then the other folds of those that show promise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from skbayes._learners.design import Design
+from skbayes._learners.folds import CrossFit
+from skbayes._learners.inputs import TreeInputs
+from skbayes._learners.learners import Learners
+from skbayes._learners.pooled import cross_fit, learn_penalties
+from skbayes._learners.targets import N_FOLDS, Responses
+from skbayes._learners.weights import is_worth_more, stacking_weights
+from skbayes._utils.tables.encoder import ColumnEncoder
+from skbayes._utils.threads import one_blas_thread
+from skbayes._utils.typing import Array
+
+MAX_BOOSTED_CLASSES = 30  # Boosting needs a tree for each class in each round.
+LEAST_PROMISE = 0.1  # the weight that trees must earn on the first fold, for the other folds to be grown
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """The pooled effects, and trees that are yet to be grown. *Rivals* are other models' left-out scores."""
+
+    responses: Responses
+    inputs: TreeInputs
+    pooled: Array  # (n, n_scores): the pooled effects' scores at each row without its fold
+    forest: CrossFit
+    boosted: CrossFit
+
+    @classmethod
+    def start(cls, X: Array, encoder: ColumnEncoder, responses: Responses) -> Trial:
+        """Fit the pooled effects to distinct rows."""
+        with one_blas_thread():
+            design = Design.of(X, encoder)
+            matrix = design.matrix(X)
+            effects, without = cross_fit(matrix, learn_penalties(matrix, design.sizes, responses), responses)
+            inputs = TreeInputs.of(design, encoder, matrix, effects, responses)
+        pooled = np.empty((len(X), responses.n_scores))
+        for fold in range(N_FOLDS):
+            pooled[responses.folds == fold] = (matrix @ without[:, fold, fold])[responses.folds == fold]
+        view = partial(inputs.view, X, responses, without)
+        return cls(
+            responses, inputs, pooled, CrossFit(view, responses, False), CrossFit(view, responses, True)
+        )
+
+    @property
+    def _kinds(self) -> list[CrossFit]:
+        return [self.forest] + [self.boosted] * (self.responses.n_scores <= MAX_BOOSTED_CLASSES)
+
+    def _on_first_fold(
+        self, rows: Array, rivals: Array, kinds: list[CrossFit]
+    ) -> tuple[Array, Array, Responses]:
+        """Return the rivals' scores, the learners' and the responses, at those rows that the trial has left out."""
+        folds = self.responses.folds
+        rows, rivals = rows[folds[rows] == 0], rivals[folds[rows] == 0]
+        places = np.cumsum(folds == 0)[rows] - 1
+        return (
+            rivals,
+            np.dstack([self.pooled[rows], *(kind.trial[places] for kind in kinds)]),
+            self.responses.take(rows),
+        )
+
+    def leaves_much_to(self, rows: Array, rivals: Array) -> bool:
+        """Return whether the rivals, which are given at some rows, explain much that the learners miss."""
+        return is_worth_more(*self._on_first_fold(rows, rivals, self._kinds))
+
+    def weights(self, rows: Array, rivals: Array, kinds: list[CrossFit] | None = None) -> Array:
+        """Return the weights of the rivals, the pooled effects and the trees, by the first fold."""
+        *scores, responses = self._on_first_fold(rows, rivals, self._kinds if kinds is None else kinds)
+        return stacking_weights(np.dstack(scores), responses)
+
+    def promising(self, rows: Array, rivals: Array) -> list[CrossFit]:
+        """Return the kinds of tree that add to the rivals. Where a forest adds nothing, boosting is not tried."""
+        if self.weights(rows, rivals, [self.forest])[-1] < LEAST_PROMISE / 2:
+            return []
+        weights = self.weights(rows, rivals)[-len(self._kinds) :]
+        return [kind for kind, weight in zip(self._kinds, weights, strict=True) if weight >= LEAST_PROMISE]
+
+    def finish(self, kinds: list[CrossFit]) -> tuple[Learners, Array]:
+        """Return the learners, and their scores at each row without its fold, (n, n_scores, learners)."""
+        grown = [kind.finish() for kind in kinds]
+        learners = Learners(self.inputs, tuple(ensemble for ensemble, _ in grown))
+        return learners, np.dstack([self.pooled, *(scores for _, scores in grown)])
