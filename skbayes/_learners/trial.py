@@ -13,12 +13,13 @@ from skbayes._learners.inputs import TreeInputs
 from skbayes._learners.learners import Learners
 from skbayes._learners.pooled import cross_fit, learn_penalties
 from skbayes._learners.targets import N_FOLDS, Responses
-from skbayes._learners.weights import is_worth_more, stacking_weights
+from skbayes._learners.weights import stacking_weights, worth_of_more
 from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.threads import one_blas_thread
 from skbayes._utils.typing import Array
 
 MAX_BOOSTED_CLASSES = 30  # Boosting needs a tree for each class in each round.
+CLEAR_WORTH = 8.0  # of a kernel's thorough fit beside the forest; boosting does not make up for so much
 LEAST_PROMISE = 0.1  # the weight that trees must earn on the first fold, for the other folds to be grown
 
 
@@ -67,7 +68,10 @@ class Trial:
 
     def leaves_much_to(self, rows: Array, rivals: Array) -> bool:
         """Return whether the rivals, which are given at some rows, explain much that the learners miss."""
-        return is_worth_more(*self._on_first_fold(rows, rivals, self._kinds))
+        worth = worth_of_more(*self._on_first_fold(rows, rivals, [self.forest]))
+        if 1 < worth < CLEAR_WORTH:  # Only then can boosting change the answer.
+            worth = worth_of_more(*self._on_first_fold(rows, rivals, self._kinds))
+        return worth > 1
 
     def weights(self, rows: Array, rivals: Array, kinds: list[CrossFit] | None = None) -> Array:
         """Return the weights of the rivals, the pooled effects and the trees, by the first fold."""

@@ -1,7 +1,7 @@
 """Stacking (Wolpert 1992): weigh several models by the scores that they give rows which they have not seen.
 
-Labels are judged by the log loss. Amounts are judged by the absolute error around its median, which is close to
-the CRPS after calibration. Under squared errors, a few wild targets would choose the model for all rows.
+Labels are judged by the log loss. Amounts are judged by a smooth form of Huber's loss around the median error,
+which is close to the CRPS after calibration. Under squared errors, a few wild targets would choose the model for all rows.
 """
 
 import numpy as np
@@ -13,7 +13,8 @@ from skbayes._utils.typing import Array
 
 MAX_NUMBERS = 100_000  # the most rows times scores from which weights are learned
 PRIOR_STD = 0.25  # of each weight around an even share, and of their sum around 1
-N_REWEIGHTINGS = 6  # of the least squares that lead to the least absolute errors
+BEND = 0.3  # Up to about so many usual errors the loss of an amount is quadratic, and beyond it is straight.
+N_REWEIGHTINGS = 6  # of the least squares that minimise it
 LEAST_WEIGHT = 0.03  # A smaller one is not worth its time in every prediction.
 SUPPORT = (1.0, 4.0)  # Between these gains in log score, the other models come in beside the first.
 WORTHWHILE_SAVING = {"amounts": 0.02, "labels": 0.05}  # as a share of the loss
@@ -24,22 +25,17 @@ def _errors(scores: Array, responses: Responses) -> Array:
     return (errors - np.median(errors)) * np.sqrt(responses.weights)
 
 
-def _loss(scores: Array, responses: Responses) -> float:
-    return (
-        float(abs(_errors(scores, responses)).mean())
-        if responses.log_shares is None
-        else responses.loss(scores)
-    )
+def _usual_error(scores: Array, responses: Responses) -> float:
+    """Return the mean absolute error of the best of the models."""
+    return float(min(abs(_errors(each, responses)).mean() for each in np.moveaxis(scores, 2, 0))) or 1.0
 
 
 def _for_amounts(scores: Array, responses: Responses, even: Array) -> Array:
-    errors, weights = np.column_stack([_errors(each, responses) for each in np.moveaxis(scores, 2, 0)]), even
+    errors = np.column_stack([_errors(each, responses) for each in np.moveaxis(scores, 2, 0)])
+    errors, weights = errors / _usual_error(scores, responses), even
     for _ in range(N_REWEIGHTINGS):
-        sizes = abs(errors @ weights)
-        if not (scale := sizes.mean()):
-            break
-        # These rows have the log likelihood of Laplace's law, rounded at its peak. The last holds the sum at 1.
-        rows = errors / scale / np.hypot(sizes / scale, 0.3)[:, None] ** 0.5
+        rows = errors / np.hypot(errors @ weights, BEND)[:, None] ** 0.5
+        # The last equation holds the sum at 1.
         design = np.vstack([rows, np.eye(len(even)) / PRIOR_STD, np.full(len(even), 1e3 * len(rows) ** 0.5)])
         weights = nnls(design, np.concatenate([np.zeros(len(rows)), even / PRIOR_STD, design[-1, :1]]))[0]
     return weights / weights.sum()
@@ -65,27 +61,26 @@ def stacking_weights(scores: Array, responses: Responses) -> Array:
     return fit(scores[rows], responses.take(rows), np.full(scores.shape[2], 1 / scores.shape[2]))
 
 
-def _stacked_loss(scores: Array, responses: Responses) -> float:
-    return _loss(scores @ stacking_weights(scores, responses), responses)
+def _losses(scores: Array, responses: Responses, fewer: slice) -> tuple[Array, float, float]:
+    """Return the weights, and the mean loss in nats of the stacks of some of the models and of all."""
+    weights, some = stacking_weights(scores, responses), scores[..., fewer]
+    stacks = some @ stacking_weights(some, responses), scores @ weights
+    if responses.log_shares is not None:
+        return weights, responses.loss(stacks[0]), responses.loss(stacks[1])
+    unit = _usual_error(scores, responses)
+    before, after = (float(np.hypot(_errors(each, responses) / unit, BEND).mean()) for each in stacks)
+    return weights, before, after
 
 
 def supported_weights(scores: Array, responses: Responses) -> Array:
     """Return ``stacking_weights``, which fade to the first model alone where the others gain too little."""
-    weights, alone = stacking_weights(scores, responses), np.eye(scores.shape[2])[0]
-    # What a mere change of sharpness gains is no merit of the others.
-    before, after = _stacked_loss(scores[..., :1], responses), _loss(scores @ weights, responses)
-    if responses.log_shares is None:
-        gain = len(scores) * np.log(max(before, 1e-300) / max(after, 1e-300))
-    else:
-        gain = responses.weights.sum() * (before - after)
-    faded = alone + np.interp(gain, SUPPORT, (0, 1)) * (weights - alone)
+    (weights, before, after), alone = _losses(scores, responses, slice(1)), np.eye(scores.shape[2])[0]
+    faded = alone + np.interp(responses.weights.sum() * (before - after), SUPPORT, (0, 1)) * (weights - alone)
     kept = faded * (faded >= LEAST_WEIGHT)
     return kept * faded.sum() / kept.sum() if kept[1:].any() else alone
 
 
-def is_worth_more(rough: Array, others: Array, responses: Responses) -> bool:
-    """Return whether some rough models save enough of the others' loss to be worth a thorough fit."""
-    saving = WORTHWHILE_SAVING["amounts" if responses.log_shares is None else "labels"]
-    return _stacked_loss(np.dstack([rough, others]), responses) < (1 - saving) * _stacked_loss(
-        others, responses
-    )
+def worth_of_more(rough: Array, others: Array, responses: Responses) -> float:
+    """Return what some rough models save of the others' loss, where 1 is just worth a thorough fit of them."""
+    _, before, after = _losses(np.dstack([rough, others]), responses, slice(rough.shape[2], None))
+    return (1 - after / before) / WORTHWHILE_SAVING["amounts" if responses.log_shares is None else "labels"]

@@ -26,6 +26,7 @@ PILOT_ROWS = 300  # With half as many rows again, the transform is first weighed
 # What a transform must gain in log score a row to be worth a refit, and a new search. Beyond the exact solver
 # a search takes long, and a pilot's sparse rows say little of the dense ones, so it must gain the third.
 REFIT_GAIN, SEARCH_GAIN, LONG_SEARCH_GAIN = 0.005, 0.1, 0.5
+ROUGH_GAIN = 0.05  # A rough kernel's own errors blur the gain, and it cannot judge a weak transform.
 # An error misleads the search if it spans so many deviations, and alone adds this share to the squares.
 WILD_SCORE, WILD_SHARE = 8.0, 0.5
 ISOLATION = 6.0  # So does a target that lies so many times as far from the median as any ordinary one.
@@ -103,7 +104,13 @@ def with_warp(task: Task, fit: Fit) -> Fit:
             break
         warp, gain = weighted_warp(fit)
         # A weak transform only evens out the noise, which some solvers follow in any case.
-        least = SEARCH_GAIN if fit.latent.posterior.follows_noise or fit.latent.is_rough else REFIT_GAIN
+        least = (
+            SEARCH_GAIN
+            if fit.latent.posterior.follows_noise
+            else ROUGH_GAIN
+            if fit.latent.is_rough
+            else REFIT_GAIN
+        )
         # The identity needs no gain to come back, nor does the prior's choice for durations to leave it.
         is_due = warp.is_identity != fit.likelihood.warp.is_identity and (
             warp.is_identity or fit.examples.censored.any()
