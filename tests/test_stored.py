@@ -42,6 +42,7 @@ from skbayes._gp.prior import Prior
 from skbayes._gp.solvers.cholesky import CholeskyPosterior
 from skbayes._gp.solvers.low_rank import Basis, LowRankPosterior, fit_weights
 from skbayes._utils import stored
+from skbayes.features import TreeFeatures
 
 PUBLIC = {(m.__name__, name) for m in (skbayes, skbayes.features, skbayes.kernels) for name in m.__all__}
 FOLDER = Path(__file__).parent / "fixtures" / "pickles"
@@ -125,10 +126,20 @@ def test_a_new_pickle_names_public_classes_only_and_answers_alike(name):
     assert_answers(name, loaded, question(fitted), rtol=1e-8)
 
 
+NOTES = {
+    "note": [f"order {k} came {('late', 'early')[k % 2]} today" for k in range(60)],
+    "day": np.datetime64("2024-01-01") + np.random.default_rng(0).permutation(60),
+}
+
+
 @pytest.mark.parametrize(
     "make",
     [
         lambda: TableEncoder().fit(TABLE),
+        lambda: TableEncoder(calendar=True).fit(NOTES),
+        lambda: FeatureGPRegressor().fit(NOTES, np.arange(60) % 2 + np.arange(60) / 600),
+        lambda: FeatureGPClassifier().fit(NOTES, np.arange(60) % 2),
+        lambda: FeatureGPRegressor(features=TreeFeatures("randomized")).fit(NOTES, np.arange(60) % 2),
         lambda: BayesianLinearRegressor().partial_fit(TABLE[:5], y[:5]),
         lambda: BayesianLinearRegressor(likelihood="student").fit(TABLE, y),
         lambda: BayesianLinearRegressor(likelihood="poisson").fit(TABLE, np.round(3 * abs(y))),

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtri
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
@@ -204,13 +204,15 @@ class FeatureGPClassifier(ProbabilisticClassifier, BaseFeatureGP):
         return self._fit.log_probabilities(X, self._log_class_weights)
 
     def _probability_quantiles(self, X: Any, levels: Array) -> tuple[Array, Array]:
-        """Move the kernel's quantiles by as much, in log odds, as the pool moves its probabilities."""
+        """Centre the kernel's quantiles on the pool's log odds, and widen them by its members' spread."""
         own, ends = super()._probability_quantiles(X, levels)
         if self._fit.pool is None:
             return own, ends
-        pooled = self.predict_proba(X)
-        before, after, ends = (logit(each.clip(1e-300, 1 - 1e-16)) for each in (own, pooled, ends))
-        return pooled, expit(ends + (after - before)[..., None])
+        X = self._fitted_rows(X)
+        pooled = np.exp(self._fit.log_probabilities(X, self._log_class_weights))
+        before, after, ends = (logit(each.clip(1e-300, 1 - 1e-16))[..., None] for each in (own, pooled, ends))
+        reach = np.hypot(ends[..., 0] - before, self._fit.spread(X)[..., None] * ndtri(levels))
+        return pooled, expit(after + np.sign(levels - 0.5) * reach)
 
     @property
     def _likelihood(self) -> ClassLikelihood:

@@ -43,9 +43,9 @@ def _walk(function: Function, X: Array, baselines: Array, turns: Array, sources:
     """Return the contributions (n, k, columns) of one walk to each row. ``turns`` says when a column changes."""
     n_columns = turns.shape[1]
     differs = (
-        (X != baselines) @ (sources[:, None] == np.arange(n_columns))
+        (baselines != X) @ (sources[:, None] == np.arange(n_columns))
         if len(sources) > n_columns
-        else X != baselines
+        else baselines != X
     )
     # Step 0 is the baseline. A step that changes nothing takes the value of the one before.
     is_new = np.ones((len(X), n_columns + 1), bool)

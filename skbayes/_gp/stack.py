@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from skbayes._gaussian.likelihoods.base import Latent
 from skbayes._gp.prior import Prior
 from skbayes._gp.solvers.base import Posterior
 from skbayes._learners.learners import Learners
+from skbayes._learners.levels import LevelBeliefs
+from skbayes._utils.blocks import blocks
 from skbayes._utils.typing import Array
 
 
@@ -22,29 +26,60 @@ def row_keys(X: Array) -> Array:
     return keys
 
 
+class Addition(NamedTuple):
+    """What the learners add to the kernel's function at some rows."""
+
+    mean: Array
+    deviations: Array  # (n, members): of each member from the average, times the root of its weight
+    doubts: Array  # (n, categories): the variance of the effect of each of the row's levels
+    kept: Array  # the share of the kernel's variance that the learners leave unexplained
+
+    def variance(self, of_kernel: Array) -> Array:
+        """Return the variance of the whole function."""
+        return self.kept * of_kernel + np.square(self.deviations).sum(axis=1) + self.doubts.sum(axis=1)
+
+
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """The mean is the members' weighted average, and their spread around it adds to the kernel's variance."""
+    """The mean is the members' weighted average. Their spread, and the doubt of levels, add to the variance."""
 
     learners: Learners
     centre: float  # A learner's mean is ``centre + scale * score``.
     scale: float
     weights: Array  # of the kernel, and then of each learner
+    levels: LevelBeliefs  # in the units of scores
+    usual_variance: float  # of the kernel's function at a left-out row
+    explained: float  # the share of that variance which the learners explain
     keys: Array  # of the rows that the learners were fitted to, ascending
     left_out: Array  # (rows, learners): each one's scores without its fold
+    left_out_doubts: Array  # (rows, 1): the summed variance of its levels' effects without that fold
 
-    def blend(self, kernel_mean: Array, kernel_variance: Array, scores: Array) -> tuple[Array, Array]:
-        """Return what the learners add to the kernel's mean, and each member's weighted deviation from the sum.
+    def levels_of(self, X: Array) -> Array:
+        """Return the rows' levels in each pooled category."""
+        return self.learners.inputs.design.levels(X)
 
-        Where the kernel is less sure of f than the targets' own spread would be, its weight passes to the learners.
-        """
-        passed = 1 - 1 / np.maximum(kernel_variance / self.scale**2, 1)[:, None]
+    def _blend(self, mean: Array, variance: Array, scores: Array, doubts: Array) -> Addition:
+        # Where the kernel is less sure of f than the targets' own spread, its weight passes to the learners.
+        passed = 1 - 1 / np.maximum(variance / self.scale**2, 1)[:, None]
         weights = self.weights + passed * (
             np.append(0, self.weights[1:] / self.weights[1:].sum()) - self.weights
         )
-        members = np.column_stack([kernel_mean, self.centre + self.scale * scores])
-        mean = (members * weights).sum(axis=1)
-        return mean - kernel_mean, (members - mean[:, None]) * np.sqrt(weights)
+        members = np.column_stack([mean, self.centre + self.scale * scores])
+        average = (members * weights).sum(axis=1)
+        # The kernel may have noticed a rare level too, and that doubt must not count twice.
+        total = self.scale**2 * doubts.sum(axis=1, keepdims=True) + np.finfo(float).tiny
+        unnoticed = (total - np.maximum(variance - self.usual_variance, 0)[:, None]).clip(0) / total
+        deviations = (members - average[:, None]) * np.sqrt(weights)
+        kept = 1 - self.explained / np.maximum(variance / self.usual_variance, 1)
+        return Addition(
+            average - mean, deviations, self.scale**2 * doubts * unnoticed * (1 - weights[:, :1]), kept
+        )
+
+    def at(self, X: Array, mean: Array, variance: Array) -> Addition:
+        """Return the addition at new rows, given the kernel's moments there."""
+        shift, doubts = self.levels.at(self.levels_of(X))
+        addition = self._blend(mean, variance, self.learners.scores(X)[:, 0], doubts)
+        return addition._replace(mean=addition.mean + self.scale * shift)
 
     def without_rows(self, X: Array, cavity: Latent, learned: Posterior | None = None) -> Latent:
         """Return the belief at training rows without them, from that of the kernel.
@@ -53,20 +88,25 @@ class Stack:
         """
         places = np.searchsorted(self.keys[:-1], keys := row_keys(X))
         then, scores = np.array(cavity[:2]), self.left_out[places].astype(float)
+        doubts = self.left_out_doubts[places].astype(float)
         if learned is not None and (is_new := self.keys[places] != keys).any():
             then[:, is_new], scores[is_new] = (
                 learned.marginals(X[is_new]),
                 self.learners.scores(X[is_new])[:, 0],
             )
-        offsets, deviations = self.blend(then[0], then[1], scores)
-        return Latent(
-            cavity.mean + offsets, cavity.variance + np.square(deviations).sum(axis=1), cavity.noise
-        )
+            doubts[is_new, 0] = self.learners.levels.at(self.levels_of(X[is_new]))[1].sum(axis=1)
+        addition = self._blend(then[0], then[1], scores, doubts)
+        return Latent(cavity.mean + addition.mean, addition.variance(cavity.variance), cavity.noise)
+
+    def updated(self, X: Array, errors: Array, precisions: Array) -> Stack:
+        """Return the stack whose levels have learned from further rows. The trees stay as they are."""
+        levels = self.levels.updated(self.levels_of(X), errors / self.scale, precisions * self.scale**2)
+        return replace(self, levels=levels)
 
 
 @dataclass(eq=False)
 class StackedPosterior(Posterior):
-    """``f = kernel's function + offset``. The offset is what the stack added when it was learned.
+    """``f = kernel's function + addition``, where the addition is as it was when the stack was learned.
 
     Further rows thus move f as they would move the kernel's function, whatever its weight.
     """
@@ -77,33 +117,46 @@ class StackedPosterior(Posterior):
     stack: Stack
     learned: Posterior | None  # the kernel's posterior of that time, if rows have been added since
 
-    def offsets(self, X: Array) -> tuple[Array, Array]:
-        """Return the offset at each row, and the members' deviations."""
-        return self.stack.blend(
-            *(self.learned or self.kernel).marginals(X), self.stack.learners.scores(X)[:, 0]
-        )
+    def addition(self, X: Array) -> Addition:
+        """Return what the learners add at the rows."""
+        return self.stack.at(X, *(self.learned or self.kernel).marginals(X))
 
     def mean(self, X: Array) -> Array:
-        """Return the mean as it is among the training rows, which takes no variance."""
+        """Return the mean under the weights that hold near the data, which takes no variance."""
         mean = self.kernel.mean(X)
-        then = mean if self.learned is None else self.learned.mean(X)
-        return mean + self.stack.blend(then, np.zeros(len(X)), self.stack.learners.scores(X)[:, 0])[0]
+        return (
+            mean
+            + self.stack.at(X, mean if self.learned is None else self.learned.mean(X), np.zeros(len(X))).mean
+        )
 
     def marginals(self, X: Array) -> tuple[Array, Array]:
         return self.marginals_with_noise(X)[:2]
 
     def marginals_with_noise(self, X: Array) -> tuple[Array, Array, Array]:
         mean, variance, noise = self.kernel.marginals_with_noise(X)
-        then = (mean, variance) if self.learned is None else self.learned.marginals(X)
-        offsets, deviations = self.stack.blend(*then, self.stack.learners.scores(X)[:, 0])
-        return mean + offsets, variance + np.square(deviations).sum(axis=1), noise
+        addition = self.stack.at(X, mean, variance) if self.learned is None else self.addition(X)
+        return mean + addition.mean, addition.variance(variance), noise
+
+    def loadings(self, X: Array) -> tuple[Array, Array, sparse.csr_array]:
+        """Return the addition's mean, the factor on the kernel's errors, and the loadings of further errors."""
+        mean, deviations, doubts, kept = self.addition(X)
+        parts = [sparse.csr_array(deviations)]
+        for codes, variances in zip(self.stack.levels_of(X).T, doubts.T, strict=True):
+            parts.append(
+                sparse.csr_array(
+                    (np.sqrt(variances), (np.arange(len(X)), np.unique(codes, return_inverse=True)[1]))
+                )
+            )
+        return mean, np.sqrt(kept), sparse.hstack(parts, format="csr")
 
     def covariance(self, X: Array) -> Array:
-        covariance, deviations = self.kernel.covariance(X), self.offsets(X)[1]
-        covariance += deviations @ deviations.T
+        covariance, (_, factors, loadings) = self.kernel.covariance(X), self.loadings(X)
+        for rows in blocks(len(X), len(X)):
+            covariance[rows] *= np.outer(factors[rows], factors)
+            covariance[rows] += loadings[rows].toarray() @ loadings.T
         return covariance
 
     def draw(self, X: Array, n_samples: int, rng: np.random.Generator) -> Array:
-        offsets, deviations = self.offsets(X)
-        among = deviations @ rng.normal(size=(deviations.shape[1], n_samples))
-        return self.kernel.draw(X, n_samples, rng) + offsets[:, None] + among
+        (mean, factors, loadings), centre = self.loadings(X), self.kernel.mean(X)[:, None]
+        errors = factors[:, None] * (self.kernel.draw(X, n_samples, rng) - centre)
+        return centre + mean[:, None] + errors + loadings @ rng.normal(size=(loadings.shape[1], n_samples))

@@ -14,10 +14,14 @@ from skbayes._gp.observation.output import Output
 from skbayes._gp.rows import TrainingRows
 from skbayes._gp.solvers.base import Solver
 from skbayes._gp.solvers.choose import SOLVERS
+from skbayes._gp.solvers.inducing import on_basis
+from skbayes._gp.solvers.low_rank import LowRankPosterior
 from skbayes._gp.summary import row_labels
+from skbayes._learners.levels import MAX_LEVELS
 from skbayes._utils.extremes import check_magnitude
 from skbayes._utils.random_state import as_generator
 from skbayes._utils.rollback import unchanged_on_error
+from skbayes._utils.tables.encoder import MAX_STREAM_LEVELS
 from skbayes._utils.typing import Array, Seed
 from skbayes._utils.validation import check_row_weights, read_censored, refuse_shares_as_counts
 
@@ -66,6 +70,7 @@ def _extend_output(
         found = len(output.rows.Y) + np.flatnonzero(is_aside & (counts > 0))
         output = replace(output, aside=np.append(output.aside, found))
     if not output.is_gaussian:
+        output, values = output.sharing(X, values, counts / scales**2)
         rows = _append(output.rows, X, values[:, None], counts, scales)
     if not counts.any():
         return replace(output, rows=rows), 0.0
@@ -75,7 +80,11 @@ def _extend_output(
     # A posterior's evidence is that of its merged rows. These terms belong to the rows that were merged away.
     in_old, in_new, in_all = (data.replicate_log_evidence(noise) for data in (old, new, everything))
     if (posterior := before.extend(new, everything)) is None:
-        posterior = solver.condition(before.prior, everything)
+        # A stack has been weighed against these points, so they stay.
+        if output.stack is not None and isinstance(before, LowRankPosterior):
+            posterior = on_basis(before.widened(new.X), before.prior, everything, solver.progress)
+        else:
+            posterior = solver.condition(before.prior, everything)
     else:
         posterior.log_evidence += in_old + in_new - in_all
     if output.is_gaussian:
@@ -197,7 +206,8 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
         """Teach the encoder the rows. Return them encoded, and the earlier ones if those now differ."""
         if (earlier := self._encoder) is None:
             return self._check_rows(X), None
-        encoder, values = earlier.extended(X, estimator=self, may_restate=True)
+        most = MAX_STREAM_LEVELS if earlier.one_hot else MAX_LEVELS  # A code costs no column.
+        encoder, values = earlier.extended(X, most, self, may_restate=True)
         restated = None
         # Words must stay the last columns.
         if not encoder.reads_like(earlier) or (earlier.is_word.any() and encoder.slots != earlier.slots):

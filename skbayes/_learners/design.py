@@ -16,6 +16,7 @@ from skbayes._utils.tables.words import Vocabulary
 from skbayes._utils.typing import Array
 
 N_KNOTS = 13  # of a number's curve, at its quantiles
+MAX_DAYS = 50_000  # So many days from the first have an effect of their own.
 SAMPLE_ROWS = 20_000  # the most rows from which quantiles are taken
 
 
@@ -50,7 +51,7 @@ class Design:
         for column in np.flatnonzero(encoder.is_date & varies).tolist():
             cycles, days = shown_cycles(X[:, column]), X[:, column] // DAY
             dates.append((column, float(days.min()), cycles))
-            n_levels += [min(np.ptp(days) + 1, 2 * len(X))] + [7] * (WEEKDAY in cycles)
+            n_levels += [min(np.ptp(days) + 1, MAX_DAYS)] + [7] * (WEEKDAY in cycles)
             knots += [np.linspace(0, c.n_steps, 25) if c != WEEKDAY else np.zeros(1) for c in cycles]
         words = (
             encoder.is_word & (encoder.sources == j) for j in np.unique(encoder.sources[encoder.is_word])
@@ -93,14 +94,18 @@ class Design:
         positions = (cycle.position(X[:, [j]]) for j, _, cycles in self.dates for cycle in cycles)
         return np.concatenate([X[:, self.numbers], *positions], axis=1)
 
-    def entries(self, X: Array) -> tuple[Array, Array]:
-        """Return the places and the factors, both (n, entries). What fit has not seen has the factor 0."""
+    def levels(self, X: Array) -> Array:
+        """Return the code of each row's level in each category, and then of its days and weekdays."""
         parts = [X[:, self.categories]]
         for j, first_day, cycles in self.dates:
             parts += [X[:, [j]] // DAY - first_day] + [WEEKDAY.position(X[:, [j]])] * (WEEKDAY in cycles)
-        levels = np.concatenate(parts, axis=1)
+        return np.concatenate(parts, axis=1).astype(int)
+
+    def entries(self, X: Array) -> tuple[Array, Array]:
+        """Return the places and the factors, both (n, entries). What fit has not seen has the factor 0."""
+        levels = self.levels(X)
         is_known = (levels >= 0) & (levels < self.n_levels)
-        pairs = [((levels * is_known).astype(int), is_known)]
+        pairs = [(levels * is_known, is_known)]
         pairs += [vocabulary.weigh(X[:, columns]) for columns, vocabulary in self.texts]
 
         # A curve is straight between its knots, and flat beyond them.

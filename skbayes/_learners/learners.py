@@ -9,6 +9,7 @@ import numpy as np
 
 from skbayes._learners.growing import Ensemble
 from skbayes._learners.inputs import TreeInputs
+from skbayes._learners.levels import LevelBeliefs
 from skbayes._utils.blocks import BLAS_SIZED, row_blocks
 from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.typing import Array
@@ -22,6 +23,7 @@ class Learners:
     """The pooled effects, and then the ensembles of trees."""
 
     inputs: TreeInputs
+    levels: LevelBeliefs  # if the responses are amounts
     ensembles: tuple[Ensemble, ...]
 
     @property

@@ -54,8 +54,8 @@ class _Regression:
         return effects + move * np.minimum(1 if effects.shape[2] == 1 else 0.7, MAX_MOVE / (reach + 1e-9))
 
 
-def learn_penalties(design: Any, sizes: Array, responses: Responses) -> Array:
-    """Return each effect's prior precision relative to that of the noise, (p, 1), by MacKay's (1992) updates."""
+def learn_penalties(design: Any, sizes: Array, responses: Responses) -> tuple[Array, float]:
+    """Return each effect's prior precision times the noise, (p, 1), and the noise, by MacKay's (1992) updates."""
     rng = np.random.default_rng(0)
     if len(responses) > (size := np.clip(ROWS_PER_EFFECT * design.shape[1], *LEARNING_ROWS)):
         rows = np.sort(rng.permutation(len(responses))[:size])
@@ -85,7 +85,7 @@ def learn_penalties(design: Any, sizes: Array, responses: Responses) -> Array:
         if has_noise:
             misfit = responses.weights @ responses.losses(scores[:, 0])
             noise = max(misfit / max(n - determined.sum(), 0.05 * n), 1e-4)
-    return penalties
+    return penalties, noise
 
 
 def cross_fit(design: Any, penalties: Array, responses: Responses) -> tuple[Array, Array]:

@@ -11,6 +11,7 @@ from skbayes._learners.design import Design
 from skbayes._learners.folds import CrossFit
 from skbayes._learners.inputs import TreeInputs
 from skbayes._learners.learners import Learners
+from skbayes._learners.levels import LevelBeliefs
 from skbayes._learners.pooled import cross_fit, learn_penalties
 from skbayes._learners.targets import N_FOLDS, Responses
 from skbayes._learners.weights import stacking_weights, worth_of_more
@@ -29,7 +30,9 @@ class Trial:
 
     responses: Responses
     inputs: TreeInputs
+    levels: LevelBeliefs
     pooled: Array  # (n, n_scores): the pooled effects' scores at each row without its fold
+    doubts: Array  # (n, 1): the variance of its levels' effects without that fold
     forest: CrossFit
     boosted: CrossFit
 
@@ -39,14 +42,28 @@ class Trial:
         with one_blas_thread():
             design = Design.of(X, encoder)
             matrix = design.matrix(X)
-            effects, without = cross_fit(matrix, learn_penalties(matrix, design.sizes, responses), responses)
+            penalties, noise = learn_penalties(matrix, design.sizes, responses)
+            effects, without = cross_fit(matrix, penalties, responses)
             inputs = TreeInputs.of(design, encoder, matrix, effects, responses)
-        pooled = np.empty((len(X), responses.n_scores))
+        priors, levels = noise / penalties[design.starts[: len(design.n_levels)], 0], design.levels(X)
+
+        def beliefs(weights: Array) -> LevelBeliefs:
+            return LevelBeliefs.before_data(priors).updated(levels, np.zeros(len(X)), weights / noise)
+
+        pooled, doubts = np.empty((len(X), responses.n_scores)), np.empty((len(X), 1))
         for fold in range(N_FOLDS):
-            pooled[responses.folds == fold] = (matrix @ without[:, fold, fold])[responses.folds == fold]
+            is_out = responses.folds == fold
+            pooled[is_out] = (matrix @ without[:, fold, fold])[is_out]
+            doubts[is_out, 0] = beliefs(responses.weights * ~is_out).at(levels[is_out])[1].sum(axis=1)
         view = partial(inputs.view, X, responses, without)
         return cls(
-            responses, inputs, pooled, CrossFit(view, responses, False), CrossFit(view, responses, True)
+            responses,
+            inputs,
+            beliefs(responses.weights),
+            pooled,
+            doubts,
+            CrossFit(view, responses, False),
+            CrossFit(view, responses, True),
         )
 
     @property
@@ -88,5 +105,5 @@ class Trial:
     def finish(self, kinds: list[CrossFit]) -> tuple[Learners, Array]:
         """Return the learners, and their scores at each row without its fold, (n, n_scores, learners)."""
         grown = [kind.finish() for kind in kinds]
-        learners = Learners(self.inputs, tuple(ensemble for ensemble, _ in grown))
+        learners = Learners(self.inputs, self.levels, tuple(ensemble for ensemble, _ in grown))
         return learners, np.dstack([self.pooled, *(scores for _, scores in grown)])

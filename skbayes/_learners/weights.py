@@ -17,7 +17,7 @@ BEND = 0.3  # Up to about so many usual errors the loss of an amount is quadrati
 N_REWEIGHTINGS = 6  # of the least squares that minimise it
 LEAST_WEIGHT = 0.03  # A smaller one is not worth its time in every prediction.
 SUPPORT = (1.0, 4.0)  # Between these gains in log score, the other models come in beside the first.
-WORTHWHILE_SAVING = {"amounts": 0.02, "labels": 0.05}  # as a share of the loss
+WORTHWHILE_SAVING = {"amounts": 0.035, "labels": 0.05}  # as a share of the loss
 
 
 def _errors(scores: Array, responses: Responses) -> Array:

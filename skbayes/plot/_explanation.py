@@ -93,8 +93,9 @@ def plot_explanation(
     ax.axvline(0, color=GREY, lw=1)
     name_rows(ax, names, shown)
     ax.use_sticky_edges = False
-    ax.margins(x=0.15)
-    ax.set(xlabel=meaning, title=title)
+    ax.margins(x=0.2)
+    ax.set_xlabel(meaning)
+    ax.set_title(title, loc="right", fontsize="medium")
     return ax
 
 

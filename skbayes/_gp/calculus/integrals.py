@@ -112,9 +112,11 @@ def predict_integral(
     X, weights = to_inputs(stencil.points[0]), stencil.weights
     if not output.is_gaussian:
         weights = weights * link_slope(output, X, Latent(*output.complete.marginals_with_noise(X)))
-    posterior_variance = posterior.apply(Stencil(X[None], weights))[1].item()
-    if isinstance(whole := output.complete, StackedPosterior):
-        posterior_variance += np.square(weights @ whole.offsets(X)[1]).sum()
+    posterior_variance = 0.0
+    if isinstance(output.complete, StackedPosterior):
+        _, factors, loadings = output.complete.loadings(X)
+        weights, posterior_variance = weights * factors, np.square(weights @ loadings).sum()
+    posterior_variance += posterior.apply(Stencil(X[None], weights))[1].item()
 
     rng = np.random.default_rng(0)
     for n_nodes in NODE_COUNTS:

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skbayes._gp.calculus.inputs import column_slopes, feature_slopes, on_numbers, read_measure
 from skbayes._gp.calculus.integrals import predict_integral
-from skbayes._gp.calculus.slopes import predict_slope, slope_of_rough_mean
+from skbayes._gp.calculus.slopes import WIDE_STEPS, predict_slope, slope_of_rough_mean
 from skbayes._gp.kernels.base import NotDifferentiableError
 from skbayes._gp.kernels.structural import scales_itself
 from skbayes._gp.observation.output import Output
@@ -39,7 +39,10 @@ class CalculusMixin:
     def predict_gradient(self, X: Any, return_std: bool = False) -> Any:
         """Predict how fast the mean changes with each column, in units of y per unit of that column.
 
-        The kernel must describe smooth functions, which Matérn with ``nu=0.5`` does not. If ``OnColumns``
+        Trees are flat between their steps, so at the defaults the slope is that of the kernel's own fit. Where
+        the data make that kernel rough, it is the slope across a tenth of the column's standard deviation.
+
+        A given kernel must describe smooth functions, which Matérn with ``nu=0.5`` does not. If ``OnColumns``
         confines it to some columns, the others still have slopes. ``Trend`` and ``Seasonal`` are rough too,
         but give the slope of the mean. For its standard deviation, fit ``Trend(level_drift=0, deviation=0)``
         and ``Seasonal(memory=1e9)``.
@@ -57,7 +60,7 @@ class CalculusMixin:
             The slopes; per second for dates and durations. They are NaN for categories, booleans and gaps,
             and for a column on which the kernel is rough, unless it has a ``Trend`` or a ``Seasonal``.
         std : ndarray of the same shape
-            Only with ``return_std``. It is infinite along a rough ``Trend`` or ``Seasonal``.
+            Only with ``return_std``. It is infinite along a rough ``Trend``, ``Seasonal`` or default kernel.
 
         Examples
         --------
@@ -83,9 +86,15 @@ class CalculusMixin:
                     found, has_slope[index] = predict_slope(output, slope, return_std), True
                 except NotDifferentiableError:
                     is_rough[index] = True
-                    if not is_series:
+                    if self.kernel is None:
+                        found, has_slope[index] = (
+                            slope_of_rough_mean(output.of_kernel, slope, WIDE_STEPS),
+                            True,
+                        )
+                    elif is_series:
+                        found = slope_of_rough_mean(output, slope)
+                    else:
                         continue
-                    found = slope_of_rough_mean(output, slope)
                 moments[:, :, index, column] = np.where(is_gap, np.nan, found)
         if (is_rough & ~has_slope).any():
             if not is_series:

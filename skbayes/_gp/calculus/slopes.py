@@ -14,6 +14,7 @@ from skbayes._utils.blocks import BLAS_SIZED, row_blocks
 from skbayes._utils.typing import Array
 
 RELATIVE_STEP = 1e-4  # A central difference spans this share of the distance over which things change.
+WIDE_STEPS = 0.05 / RELATIVE_STEP  # So many of those steps, to each side, smooth over the rows of a table.
 ROW_SHARE = 1e-3  # Under a rough kernel, it spans this share of the distance between rows.
 
 
@@ -71,7 +72,7 @@ def predict_slope(output: Output, slope: Slope, with_variance: bool) -> Array:
     )
 
 
-def slope_of_rough_mean(output: Output, slope: Slope) -> Array:
+def slope_of_rough_mean(output: Output, slope: Slope, least_steps: float = 0.0) -> Array:
     """Return what ``predict_slope`` does along one column, for a function that has no slope.
 
     Its predicted mean still has one, with a kink at each training row, where this averages the two sides.
@@ -80,7 +81,7 @@ def slope_of_rough_mean(output: Output, slope: Slope) -> Array:
     column = slope.directions[0].argmax()
     gaps = np.diff(np.unique(output.rows.merged[0].X[:, column]))
     step = ROW_SHARE * np.median(gaps) if len(gaps) else slope.step
-    step = max(step, 4 * np.spacing(abs(slope.X[:, column]).max()))
+    step = max(step, least_steps * slope.step, 4 * np.spacing(abs(slope.X[:, column]).max()))
     ahead, behind = slope.X + step * slope.directions, slope.X - step * slope.directions
     mean = (output.mean(ahead) - output.mean(behind)) / (ahead - behind)[:, column]
     return np.stack([mean, np.full(len(mean), np.inf)])

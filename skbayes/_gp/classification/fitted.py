@@ -13,7 +13,7 @@ from skbayes._gaussian.likelihoods.softmax import Softmax
 from skbayes._gp.classification.labels import stacked
 from skbayes._gp.classification.pool import Pool
 from skbayes._gp.exact import Expansion
-from skbayes._gp.gaps import mean_over_gaps, over_gaps
+from skbayes._gp.gaps import fill_gaps, mean_over_gaps, over_gaps
 from skbayes._gp.solvers.base import KernelExpansion, Posterior
 from skbayes._learners.targets import scores_of
 from skbayes._utils.typing import Array
@@ -72,6 +72,13 @@ class FittedClasses:
         return self._pooled(
             belief, self.pool and mean_over_gaps(self.pool.of_learners, X, self.X), log_weights
         )
+
+    def spread(self, X: Array) -> Array:
+        """Return how far the members of the pool disagree on each score."""
+        assert self.pool is not None
+        X = fill_gaps(X, self.X)
+        of_kernel = kernel_scores(self.likelihood, self.latent(X, None if self.uses_variance else 0.0))
+        return self.pool.spread(X, of_kernel)
 
     def scores(self, X: Array) -> Array:
         """Return the log probabilities less their mean over the classes, without the variance's part."""

@@ -15,6 +15,9 @@ from skbayes._learners.trial import Trial
 from skbayes._learners.weights import supported_weights
 from skbayes._utils.typing import Array
 
+UNSURE_SHARE = (
+    0.3  # Of the kernel's usual variance, the learners leave at most this share of the squared error.
+)
 MISTAKE_WEIGHT = 1e-3  # of a row that is taken for a mistake, whose target is then the kernel's guess
 
 
@@ -77,6 +80,11 @@ def stacked(fit: Fit, source: Fit, beside: Beside | None) -> Fit:
     learners, is_kept = learners.keeping(shares[1:])
     keys, shares = row_keys(fit.latent.data.X), shares[np.append(True, is_kept)]
     order, left_out = np.argsort(keys), left_out[:, 0, is_kept].astype(np.float32)
-    return replace(
-        fit, stack=Stack(learners, beside.centre, beside.scale, shares, keys[order], left_out[order])
+    of_rows = keys[order], left_out[order], beside.trial.doubts[order].astype(np.float32)
+    usual = float(np.median(belief.variance)) or np.finfo(float).tiny
+    misfit = beside.scale**2 * responses.loss(
+        np.column_stack([of_kernel[:, 0], left_out[distinct]]) @ shares[:, None]
     )
+    explained = (1 - shares[0]) * max(1 - UNSURE_SHARE * misfit / usual, 0)
+    stack = Stack(learners, beside.centre, beside.scale, shares, learners.levels, usual, explained, *of_rows)
+    return replace(fit, stack=stack)

@@ -214,10 +214,16 @@ class Output:
         scales = np.sqrt(variances / self.posterior.prior.noise)
         if self.at_face_value:
             values, scales = self.likelihood.warp(y), noise_scale
-        # The kernel learns from what the stack leaves unexplained, so a new row counts in full.
-        offsets = self.complete.offsets(X)[0] if isinstance(self.complete, StackedPosterior) else 0
         return (
-            np.where(is_aside, latent.mean, values) - offsets,
+            np.where(is_aside, latent.mean, values),
             np.where(is_aside, MAX_VARIANCE_RATIO**0.5 * noise_scale, scales),
             is_aside,
         )
+
+    def sharing(self, X: Array, values: Array, precisions: Array) -> tuple[Output, Array]:
+        """Return the output whose pooled levels have learned from new sites, and what is left for the kernel."""
+        if not isinstance(whole := self.complete, StackedPosterior):
+            return self, values
+        noise = np.median(self.latent(X).noise) / precisions.clip(min=1e-300)
+        stack = whole.stack.updated(X, values - whole.marginals(X)[0], 1 / noise)
+        return replace(self, stack=stack), values - replace(whole, stack=stack).addition(X).mean

@@ -21,6 +21,7 @@ from skbayes._utils.typing import Array
 
 CANDIDATES_PER_POINT = 16  # The inducing points are picked from a sample this many times their number.
 ROUGH_SIZE = 200  # With so few points, leaving out every row costs less than blocks of rows do.
+ADDED_POINTS = 8  # the most that one batch of rows in a new region adds
 COVERAGE_ROWS = 1000  # New rows are compared with a sample of this many, to see if the basis covers them.
 MAX_REFITTED_ROWS = 20_000  # With up to so many rows, the weights are fitted again rather than pickled.
 PANEL = 192  # A product with a triangular matrix is done in panels of this many columns.
@@ -173,6 +174,15 @@ class LowRankPosterior(KernelExpansion):
         mean, inside, outside = self._moments(data.X)
         mean, inside = remove_own_row(self.prior, data, mean, inside)
         return mean, inside + outside
+
+    def widened(self, X: Array) -> Basis:
+        """Return the basis with further points among the rows that it covers worst."""
+        outside = self._moments(X)[2]
+        uncovered, kernel = X[outside >= outside.max() / 2], self.prior.kernel
+        return Basis(
+            kernel,
+            np.vstack([self.basis.points, uncovered[pivoted_cholesky(kernel, uncovered, ADDED_POINTS)[0]]]),
+        )
 
     def extend(self, new: Data, everything: Data) -> LowRankPosterior | None:
         # Rows in a new region lie outside the basis and could not move the mean. They need new points.
