@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from joblib.externals.loky.backend.reduction import dumps as cloudpickle_dumps
 from sklearn.base import clone
@@ -139,7 +140,9 @@ NOTES = {
         lambda: TableEncoder(calendar=True).fit(NOTES),
         lambda: FeatureGPRegressor().fit(NOTES, np.arange(60) % 2 + np.arange(60) / 600),
         lambda: FeatureGPClassifier().fit(NOTES, np.arange(60) % 2),
-        lambda: FeatureGPRegressor(features=TreeFeatures("randomized")).fit(NOTES, np.arange(60) % 2),
+        lambda: FeatureGPRegressor(features=TreeFeatures("randomized")).fit(
+            pd.DataFrame(NOTES), np.arange(60) % 2
+        ),
         lambda: BayesianLinearRegressor().partial_fit(TABLE[:5], y[:5]),
         lambda: BayesianLinearRegressor(likelihood="student").fit(TABLE, y),
         lambda: BayesianLinearRegressor(likelihood="poisson").fit(TABLE, np.round(3 * abs(y))),

@@ -17,7 +17,7 @@ from skbayes._utils.stored import Stored
 from skbayes._utils.tables.encoder import fit_encoder
 from skbayes._utils.tables.labels import holds_labels, read_labels
 from skbayes._utils.typing import Array
-from skbayes._utils.validation import check_row_weights, read_targets
+from skbayes._utils.validation import check_row_weights, check_total_weight, read_targets
 
 KINDS = {"both": ("boosted", "forest"), "boosted": ("boosted",), "randomized": ("forest",)}
 
@@ -108,10 +108,11 @@ class TreeFeatures(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
             check_consistent_length(X, y)
             check_magnitude(X, "X")
             counts = check_row_weights(sample_weight, None, len(X))[0]
+            check_total_weight(counts)
             distinct, groups = np.unique(X[counts > 0], axis=0, return_inverse=True)
-            if len(distinct) < 2 * N_FOLDS:
+            if len(distinct) < N_FOLDS:
                 raise ValueError(
-                    f"TreeFeatures needs {2 * N_FOLDS} distinct rows of X; got {len(distinct)} sample(s)."
+                    f"TreeFeatures needs {N_FOLDS} distinct rows of X; got {len(distinct)} sample(s)."
                 )
             trials = (Trial.start(distinct, encoder, each) for each in _responses(y, counts, groups.ravel()))
             fits = [trial.finish([getattr(trial, kind) for kind in KINDS[self.kind]]) for trial in trials]
@@ -154,7 +155,7 @@ def _side_by_side(scores: list[Array]) -> Array:
 
 
 def _responses(y: Any, counts: Array, groups: Array) -> list[Responses]:
-    """Return the labels, or each output, of the distinct rows. ``groups`` places the rows of non-zero count."""
+    """Return the labels, or each output, of the distinct rows. ``groups`` places the counted rows."""
     kept = counts > 0
     if holds_labels(y):
         classes, labels = np.unique(read_labels(y)[1][kept], return_inverse=True)

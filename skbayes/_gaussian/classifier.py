@@ -42,8 +42,8 @@ class ProbabilisticClassifier(Stored, ClassifierMixin, ABC):
             )
         if len(self.classes_) > self._max_classes:
             raise ValueError(
-                f"y has {len(self.classes_):,} classes, and the limit is {self._max_classes:,}. Merge the rare ones, "
-                "or use a regressor if they are amounts."
+                f"y has {len(self.classes_):,} classes, and the limit is {self._max_classes:,}. "
+                "Merge the rare ones, or use a regressor if they are amounts."
             )
         factors = class_factors(self.class_weight, classes.tolist(), totals)[is_kept]
         self._log_class_weights = np.log(factors.clip(np.finfo(float).tiny))

@@ -238,9 +238,9 @@ class FeatureGPClassifier(ProbabilisticClassifier, BaseFeatureGP):
     def explain(self, X: Any) -> Array:
         """Return how far each column moves each class's log odds from the average.
 
-        The scale is ``log(p / (1 - p))`` of the class's ``predict_proba``. A row's contributions add up to that,
-        minus its mean over the training rows. They estimate Shapley values, and describe the model, not what a
-        change would cause. See :doc:`/big_tables`.
+        The scale is ``log(p / (1 - p))`` of the class's ``predict_proba``. A row's contributions add up to
+        that, minus its mean over the training rows. They estimate Shapley values, and describe the model, not
+        what a change would cause. See :doc:`/big_tables`.
 
         Parameters
         ----------

@@ -1,4 +1,4 @@
-"""What ``explain`` of the regressor and of the classifier share: the rows that are walked, in the user's columns."""
+"""What both estimators' ``explain`` share: the rows that are walked, in the user's columns."""
 
 from collections.abc import Callable
 from typing import Any
@@ -23,7 +23,7 @@ def contributions(
     functions: tuple[Function, Function],
     training: tuple[Array, Array],
 ) -> Array:
-    """Return the result of ``Explainer.explain`` for the user's rows, of which ``read`` makes the functions' input.
+    """Return the result of ``Explainer.explain`` for the user's rows, which ``read`` encodes.
 
     ``training`` holds such rows and their counts. ``fit`` is an object that lives as long as the present fit.
     """
@@ -36,8 +36,8 @@ def contributions(
     # A transformer takes raw rows, so their cells are mixed by their places.
     if model._sample is None or (new := Cells.of(X)) is None:
         raise ValueError(
-            "With features, explain needs X as a frame or a dense table of rows and columns, in fit too. A model "
-            "that skbayes 0.2.0 has fitted must be fitted again."
+            "With features, explain needs X as a frame or a dense table of rows and columns, in fit too. "
+            "A model that skbayes 0.2.0 has fitted must be fitted again."
         )
     (cells, places), size = model._sample.followed_by(new).ordered(), len(model._sample.columns[0])
 

@@ -1,8 +1,8 @@
 """Shapley values by walks (Štrumbelj and Kononenko 2014), for any function of a table's rows.
 
-A walk starts at a *baseline*, which is a training row, and takes over the explained row's columns one at a time.
-Each column is credited with the change that it makes. Each order is also walked backwards, so that a baseline's
-result is exact where no more than two columns interact.
+A walk starts at a training row, its *baseline*, and takes over the explained row's columns one at a time.
+Each column is credited with the change that it makes. Each order is also walked backwards, so that a
+baseline's result is exact where no more than two columns interact.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ def _herded(X: Array) -> Array:
 
 
 def _walk(function: Function, X: Array, baselines: Array, turns: Array, sources: Array) -> Array:
-    """Return the contributions (n, k, columns) of one walk to each row. ``turns`` says when a column changes."""
+    """Return one walk's contributions for each row, (n, k, columns). ``turns`` orders the columns."""
     n_columns = turns.shape[1]
     differs = (
         (baselines != X) @ (sources[:, None] == np.arange(n_columns))

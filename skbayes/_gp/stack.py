@@ -41,7 +41,7 @@ class Addition(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """The mean is the members' weighted average. Their spread, and the doubt of levels, add to the variance."""
+    """The mean is the members' weighted average. Their spread and the levels' doubt add variance."""
 
     learners: Learners
     centre: float  # A learner's mean is ``centre + scale * score``.
@@ -138,7 +138,7 @@ class StackedPosterior(Posterior):
         return mean + addition.mean, addition.variance(variance), noise
 
     def loadings(self, X: Array) -> tuple[Array, Array, sparse.csr_array]:
-        """Return the addition's mean, the factor on the kernel's errors, and the loadings of further errors."""
+        """Return the addition's mean, the factor on the kernel's errors, and further errors' loadings."""
         mean, deviations, doubts, kept = self.addition(X)
         parts = [sparse.csr_array(deviations)]
         for codes, variances in zip(self.stack.levels_of(X).T, doubts.T, strict=True):

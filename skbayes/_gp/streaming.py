@@ -89,7 +89,7 @@ def _extend_output(
         posterior.log_evidence += in_old + in_new - in_all
     if output.is_gaussian:
         gain = posterior.log_evidence + in_all - before.log_evidence - in_old
-    learned = output.stack and (output.learned or before)
+    learned = None if output.stack is None else output.learned or before
     return replace(output, posterior=posterior, rows=rows, learned=learned), gain
 
 
@@ -207,7 +207,7 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
         if (earlier := self._encoder) is None:
             return self._check_rows(X), None
         most = MAX_STREAM_LEVELS if earlier.one_hot else MAX_LEVELS  # A code costs no column.
-        encoder, values = earlier.extended(X, most, self, may_restate=True)
+        encoder, values = earlier.extended(X, most, self, may_restate=True, words=self._has_learners)
         restated = None
         # Words must stay the last columns.
         if not encoder.reads_like(earlier) or (earlier.is_word.any() and encoder.slots != earlier.slots):

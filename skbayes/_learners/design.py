@@ -1,4 +1,4 @@
-"""The sparse design of a table: an effect for each level, word and step of the calendar, and curves of numbers."""
+"""The sparse design of a table: effects of levels, words and the calendar, and curves of numbers."""
 
 from __future__ import annotations
 
@@ -105,7 +105,7 @@ class Design:
         """Return the places and the factors, both (n, entries). What fit has not seen has the factor 0."""
         levels = self.levels(X)
         is_known = (levels >= 0) & (levels < self.n_levels)
-        pairs = [(levels * is_known, is_known)]
+        pairs: list[tuple[Array, Array]] = [(levels * is_known, is_known)]
         pairs += [vocabulary.weigh(X[:, columns]) for columns, vocabulary in self.texts]
 
         # A curve is straight between its knots, and flat beyond them.

@@ -15,9 +15,7 @@ from skbayes._utils.threads import openmp_threads, threaded_fits
 from skbayes._utils.typing import Array
 
 MAX_ROWS = 300_000  # A fold's trees grow on a sample of at most this many rows.
-MIN_THREADED_ROWS = (
-    20_000  # On fewer, one fold's boosting loses time to its threads. Later folds run abreast.
-)
+MIN_THREADED_ROWS = 20_000  # On fewer, the first fold loses time to its threads. Later folds run abreast.
 
 
 class View(NamedTuple):

@@ -29,7 +29,8 @@ LEARNING_RATE = 0.1
 ROUNDS = (20, 40, 70, 110, 170, 250)  # Boosting goes on through these, while the left-out fold gains.
 MAX_TREES = 1000  # in one fold. With many classes there are fewer rounds, and they take longer steps.
 LEAST_GAIN = 0.002  # the share of the loss that further rounds must save
-FOREST = {"n_estimators": 24, "max_features": 0.6, "min_samples_leaf": 2}
+N_TREES = 24  # of the forest in one fold
+FOREST = {"max_features": 0.6, "min_samples_leaf": 2}
 MAX_FOREST_ROWS, MAX_FOREST_NUMBERS = 20_000, 200_000  # A tree grows on a sample of so many rows, or scores.
 SMOOTHING = 0.02  # the weight of the classes' overall shares in a forest's votes
 
@@ -68,7 +69,7 @@ def _sample_weight(weights: Array) -> Array | None:
 
 
 def boost(training: Fold, judged: Fold, seed: int, n_rounds: int | None = None) -> list[Nodes]:
-    """Return boosted trees, one for each score in each round. Unless it is given, ``judged`` ends the rounds."""
+    """Return boosted trees, one for each score in each round. By default ``judged`` ends the rounds."""
     (bins, edges), responses = _binned(training.X), training.responses
     m = responses.n_scores
     most = min(MAX_TREES // m, ROUNDS[-1])
@@ -109,35 +110,24 @@ def _boosted_nodes(model: Any, responses: Responses) -> list[Nodes]:
     """Return a model's trees. Those of the first round include its start, as a score."""
     start, shares = model._baseline_prediction.ravel(), responses.log_shares
     start = start - (0 if shares is None else np.diff(shares) if len(shares) == 2 else shares)
+    trees = [predictor.nodes for predictors in model._predictors for predictor in predictors]
+    constants = np.pad(start, (0, len(trees) - len(start)))
     return [
-        Nodes(
-            *(nodes[name] for name in ("feature_idx", "num_threshold", "left", "right")),
-            nodes["value"][:, None] + constant * (i == 0),
-        )
-        for i, predictors in enumerate(model._predictors)
-        for nodes, constant in zip((predictor.nodes for predictor in predictors), start, strict=True)
+        Nodes(t["feature_idx"], t["num_threshold"], t["left"], t["right"], t["value"][:, None] + constant)
+        for t, constant in zip(trees, constants, strict=True)
     ]
 
 
 def randomize(training: Fold, seed: int) -> list[Nodes]:
     """Return extremely randomised trees (Geurts et al. 2006), whose leaves hold the mean of the responses."""
-    (bins, edges), responses = _binned(training.X), training.responses
-    values, size = (
-        responses.values[:, -responses.n_scores :],
-        min(MAX_FOREST_ROWS, MAX_FOREST_NUMBERS // responses.n_scores),
-    )
-    rng, trees = np.random.default_rng(seed), []
-    n_samples = min(-(-len(bins) // size), FOREST["n_estimators"])
-    for n_trees in map(len, np.array_split(np.arange(FOREST["n_estimators"]), n_samples)):
+    (bins, edges), responses, rng = _binned(training.X), training.responses, np.random.default_rng(seed)
+    values = responses.values[:, -1] if responses.n_scores == 1 else responses.values
+    size = min(MAX_FOREST_ROWS, MAX_FOREST_NUMBERS // responses.n_scores)
+    trees = []
+    for group in np.array_split(np.arange(N_TREES), min(-(-len(bins) // size), N_TREES)):
         rows = np.sort(rng.permutation(len(bins))[:size])
-        forest = ExtraTreesRegressor(
-            **FOREST | {"n_estimators": n_trees}, random_state=int(rng.integers(2**31))
-        )
-        forest.fit(
-            bins[rows],
-            values[rows] if values.shape[1] > 1 else values[rows, 0],
-            _sample_weight(responses.weights[rows]),
-        )
+        forest = ExtraTreesRegressor(len(group), **FOREST, random_state=int(rng.integers(2**31)))
+        forest.fit(bins[rows], values[rows], _sample_weight(responses.weights[rows]))
         trees += [each.tree_ for each in forest]
     nodes = (Nodes(t.feature, t.threshold, t.children_left, t.children_right, t.value[..., 0]) for t in trees)
     return [_unbinned(tree, edges) for tree in nodes]

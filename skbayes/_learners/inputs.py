@@ -1,4 +1,4 @@
-"""The columns on which trees split: numbers and the calendar as they are, levels and words by their effects."""
+"""The columns on which trees split: numbers, the calendar, and the effects of levels and words."""
 
 from __future__ import annotations
 

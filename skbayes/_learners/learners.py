@@ -48,7 +48,7 @@ class Learners:
 
 
 def suits_learners(X: Array, encoder: ColumnEncoder) -> bool:
-    """Return whether learners could add to a kernel on these distinct rows. One number is the kernel's own."""
+    """Return whether learners could add to a kernel on these distinct rows. On one number they cannot."""
     if encoder.is_word.any():
         return len(X) >= MIN_ROWS_WITH_WORDS
     varies = np.ptp(X, axis=0) > 0

@@ -55,7 +55,7 @@ class _Regression:
 
 
 def learn_penalties(design: Any, sizes: Array, responses: Responses) -> tuple[Array, float]:
-    """Return each effect's prior precision times the noise, (p, 1), and the noise, by MacKay's (1992) updates."""
+    """Return each effect's prior precision times the noise, (p, 1), and the noise (MacKay 1992)."""
     rng = np.random.default_rng(0)
     if len(responses) > (size := np.clip(ROWS_PER_EFFECT * design.shape[1], *LEARNING_ROWS)):
         rows = np.sort(rng.permutation(len(responses))[:size])
@@ -89,9 +89,9 @@ def learn_penalties(design: Any, sizes: Array, responses: Responses) -> tuple[Ar
 
 
 def cross_fit(design: Any, penalties: Array, responses: Responses) -> tuple[Array, Array]:
-    """Return the effects given all rows, (p, n_scores), and without folds j and k, (p, folds, folds, n_scores).
+    """Return the effects given all rows, (p, scores), and without two folds, (p, folds, folds, scores).
 
-    A tree that is judged on fold k learns from fold j's effects without both, so no fold meets its own targets.
+    A tree that is judged on fold k sees fold j through the effects without both, which leak no target.
     """
     pairs = np.array(list(combinations_with_replacement(range(N_FOLDS), 2)))
     is_used = (responses.folds[:, None, None] != pairs).all(axis=2)

@@ -1,4 +1,4 @@
-"""Fit the learners in two stages: a trial on one fold, and then the other folds of those that show promise."""
+"""Fit the learners in two stages: a trial on one fold, then the other folds of those with promise."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ class Trial:
     def _on_first_fold(
         self, rows: Array, rivals: Array, kinds: list[CrossFit]
     ) -> tuple[Array, Array, Responses]:
-        """Return the rivals' scores, the learners' and the responses, at those rows that the trial has left out."""
+        """Return the rivals' scores, the learners' and the responses, at the rows of the first fold."""
         folds = self.responses.folds
         rows, rivals = rows[folds[rows] == 0], rivals[folds[rows] == 0]
         places = np.cumsum(folds == 0)[rows] - 1
@@ -96,7 +96,7 @@ class Trial:
         return stacking_weights(np.dstack(scores), responses)
 
     def promising(self, rows: Array, rivals: Array) -> list[CrossFit]:
-        """Return the kinds of tree that add to the rivals. Where a forest adds nothing, boosting is not tried."""
+        """Return the kinds of tree that add to the rivals. Without a useful forest, none is boosted."""
         if self.weights(rows, rivals, [self.forest])[-1] < LEAST_PROMISE / 2:
             return []
         weights = self.weights(rows, rivals)[-len(self._kinds) :]

@@ -1,7 +1,8 @@
 """Stacking (Wolpert 1992): weigh several models by the scores that they give rows which they have not seen.
 
-Labels are judged by the log loss. Amounts are judged by a smooth form of Huber's loss around the median error,
-which is close to the CRPS after calibration. Under squared errors, a few wild targets would choose the model for all rows.
+Labels are judged by the log loss. Amounts are judged by a smooth form of Huber's loss around the median
+error, which is close to the CRPS after calibration. Under squared errors, a few wild targets would choose the
+model for all rows.
 """
 
 import numpy as np
@@ -81,6 +82,6 @@ def supported_weights(scores: Array, responses: Responses) -> Array:
 
 
 def worth_of_more(rough: Array, others: Array, responses: Responses) -> float:
-    """Return what some rough models save of the others' loss, where 1 is just worth a thorough fit of them."""
+    """Return what some rough models save of the others' loss, where 1 is just worth a thorough fit."""
     _, before, after = _losses(np.dstack([rough, others]), responses, slice(rough.shape[2], None))
     return (1 - after / before) / WORTHWHILE_SAVING["amounts" if responses.log_shares is None else "labels"]

@@ -1,6 +1,6 @@
 """The package's limits on threads.
 
-The limit on BLAS holds for the whole process, so its users are counted: the first sets it and the last lifts it.
+The limit on BLAS holds for the whole process, so its users are counted: the first sets it, the last lifts it.
 """
 
 import functools
@@ -34,7 +34,7 @@ def openmp_threads(limit: int | None) -> AbstractContextManager[object]:
 
 @contextmanager
 def threaded_fits() -> Iterator[None]:
-    """Restore the filters of warnings afterwards. scikit-learn changes them, and its threads would leave them so."""
+    """Restore the filters of warnings afterwards, which scikit-learn's fits in threads may leave changed."""
     with one_blas_thread(), warnings.catch_warnings():
         yield
 

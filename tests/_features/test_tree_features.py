@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skbayes import BayesianLinearRegressor, FeatureGPClassifier, FeatureGPRegressor
 from skbayes.features import TreeFeatures
@@ -21,6 +22,18 @@ def test_the_trees_flatter_nothing_on_pure_noise(weights):
     model = FeatureGPRegressor(features=TreeFeatures("randomized")).fit(X, y, sample_weight=weights)
     assert np.std(model.predict_loo(X, y) - y) > 0.97 * y.std()
     assert model.predict(steps(50, 1)[0], return_std=True)[1].min() > 0.9
+
+
+# As with scikit-learn's TargetEncoder, fit_transform differs from transform by design.
+CROSS_FITTED = dict.fromkeys(
+    ["check_transformer_general", "check_transformer_data_not_an_array"], "cross-fitted"
+)
+
+
+@pytest.mark.slow
+@parametrize_with_checks([TreeFeatures("randomized")], expected_failed_checks=lambda _: CROSS_FITTED)
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)
 
 
 def test_copies_of_a_row_do_not_give_its_target_away():
@@ -53,7 +66,7 @@ def test_each_class_and_each_output_gets_a_feature():
     ("kind", "n_rows", "y", "message"),
     [
         ("forest", 20, range(20), "kind must be"),
-        ("both", 5, range(5), "8 distinct rows"),
+        ("both", 3, range(3), "4 distinct rows"),
         ("both", 20, ["a"] * 20, "1 class"),
         ("both", 20, None, "requires y"),
     ],

@@ -151,6 +151,14 @@ def test_a_stream_of_sentences_may_bring_a_first_gap(notes):
     assert rmse(model.predict(X[152:]), y[152:]) < 0.5
 
 
+def test_sentences_are_found_in_a_stream_that_starts_small(notes):
+    X, is_late = notes
+    y, model = 3.0 * is_late + X["x"], FeatureGPRegressor()
+    for rows in slice(5), slice(5, 12), slice(12, 30), slice(30, 150):
+        model.partial_fit(X[rows], y[rows])
+    assert rmse(model.predict(X[150:]), y[150:]) < 0.6
+
+
 @pytest.fixture(scope="module")
 def rare():
     X, f, _ = thresholds(5600, 0)
@@ -175,5 +183,5 @@ def test_the_probabilities_of_a_big_table_take_no_variance(rare, monkeypatch):
 
 
 def test_too_many_classes_are_refused_before_any_work():
-    with pytest.raises(ValueError, match="900 classes, and the limit is 200. Merge"):
+    with pytest.raises(ValueError, match=r"900 classes, and the limit is 200\. Merge"):
         FeatureGPClassifier().fit(np.arange(9000.0)[:, None], np.arange(9000) % 900)

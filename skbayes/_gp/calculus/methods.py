@@ -39,8 +39,8 @@ class CalculusMixin:
     def predict_gradient(self, X: Any, return_std: bool = False) -> Any:
         """Predict how fast the mean changes with each column, in units of y per unit of that column.
 
-        Trees are flat between their steps, so at the defaults the slope is that of the kernel's own fit. Where
-        the data make that kernel rough, it is the slope across a tenth of the column's standard deviation.
+        Trees are flat between their steps, so at the defaults the slope is that of the kernel's own fit.
+        If that kernel is rough, it is the slope across a tenth of the column's standard deviation.
 
         A given kernel must describe smooth functions, which Matérn with ``nu=0.5`` does not. If ``OnColumns``
         confines it to some columns, the others still have slopes. ``Trend`` and ``Seasonal`` are rough too,

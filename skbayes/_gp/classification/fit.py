@@ -146,13 +146,14 @@ def fit_classes(
 
     def fit_kernel(settings: Settings) -> _KernelFit:
         unordered = fit(settings, Softmax(shares), np.arange(len(shares)))
-        if (
-            ranks is None
-            or (ordered := fit(settings, Ordinal(shares, ranks), ranks)).score >= unordered.score
-        ):
-            return unordered if ranks is None else ordered
-        words = f"{unordered.fitted.description}, which predicts left-out rows better than the declared order does"
-        return unordered._replace(fitted=replace(unordered.fitted, description=words))
+        if ranks is None:
+            return unordered
+        if (ordered := fit(settings, Ordinal(shares, ranks), ranks)).score >= unordered.score:
+            return ordered
+        words = ", which predicts left-out rows better than the declared order does"
+        return unordered._replace(
+            fitted=replace(unordered.fitted, description=unordered.fitted.description + words)
+        )
 
     if not settings.has_learners or settings.encoder is None or not suits_learners(rows.X, settings.encoder):
         return fit_kernel(replace(settings, is_rough=False)).fitted
@@ -172,4 +173,4 @@ def fit_classes(
             rivals = kernel.scores(uses_variance)
     learners, left_out = trial.finish(trial.promising(everything, rivals))
     pool, of_learners = Pool.fit(learners, np.dstack([rivals, left_out]), responses, uses_variance)
-    return replace(kernel.fitted, pool=pool, left_out_learners=pool and of_learners[places])
+    return replace(kernel.fitted, pool=pool, left_out_learners=None if pool is None else of_learners[places])

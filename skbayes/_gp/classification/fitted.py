@@ -44,7 +44,7 @@ class FittedClasses:
 
     @cached_property
     def _means(self) -> Callable[[Array], Array]:
-        """The means of all latent functions at finite rows, from one kernel matrix where they can share it."""
+        """The means of all latent functions at finite rows, from one kernel matrix if they share it."""
         parts = [each.expansion for each in self.posteriors if isinstance(each, KernelExpansion)]
         if not parts or not all(np.array_equal(part.centres, parts[0].centres) for part in parts):
             return lambda X: np.column_stack([each.mean(X) for each in self.posteriors])

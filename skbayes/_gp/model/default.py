@@ -1,4 +1,4 @@
-"""The default kernel: a Matérn kernel on the views of a table's columns, and the seasons of its dates, under weak priors."""
+"""The default kernel: a Matérn kernel on the views of a table's columns, and its dates' seasons."""
 
 from __future__ import annotations
 
@@ -103,14 +103,15 @@ class DefaultComponent(Component):
             precision=precision,
             max_signal_to_noise=MAX_SIGNAL_TO_NOISE,
             smoothness=SMOOTHNESS if settings.optimize else (),
-            has_length_per_column=settings.optimize and n_columns > 1 and not (has_shared or has_words),
+            has_length_per_column=settings.optimize and int(n_columns) > 1 and not (has_shared or has_words),
             least_gain=0.0 if is_plain else LEAST_GAIN_PER_LENGTH * is_learned.sum(),
         )
 
     def with_detail(self, targets: Targets) -> DefaultComponent:
-        """Return the sum with a second Matérn kernel, whose length scales are its own and typically shorter."""
+        """Return the sum with a second Matérn kernel, which has shorter length scales of its own."""
         terms = [term for _, term in self.typical.terms()]
-        assert isinstance(first := terms[0], EmbeddedMatern)
+        first = terms[0]
+        assert isinstance(first, EmbeddedMatern)
         detail = replace(first, length_scale=DETAIL_LENGTH * first.length_scale, nu=DETAIL_SMOOTHNESS)
         lengths = slice(1, 1 + len(detail.theta))
         bounds = np.vstack([self.bounds, self.bounds[:1], self.bounds[lengths] + np.log(DETAIL_LENGTH)])

@@ -1,4 +1,4 @@
-"""Fit pooled effects and trees beside the default kernel, and weigh them all by the rows that they left out."""
+"""Fit pooled effects and trees beside the default kernel, and weigh all by their left-out rows."""
 
 from __future__ import annotations
 
@@ -15,9 +15,7 @@ from skbayes._learners.trial import Trial
 from skbayes._learners.weights import supported_weights
 from skbayes._utils.typing import Array
 
-UNSURE_SHARE = (
-    0.3  # Of the kernel's usual variance, the learners leave at most this share of the squared error.
-)
+UNSURE_SHARE = 0.3  # The learners cut the kernel's usual variance to this share of the squared error.
 MISTAKE_WEIGHT = 1e-3  # of a row that is taken for a mistake, whose target is then the kernel's guess
 
 
@@ -50,7 +48,7 @@ class Beside(NamedTuple):
 
 
 def kernel_deserves_more(beside: Beside | None) -> bool:
-    """Return whether the rough kernel, or exact fits to blocks of near rows, find much that the learners miss."""
+    """Return whether the rough kernel, or exact fits to local blocks, find much that the learners miss."""
     if beside is None:
         return True
     latent = beside.source.latent

@@ -142,7 +142,7 @@ class Output:
             grid = np.linspace(mean.min() - reach, mean.max() + reach, 600)
             belief = Latent(grid, *(np.full(len(grid), np.median(each)) for each in (variance, noise)))
             parts.append((member.function, grid, weight * member.likelihood.predictive(belief).mean()))
-        return lambda X: np.sum([np.interp(function.mean(X), *table) for function, *table in parts], axis=0)
+        return lambda X: np.sum([np.interp(f.mean(X), grid, means) for f, grid, means in parts], axis=0)
 
     def with_learners(self, X: Array, cavity: Latent) -> Latent:
         """Return the belief at training rows without them, from that of the kernel."""
@@ -221,7 +221,7 @@ class Output:
         )
 
     def sharing(self, X: Array, values: Array, precisions: Array) -> tuple[Output, Array]:
-        """Return the output whose pooled levels have learned from new sites, and what is left for the kernel."""
+        """Return the output whose levels have learned from new sites, and what is left for the kernel."""
         if not isinstance(whole := self.complete, StackedPosterior):
             return self, values
         noise = np.median(self.latent(X).noise) / precisions.clip(min=1e-300)

@@ -48,7 +48,7 @@ def draw_jointly(mean: Array, covariance: Array, n_samples: int, rng: np.random.
 
 
 def judged_order(n_rows: int) -> Array:
-    """Return the order in which rows are sampled to be left out. It is fixed, so that results can be reused."""
+    """Return the order in which rows are sampled to be left out. It is fixed, so results can be reused."""
     return np.random.default_rng(0).permutation(n_rows)
 
 

@@ -42,7 +42,7 @@ class CalendarColumns(NamedTuple):
 
 
 class Topics(NamedTuple):
-    """The leading directions of a text's TF-IDF, which is latent semantic analysis (Deerwester et al. 1990)."""
+    """The leading directions of a text's TF-IDF: latent semantic analysis (Deerwester et al. 1990)."""
 
     source: int
     places: Array  # of its words in what the encoder reads

@@ -20,7 +20,7 @@ from skbayes._utils.tables.frames import Records, as_table, column_names, holds_
 from skbayes._utils.tables.identifiers import names_rows
 from skbayes._utils.tables.one_row import CellReader, cell_reader, cells_of_row
 from skbayes._utils.tables.schema import UNSEEN_GAP, Column, read_values, settle
-from skbayes._utils.tables.stream import extend, recalled_values
+from skbayes._utils.tables.stream import extend, recalled
 from skbayes._utils.tables.totals import refuse_totals
 from skbayes._utils.tables.words import read_words
 from skbayes._utils.typing import Array
@@ -264,13 +264,18 @@ class ColumnEncoder:
         return sparse.hstack(parts, format="csc")[:, np.argsort(np.concatenate(order))].tocsr()
 
     def extended(
-        self, X: Any, max_levels: int = MAX_STREAM_LEVELS, estimator: Any = None, may_restate: bool = False
+        self,
+        X: Any,
+        max_levels: int = MAX_STREAM_LEVELS,
+        estimator: Any = None,
+        may_restate: bool = False,
+        words: bool = False,
     ) -> tuple[ColumnEncoder, Array]:
         """Return an encoder that has also learned from X, and what its ``read`` gives for X.
 
         The columns of the array keep their place and meaning. New ones come last, and are 0 in earlier rows.
         Once a category has ``max_levels``, further levels stay unseen. A caller that passes ``may_restate``
-        restates its earlier rows, unless the result ``reads_like`` this encoder.
+        restates its earlier rows, unless the result ``reads_like`` this encoder. It may also take ``words``.
         """
         X = as_table(X)
         if self.passes_numbers and holds_only_numbers(X):
@@ -279,7 +284,7 @@ class ColumnEncoder:
                 return self, values
         raw = self._split(X, estimator)
         columns = [
-            extend(*pair, max_levels, self.one_hot, may_restate)
+            extend(*pair, max_levels, self.one_hot, may_restate, words)
             for pair in zip(self.columns, raw, strict=True)
         ]
         values = _side_by_side(columns, raw, list(map(read_values, columns, raw)))
@@ -293,11 +298,14 @@ class ColumnEncoder:
 
     def restated(self, earlier: ColumnEncoder, values: Array) -> Array:
         """Return the last rows that an earlier state of the encoder has read, as this one reads them."""
-        values = values.copy()
+        values, *words = np.hsplit(
+            values.copy(), np.cumsum([len(self.columns)] + [c.n_words for c in earlier.columns[:-1]])
+        )
         for j, (column, before) in enumerate(zip(self.columns, earlier.columns, strict=True)):
             if not column.reads_like(before):
-                values[:, j] = recalled_values(column, before, len(values))
-        return values
+                values[:, j] = read_values(column, cells := recalled(before, len(values)))
+                words[j] = read_words(cells, column.n_words) if column.n_words else words[j][:, :0]
+        return np.hstack([values, *words])
 
     def laid_out(self, values: Array) -> ColumnEncoder:
         """Return the encoder with the columns of the array that a fit to these values would have."""

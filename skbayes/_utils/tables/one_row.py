@@ -1,4 +1,4 @@
-"""A quick reading of one clean row. Column by column, a frame costs several times what the prediction does."""
+"""A quick reading of one clean row. Column by column, a frame costs more than the prediction does."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime

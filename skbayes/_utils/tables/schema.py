@@ -61,7 +61,7 @@ class Column(NamedTuple):
     def reads_like(self, earlier: Column) -> bool:
         """Return whether the rows that an earlier state of the column has read keep their values."""
         is_same_kind = all(
-            getattr(self, a) == getattr(earlier, a) for a in ("kind", "is_ignored", "is_empty")
+            getattr(self, a) == getattr(earlier, a) for a in ("kind", "is_ignored", "is_empty", "n_words")
         )
         return is_same_kind and self.notation.agrees_with(earlier.notation)
 

@@ -8,17 +8,23 @@ from skbayes._utils.tables.frames import objects
 from skbayes._utils.tables.identifiers import MIN_IDENTIFIER_ROWS, is_distinct
 from skbayes._utils.tables.schema import Column, cells_of, read_values, settle, with_levels
 from skbayes._utils.tables.text import is_placeholder
-from skbayes._utils.typing import Array
 
 
-def extend(known: Column, new: Numbers | Labels, max_levels: int, one_hot: bool, may_restate: bool) -> Column:
+def extend(
+    known: Column,
+    new: Numbers | Labels,
+    max_levels: int,
+    one_hot: bool,
+    may_restate: bool,
+    words: bool = False,
+) -> Column:
     """Return the column after more rows.
 
     Any caller sees it change between ignored, a category and numbers. Only one that ``may_restate`` its
     earlier rows sees numbers turn into other numbers, as when day and month change places. A column that
     turns into a category keeps all its levels, unless with ``one_hot`` each costs a column.
     """
-    column = _reconsidered(known, new)
+    column = _reconsidered(known, new, words)
     if not may_restate and not column.reads_like(known) and "category" not in (known.kind, column.kind):
         column = known._replace(cells=())
     if not column.reads_like(known) or column.is_ignored:
@@ -39,13 +45,13 @@ def _holds_times(new: Numbers | Labels) -> bool:
     return isinstance(new, Numbers) and new.kind in ("date", "duration")
 
 
-def _reconsidered(known: Column, new: Numbers | Labels) -> Column:
+def _reconsidered(known: Column, new: Numbers | Labels, words: bool) -> Column:
     """Return the column as its remembered rows and the new ones together show it."""
     if not known.cells or _holds_times(new):
         is_blank = known.cells and all(cell is None or is_placeholder(cell) for cell in set(known.cells))
         if not (known.is_empty or is_blank):
             return known._replace(cells=()) if known.cells else known
-        column = settle(known.name, new)[0]  # The earlier rows are gaps, whatever these are.
+        column = settle(known.name, new, words=words)[0]  # The earlier rows are gaps, whatever these are.
         if column.is_empty:
             return known._replace(cells=())
         return column if column.is_ignored else column._replace(cells=())
@@ -66,13 +72,12 @@ def _reconsidered(known: Column, new: Numbers | Labels) -> Column:
         )
     else:
         joined = read_column(objects(cells), known.name)
-    column = settle(known.name, joined)[0]
+    column = settle(known.name, joined, words=words)[0]
     # Where the reading holds, the earlier rows keep their codes and their fill.
     keeps = column.reads_like(known) and not column.is_ignored
     return known._replace(notation=column.notation, cells=column.cells) if keeps else column
 
 
-def recalled_values(column: Column, earlier: Column, n_rows: int) -> Array:
-    """Return the last rows that an earlier state of the column has read, as the column reads them now."""
-    cells = (None,) * (n_rows - len(earlier.cells)) + earlier.cells
-    return read_values(column, factorize(list(cells)))
+def recalled(earlier: Column, n_rows: int) -> Labels:
+    """Return the last rows that a state of a column has read. Those that it does not remember were gaps."""
+    return factorize([None] * (n_rows - len(earlier.cells)) + list(earlier.cells))

@@ -26,7 +26,8 @@ class TableEncoder(Stored, TransformerMixin, BaseEstimator):
 
     Numbers keep their units, and dates and durations become seconds, also where they were saved as text. A
     gap among them gets the column's mean and, if ``fit`` saw gaps there, a further column that marks it.
-    Sentences become topics. Identifiers, row numbers and empty columns are dropped. :ref:`raw-tables` has the rules.
+    Sentences become topics. Identifiers, row numbers and empty columns are dropped.
+    :ref:`raw-tables` has the rules.
 
     Parameters
     ----------
