@@ -288,6 +288,7 @@ def test_a_users_subclass_survives_every_kind_of_copy(duplicate):
     ],
     ids=["cholesky", "cg", "classifier"],
 )
+@pytest.mark.slow
 def test_a_process_on_3000_rows_takes_under_4_megabytes(model):
     rows = np.random.default_rng(0).normal(size=(3000, 5))
     model = clone(model).fit(rows, (rows[:, 0] > rows[:, 1] ** 2).astype(int))

@@ -71,6 +71,7 @@ def streamed(model, X, y, size, stop=N):
 
 @pytest.mark.parametrize("case", COLUMNS)
 @pytest.mark.parametrize("size", [FIRST, 7])
+@pytest.mark.slow
 def test_the_linear_model_equals_a_fit_to_all_rows(case, size):
     X, y = table(case)
     model, expected = streamed(BayesianLinearRegressor(), X, y, size), BayesianLinearRegressor().fit(X, y)

@@ -80,6 +80,7 @@ def test_a_given_prior_gives_the_posterior_and_the_evidence_on_a_grid():
 
 
 @every_kind
+@pytest.mark.slow
 def test_the_intervals_of_coefficients_and_probabilities_cover_on_few_rows(kind):
     rng, coefs, chances, row = np.random.default_rng(0), [], [], np.array([0.5, -1])
     for _ in range(120):

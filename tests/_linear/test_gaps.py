@@ -19,6 +19,7 @@ def confounded(n, rng, by_treatment=False):
 
 @pytest.mark.parametrize("by_treatment", [False, True])
 @pytest.mark.parametrize("prior", ["ridge", "flat"])
+@pytest.mark.slow
 def test_intervals_cover_with_gaps_in_a_confounder(prior, by_treatment):
     rng, hits = np.random.default_rng(0), []
     for _ in range(60):

@@ -141,6 +141,7 @@ def test_rows_of_one_unseen_level_share_its_effect(prior):
 @pytest.mark.parametrize(("prior", "n_levels"), [("ridge", 5), ("ard", 5), ("flat", 5), ("ridge", 300)])
 @settings(derandomize=True, deadline=None, max_examples=4)
 @given(seed=st.integers(0, 10**6))
+@pytest.mark.slow
 def test_a_stream_with_new_levels_and_gaps_equals_one_fit(prior, n_levels, seed):
     (X, y), rng = shops(60 if n_levels < 10 else 19, n_levels, seed, gaps=True), np.random.default_rng(seed)
     X["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(99, size=len(y)), "D")

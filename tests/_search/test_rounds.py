@@ -137,6 +137,7 @@ def in_container(kind, numbers, codes):
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 @pytest.mark.parametrize("draw", range(2 * len(SCORINGS)))
 @pytest.mark.parametrize("name", BOOSTERS)
+@pytest.mark.slow
 def test_cross_validating_the_best_params_gives_the_best_score(name, draw):
     rng = np.random.default_rng([draw, len(name)])
     (make, rounds, containers, settings), (task, scoring) = BOOSTERS[name], SCORINGS[draw % len(SCORINGS)]
