@@ -24,7 +24,7 @@ from skbayes._gp.stack import Stack
 from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.typing import Array
 
-EVALUATIONS = 3  # of the evidence, each time that the kernel climbs on
+EVALUATIONS = 5  # of the evidence, each time that the kernel climbs on
 TOLERANCE = 0.05  # of ``propagate``
 
 
