@@ -40,9 +40,8 @@ def rows(n_rows: int) -> None:
     start = time.process_time()
     wall = seconds((model := FeatureGPRegressor(random_state=0)).fit, X, y)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(
-        f"{n_rows:,} rows: {wall:.0f} s, {time.process_time() - start:.0f} CPU s, {peak:.2f} GB, {model.solver_}"
-    )
+    cpu = time.process_time() - start
+    print(f"{n_rows:,} rows: {wall:.0f} s, {cpu:.0f} CPU s, {peak:.2f} GB, solver {model.solver_}")
 
 
 def classes() -> None:

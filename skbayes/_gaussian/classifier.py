@@ -22,7 +22,10 @@ class ProbabilisticClassifier(Stored, ClassifierMixin, ABC):
     """A classifier whose probabilities come from a Gaussian belief about latent scores."""
 
     class_weight: Any
-    _max_classes = MAX_CLASSES
+
+    @property
+    def _max_classes(self) -> int:
+        return MAX_CLASSES
 
     @abstractmethod
     def _latent(self, X: Any) -> Latent:

@@ -40,7 +40,8 @@ class FeatureGPClassifier(ProbabilisticClassifier, BaseFeatureGP):
     Each class has a latent score with a kernel, a set of features, or a kernel on features. The probabilities
     are the softmax of the scores; two classes need one score, their log odds. The classes share one kernel,
     which is learned from the evidence. Ordered classes, which a categorical y declares, share one score with
-    cut points between them. See :doc:`/classifier`.
+    cut points between them. At the defaults, pooled effects and trees join the kernel where they help. See
+    :doc:`/classifier` and :doc:`/big_tables`.
 
     Parameters
     ----------
@@ -57,8 +58,8 @@ class FeatureGPClassifier(ProbabilisticClassifier, BaseFeatureGP):
         Newton's. With None the kernel is used as given.
     solver : str, default="auto"
         One of "auto", "cholesky", "cg", "inducing", "fourier", "kalman" and "neighbors". "auto" takes
-        "kalman" where it applies, "cholesky" up to 5,000 distinct rows (2,500 with many classes), and
-        "inducing" beyond.
+        "kalman" where it applies, "cholesky" up to 2,500 distinct rows (fewer with many classes), and beyond
+        that "inducing", unless the kernel earns more time beside the trees; see :doc:`/solvers`.
     solver_size : int, default=None
         The number of inducing points, Fourier features or neighbours, or the rank of the preconditioner of
         "cg". More is slower and closer to exact. None leaves it to the solver.
@@ -72,7 +73,8 @@ class FeatureGPClassifier(ProbabilisticClassifier, BaseFeatureGP):
     classes_ : ndarray of shape (n_classes,)
         The sorted labels of the rows that have some weight.
     kernel_ : scikit-learn kernel
-        The fitted kernel. The linear one acts on the centred features and a constant.
+        The fitted kernel, without the pooled effects and the trees. The linear one acts on the centred
+        features and a constant.
     likelihood_ : str
         How the scores give the probabilities, in words: "logistic", "softmax" or "ordinal". It says so if a
         declared order was set aside.
@@ -100,8 +102,6 @@ class FeatureGPClassifier(ProbabilisticClassifier, BaseFeatureGP):
     >>> model.relevance_.round(1).tolist()
     [1.0, 0.0]
     """
-
-    _max_classes = MAX_CLASSES
 
     def __init__(
         self,
@@ -182,6 +182,11 @@ class FeatureGPClassifier(ProbabilisticClassifier, BaseFeatureGP):
             self.likelihood_ = self._fit.description
             self.log_marginal_likelihood_value_ = self._fit.log_evidence
         return self
+
+    @property
+    def _max_classes(self) -> int:
+        """A linear model on features needs far less for each class than a kernel does."""
+        return super()._max_classes if self.features is not None and self.kernel is None else MAX_CLASSES
 
     def _with_intercept(self, X: Array) -> Array:
         """Centre the features of a linear model and append a constant, so that its intercept is uncertain."""

@@ -47,13 +47,15 @@ class FeatureGPRegressor(
     The model is ``y = mean + f(x) + noise``, where f has a kernel, a set of features, or a kernel on
     features, and ``likelihood`` may transform y and shape the noise. Whatever is left at None is learned
     from the evidence. All arguments and results are in the units of the data. Each output gets a model of
-    its own. See :doc:`/gp` and :doc:`/solvers`.
+    its own. At the defaults, pooled effects and trees join the kernel where they help. See :doc:`/gp`,
+    :doc:`/big_tables` and :doc:`/solvers`.
 
     Parameters
     ----------
     kernel : scikit-learn kernel, default=None
         The covariance of f. None is a Matérn kernel with a learned amplitude, smoothness and length scale
-        per column or, with ``features``, a linear kernel. A ``WhiteKernel`` term is moved into the noise.
+        per column, plus the seasons of dates or, with ``features``, a linear kernel.
+        A ``WhiteKernel`` term is moved into the noise.
         Bounds left at scikit-learn's default are widened to suit the data.
     features : transformer, default=None
         Fitted to X and y, and applied before the kernel. It receives X as it was passed.
@@ -68,7 +70,7 @@ class FeatureGPRegressor(
     solver : str, default="auto"
         One of "auto", "cholesky", "cg", "inducing", "fourier", "kalman" and "neighbors". "auto" is exact up
         to 10,000 distinct rows and wherever "kalman" applies; beyond, it takes the approximation that
-        predicts held-out rows best.
+        predicts held-out rows best. Beside the trees, a kernel that adds little is approximated from 2,500.
     solver_size : int, default=None
         The number of inducing points, Fourier features or neighbours, or the rank of the preconditioner of
         "cg". More is slower and closer to exact. None leaves it to the solver.
@@ -86,7 +88,8 @@ class FeatureGPRegressor(
     Attributes
     ----------
     kernel_ : scikit-learn kernel, or a list with one per output
-        The fitted kernel, without the noise. Under a transform, it has the units of y near a typical target.
+        The fitted kernel, without the noise, the pooled effects and the trees.
+        Under a transform, it has the units of y near a typical target.
     noise_variance_ : float or ndarray of shape (n_outputs,)
         The variance of the noise; where that varies, its mean over the training rows.
     mean_ : float or ndarray of shape (n_outputs,)
@@ -155,7 +158,7 @@ class FeatureGPRegressor(
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The inputs, in any units: numbers, text, categories, booleans and dates, with or without gaps.
+            The inputs, in any units: numbers, categories, sentences, booleans and dates, with any gaps.
             Dates and durations are read as seconds.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The targets, in any units.
