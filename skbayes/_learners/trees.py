@@ -66,17 +66,25 @@ class Trees:
     def leaves(self, X: Array) -> Array:
         """Return the leaf of each row in each tree, (n, n_trees)."""
         (columns, children), flat = self._indices, X.ravel()
-        nodes = np.arange(len(X) * self.n_trees) % self.n_trees
+        if len(X) == 1:  # Here the number of calls is all that counts.
+            nodes = np.arange(self.n_trees)
+            for _ in range(self.depth):
+                nodes = children[nodes] + (flat[columns[nodes]] > self.thresholds[nodes])
+            return nodes[None]
+        nodes = np.tile(np.arange(self.n_trees), len(X))
         rows = np.arange(0, X.size, X.shape[1]).repeat(self.n_trees)
         found, moving = nodes, np.arange(len(nodes))
         for level in range(1, self.depth + 1):
-            thresholds = self.thresholds.take(nodes)
-            nodes = children.take(nodes) + (flat.take(rows + columns.take(nodes)) > thresholds)
+            thresholds, places = self.thresholds.take(nodes), columns.take(nodes)
+            places += rows
+            nodes = children.take(nodes)
+            nodes += flat.take(places) > thresholds
             if level % SWEEP_DEPTH == 0 and level < self.depth and len(nodes) > MIN_SWEPT:
                 found[moving], going = nodes, np.flatnonzero(thresholds < np.inf)
                 nodes, rows, moving = nodes.take(going), rows.take(going), moving.take(going)
-        found[moving] = nodes
-        return found.reshape(len(X), -1)
+        if len(nodes) < len(found):
+            found[moving] = nodes
+        return (found if len(nodes) < len(found) else nodes).reshape(len(X), -1)
 
     def totals(self, X: Array, n_sums: int = 1) -> Array:
         """Return sums of the leaves' values, (n, n_sums * width). Tree t adds to sum ``t % n_sums``."""
