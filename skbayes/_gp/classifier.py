@@ -13,6 +13,7 @@ from skbayes._gaussian.classifier import ProbabilisticClassifier
 from skbayes._gaussian.likelihoods.base import Latent
 from skbayes._gaussian.likelihoods.classes import ClassLikelihood
 from skbayes._gp.classification.fit import fit_classes
+from skbayes._gp.classification.fitted import FittedClasses
 from skbayes._gp.classification.summary import accuracy_notes, class_table, doubtful_labels
 from skbayes._gp.estimator import BaseFeatureGP
 from skbayes._gp.explain import contributions
@@ -270,13 +271,15 @@ class FeatureGPClassifier(ProbabilisticClassifier, BaseFeatureGP):
         fit, typical = self._fit, np.median(self._fit.left_out.variance, axis=0)
         is_cheap = not fit.likelihood.shape  # Three or more classes would be averaged over draws.
 
-        def log_odds(rows: Array, variance: Any = None) -> Array:
+        def log_odds(rows: Array, fit: FittedClasses = fit, variance: Any = None) -> Array:
             logs = fit.log_probabilities(rows, self._log_class_weights, variance)
             return logs - _log_of_others(logs)
 
-        functions = log_odds, partial(log_odds, variance=typical * is_cheap)
+        quick: list[Any] = [
+            partial(log_odds, fit=each, variance=typical * is_cheap) for each in fit.by_fold()
+        ]
         counts = np.ones(len(fit.X)) if fit.counts is None else fit.counts
-        return contributions(self, fit, X, self._fitted_rows, functions, (fit.X, counts))
+        return contributions(self, fit, X, self._fitted_rows, (log_odds, quick), (fit.X, counts))
 
     def summary(self) -> Report:
         """Describe the fit: the columns that matter, how well each class is predicted, and doubtful labels.

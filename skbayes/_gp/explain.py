@@ -20,7 +20,7 @@ def contributions(
     fit: Any,
     X: Any,
     read: Callable[[Any], Array],
-    functions: tuple[Function, Function],
+    functions: tuple[Function, list[Function]],
     training: tuple[Array, Array],
 ) -> Array:
     """Return the result of ``Explainer.explain`` for the user's rows, which ``read`` encodes.
@@ -44,6 +44,6 @@ def contributions(
     def on_places(function: Function) -> Function:
         return lambda mixed: function(read(cells.table(mixed, X)))
 
-    predict, quick = map(on_places, functions)
+    predict, quick = on_places(functions[0]), list(map(on_places, functions[1]))
     explainer = Explainer.of(predict, quick, places[:size], np.ones(size), np.arange(places.shape[1]))
     return explainer.explain(predict, quick, places[size:])

@@ -326,7 +326,7 @@ class FeatureGPRegressor(
         """
         check_is_fitted(self)
         data, means = self._rows.merged[0], [output.quick_mean() for output in self._outputs]
-        functions = self._mean, lambda rows: np.column_stack([mean(rows) for mean in means])
+        functions: Any = self._mean, [lambda rows: np.column_stack([mean(rows) for mean in means])]
         return self._like_y(
             contributions(self, self._rows, X, self._check_rows, functions, (data.X, data.counts))
         )

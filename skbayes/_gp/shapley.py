@@ -7,7 +7,7 @@ baseline's result is exact where no more than two columns interact.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,48 +56,52 @@ def _walk(function: Function, X: Array, baselines: Array, turns: Array, sources:
     return np.take_along_axis(changes, turns[..., None], axis=1).swapaxes(1, 2)
 
 
+def _mean_walk(
+    quick: Sequence[Function], X: Array, walks: Array, baselines: Array, turns: Array, sources: Array
+) -> Array:
+    """Return each row's contributions, averaged over its ``walks``, (n, w). The functions take turns."""
+    parts = []
+    for rows in row_blocks(len(X), walks.shape[1] * turns.shape[1] * len(sources), BLAS_SIZED):
+        ends, chosen = np.repeat(X[rows], walks.shape[1], axis=0), walks[rows].ravel()
+        groups = [np.flatnonzero(chosen % len(quick) == k) for k in range(len(quick))]
+        found = [
+            _walk(f, ends[g], baselines[chosen[g]], turns[chosen[g]], sources)
+            for f, g in zip(quick, groups, strict=True)
+            if len(g)
+        ]
+        ordered = np.concatenate(found)[np.argsort(np.concatenate(groups))]
+        parts.append(ordered.reshape(-1, walks.shape[1], *ordered.shape[1:]).mean(axis=1))
+    return np.concatenate(parts)
+
+
 @dataclass(frozen=True, eq=False)
 class Explainer:
-    """What explanations of one fit share. ``sources`` holds the user's column of each column of a row."""
+    """What explanations of one fit share. The walks use ``quick`` functions, whose mean is near ``predict``."""
 
-    sources: Array
+    sources: Array  # the user's column of each column of a row
     baselines: Array  # of each walk
     turns: Array  # (walks, columns)
     offsets: Array  # (k, columns): the mean contributions over the training rows
     average: Array  # (k,) of the predictions
 
     @classmethod
-    def of(cls, predict: Function, quick: Function, X: Array, counts: Array, sources: Array) -> Explainer:
-        """Prepare for the training rows X. The walks use ``quick``, which is close to ``predict``."""
+    def of(
+        cls, predict: Function, quick: Sequence[Function], X: Array, counts: Array, sources: Array
+    ) -> Explainer:
+        """Prepare for the training rows X."""
         rng, sample = np.random.default_rng(0), X[systematic_sample(counts, SAMPLE_ROWS)]
         turns = rng.permuted(np.tile(np.arange(sources.max() + 1), (N_BASELINES, 1)), axis=1)
         baselines, turns = np.tile(_herded(sample), (2, 1)), np.vstack([turns, sources.max() - turns])
-        walks = np.arange(SAMPLE_ROWS) % len(turns)
-        blocks = row_blocks(SAMPLE_ROWS, turns.shape[1] * len(sources), BLAS_SIZED)
-        sums = (
-            _walk(quick, sample[r], baselines[walks[r]], turns[walks[r]], sources).sum(axis=0) for r in blocks
-        )
+        walks = np.arange(SAMPLE_ROWS)[:, None] % len(turns)
+        offsets = _mean_walk(quick, sample, walks, baselines, turns, sources).mean(axis=0)
         if len(X) > MAX_AVERAGED_ROWS:
             X, counts = X[systematic_sample(counts, MAX_AVERAGED_ROWS)], np.ones(MAX_AVERAGED_ROWS)
-        return cls(
-            sources,
-            baselines,
-            turns,
-            sum(sums, np.zeros(1)) / SAMPLE_ROWS,
-            counts @ predict(X) / counts.sum(),
-        )
+        return cls(sources, baselines, turns, offsets, counts @ predict(X) / counts.sum())
 
-    def explain(self, predict: Function, quick: Function, X: Array) -> Array:
+    def explain(self, predict: Function, quick: Sequence[Function], X: Array) -> Array:
         """Return the contributions, (n, k, columns). They add up to the prediction less the average."""
-        n_walks, n_columns = self.turns.shape
-        parts = np.empty((len(X), *self.offsets.shape))
-        for rows in row_blocks(len(X), n_walks * n_columns * len(self.sources), BLAS_SIZED):
-            ends, starts = (
-                np.repeat(X[rows], n_walks, axis=0),
-                (np.tile(each, (len(X[rows]), 1)) for each in (self.baselines, self.turns)),
-            )
-            walked = _walk(quick, ends, next(starts), next(starts), self.sources)
-            parts[rows] = walked.reshape(-1, n_walks, *self.offsets.shape).mean(axis=1) - self.offsets
-        # What ``quick`` misses is shared out in proportion, so a column without an effect keeps none.
+        walks = np.tile(np.arange(len(self.turns)), (len(X), 1))
+        parts = _mean_walk(quick, X, walks, self.baselines, self.turns, self.sources) - self.offsets
+        # What the walks miss is shared out in proportion, so a column without an effect keeps none.
         rest, sizes = predict(X) - self.average - parts.sum(axis=2), abs(parts) + np.finfo(float).tiny
         return parts + rest[..., None] * (sizes / sizes.sum(axis=2, keepdims=True))

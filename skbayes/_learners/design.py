@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skbayes._learners.targets import on_grid
 from skbayes._utils.blocks import BLAS_SIZED, evenly_spaced, row_blocks
 from skbayes._utils.tables.calendar import DAY, WEEKDAY, Cycle, shown_cycles
 from skbayes._utils.tables.encoder import ColumnEncoder
@@ -121,7 +122,7 @@ class Design:
         lines[:, :-1] = (np.minimum(np.maximum(X[:, self.numbers], least), most) - centre) / spread
         pairs.append((np.zeros(lines.shape, int), lines))
         places, factors = (np.concatenate(each, axis=1) for each in zip(*pairs, strict=True))
-        return places + self.starts[self.groups], factors
+        return places + self.starts[self.groups], on_grid(factors)
 
     def matrix(self, X: Array) -> Any:
         """Return the design as a sparse matrix."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -142,6 +142,11 @@ class Ensemble:
     n_scores: int
     is_boosted: bool
     log_shares: Array | None
+
+    def of_fold(self, fold: int) -> Ensemble:
+        """Return the trees of one fold."""
+        size = self.trees.n_trees // self.n_folds
+        return replace(self, trees=replace(self.trees, n_trees=size, first_root=fold * size), n_folds=1)
 
     def scores(self, X: Array) -> Array:
         """Return the scores, (n, n_scores)."""

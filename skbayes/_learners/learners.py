@@ -41,6 +41,10 @@ class Learners:
         trees = (each.scores(columns) + pooled * (each.log_shares is None) for each in self.ensembles)
         return np.stack([pooled, *trees], axis=2)
 
+    def of_fold(self, fold: int) -> Learners:
+        """Return the learners with the trees of one fold, which take a share of the time."""
+        return replace(self, ensembles=tuple(each.of_fold(fold) for each in self.ensembles))
+
     def keeping(self, weights: Array) -> tuple[Learners, Array]:
         """Return the learners without the trees that have no weight, and which of them remain."""
         is_kept = np.append(True, weights[1:] > 0)

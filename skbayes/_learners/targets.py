@@ -11,6 +11,7 @@ from scipy.special import expit, log_softmax, softmax
 from skbayes._utils.typing import Array
 
 N_FOLDS = 4
+GRID = 2.0**-14
 MAX_CLASSES = 200  # Each class costs the time and the memory of a fit of its own.
 LEAST_CURVATURE = 1e-3  # of a label's log likelihood, which keeps Newton's steps finite
 
@@ -43,7 +44,8 @@ class Responses:
         centre = float(np.average(y, weights=weights))
         scale = float(np.sqrt(np.average((y - centre) ** 2, weights=weights)))
         scale = scale if scale > 1e-12 * abs(centre) else np.inf  # What varies only by rounding is constant.
-        return cls((y[:, None] - centre) / scale, weights / weights.mean()), centre, scale
+        values, weights = on_grid((y[:, None] - centre) / scale), weights / weights.mean()
+        return cls(values, np.maximum(on_grid(weights), GRID)), centre, scale
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -85,6 +87,14 @@ class Responses:
     def loss(self, scores: Array) -> float:
         """Return the weighted mean of ``losses``."""
         return float(self.weights @ self.losses(scores) / self.weights.sum())
+
+
+def on_grid(values: Array) -> Array:
+    """Round numbers of about 1, whose last digits would otherwise break ties between splits.
+
+    The trees then do not change with the order of the rows, or with the units of the columns.
+    """
+    return np.round(values / GRID) * GRID
 
 
 def log_chances(scores: Array, log_shares: Array) -> Array:

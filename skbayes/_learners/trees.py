@@ -34,8 +34,9 @@ class Trees:
     thresholds: Array
     children: Array
     values: Array  # (nodes, width), of which those of the leaves count
-    n_trees: int  # whose roots are the first nodes
+    n_trees: int  # whose roots follow one another
     depth: int
+    first_root: int = 0
 
     @classmethod
     def of(cls, trees: Sequence[Nodes]) -> Trees:
@@ -66,12 +67,13 @@ class Trees:
     def leaves(self, X: Array) -> Array:
         """Return the leaf of each row in each tree, (n, n_trees)."""
         (columns, children), flat = self._indices, X.ravel()
+        roots = np.arange(self.first_root, self.first_root + self.n_trees)
         if len(X) == 1:  # Here the number of calls is all that counts.
-            nodes = np.arange(self.n_trees)
+            nodes = roots
             for _ in range(self.depth):
                 nodes = children[nodes] + (flat[columns[nodes]] > self.thresholds[nodes])
             return nodes[None]
-        nodes = np.tile(np.arange(self.n_trees), len(X))
+        nodes = np.tile(roots, len(X))
         rows = np.arange(0, X.size, X.shape[1]).repeat(self.n_trees)
         found, moving = nodes, np.arange(len(nodes))
         for level in range(1, self.depth + 1):

@@ -39,8 +39,8 @@ def test_pairwise_interactions_get_their_shapley_values(seed):
     for order in permutations(range(3)):
         means = [function(np.where(np.isin(range(3), order[:k]), row, X)).mean() for k in range(4)]
         exact[list(order)] += np.diff(means) / 6
-    found = Explainer.of(function, function, X, np.ones(256), np.arange(3)).explain(
-        function, function, row[None]
+    found = Explainer.of(function, [function], X, np.ones(256), np.arange(3)).explain(
+        function, [function], row[None]
     )
     assert_allclose(found[0, 0], exact, atol=0.15 * abs(form).sum() / 2)
     assert found.sum() == pytest.approx(exact.sum())

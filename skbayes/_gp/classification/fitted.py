@@ -1,7 +1,7 @@
 """A fitted classifier's state, and the probabilities that it gives encoded rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from skbayes._gp.classification.pool import Pool
 from skbayes._gp.exact import Expansion
 from skbayes._gp.gaps import fill_gaps, mean_over_gaps, over_gaps
 from skbayes._gp.solvers.base import KernelExpansion, Posterior
-from skbayes._learners.targets import scores_of
+from skbayes._learners.targets import N_FOLDS, scores_of
 from skbayes._utils.typing import Array
 
 
@@ -72,6 +72,12 @@ class FittedClasses:
         return self._pooled(
             belief, self.pool and mean_over_gaps(self.pool.of_learners, X, self.X), log_weights
         )
+
+    def by_fold(self) -> list["FittedClasses"]:
+        """Return the model with the trees of each fold in turn."""
+        if (pool := self.pool) is None or pool.learners is None:
+            return [self]
+        return [replace(self, pool=replace(pool, learners=pool.learners.of_fold(k))) for k in range(N_FOLDS)]
 
     def spread(self, X: Array) -> Array:
         """Return how far the members of the pool disagree on each score."""
