@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import rankdata
 
 from skbayes._utils.blocks import BLAS_SIZED, row_blocks
+from skbayes._utils.scaling import center_and_spread
 from skbayes._utils.typing import Array
 
 N_BASELINES = 8
@@ -29,13 +29,13 @@ def systematic_sample(counts: Array, size: int) -> Array:
 
 
 def _herded(X: Array) -> Array:
-    """Return a few rows that lie about the middle of every column's ranks (Chen, Welling and Smola 2010)."""
-    ranks = rankdata(X, axis=0, nan_policy="omit")
-    ranks = np.nan_to_num(ranks - (len(X) + 1) / 2)
-    chosen = list(np.linspace(0, len(X), N_BASELINES, endpoint=False).astype(int))
-    for place in 2 * list(range(N_BASELINES)):
-        others = ranks[chosen].sum(axis=0) - ranks[chosen[place]]
-        chosen[place] = np.square(ranks + others).sum(axis=1).argmin()
+    """Return a few rows whose columns have about the means of all rows (Chen, Welling and Smola 2010)."""
+    centre, spread = center_and_spread(X)
+    scores = ((X - centre) / np.where(spread > 0, spread, 1)).clip(-4, 4)
+    chosen = np.linspace(0, len(X), N_BASELINES, endpoint=False).astype(int)
+    for place in 3 * list(range(N_BASELINES)):
+        others = scores[chosen].sum(axis=0) - scores[chosen[place]]
+        chosen[place] = np.square(scores + others).sum(axis=1).argmin()
     return X[chosen]
 
 
@@ -76,7 +76,7 @@ def _mean_walk(
 
 @dataclass(frozen=True, eq=False)
 class Explainer:
-    """What explanations of one fit share. The walks use ``quick`` functions, whose mean is near ``predict``."""
+    """What explanations of one fit share. The walks use ``quick`` functions, which are near ``predict``."""
 
     sources: Array  # the user's column of each column of a row
     baselines: Array  # of each walk
@@ -91,7 +91,10 @@ class Explainer:
         """Prepare for the training rows X."""
         rng, sample = np.random.default_rng(0), X[systematic_sample(counts, SAMPLE_ROWS)]
         turns = rng.permuted(np.tile(np.arange(sources.max() + 1), (N_BASELINES, 1)), axis=1)
-        baselines, turns = np.tile(_herded(sample), (2, 1)), np.vstack([turns, sources.max() - turns])
+        baselines, turns = (
+            np.tile(_herded(1.0 * sample).astype(X.dtype), (2, 1)),
+            np.vstack([turns, sources.max() - turns]),
+        )
         walks = np.arange(SAMPLE_ROWS)[:, None] % len(turns)
         offsets = _mean_walk(quick, sample, walks, baselines, turns, sources).mean(axis=0)
         if len(X) > MAX_AVERAGED_ROWS:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,9 +25,21 @@ CLEAR_WORTH = 8.0  # of a kernel's thorough fit beside the forest; boosting does
 LEAST_PROMISE = 0.1  # the weight that trees must earn on the first fold, for the other folds to be grown
 
 
+class Rivals(NamedTuple):
+    """Other models' scores of single targets, which may draw on the other targets of the same row."""
+
+    rows: Array  # the distinct row of each target
+    scores: Array  # (targets, n_scores, models), each without its target
+    responses: Responses
+
+    def take(self, targets: Array) -> Rivals:
+        """Return some of the targets."""
+        return Rivals(self.rows[targets], self.scores[targets], self.responses.take(targets))
+
+
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """The pooled effects, and trees that are yet to be grown. *Rivals* are other models' left-out scores."""
+    """The pooled effects, and trees that are yet to be grown."""
 
     responses: Responses
     inputs: TreeInputs
@@ -70,36 +83,30 @@ class Trial:
     def _kinds(self) -> list[CrossFit]:
         return [self.forest] + [self.boosted] * (self.responses.n_scores <= MAX_BOOSTED_CLASSES)
 
-    def _on_first_fold(
-        self, rows: Array, rivals: Array, kinds: list[CrossFit]
-    ) -> tuple[Array, Array, Responses]:
+    def _on_first_fold(self, rivals: Rivals, kinds: list[CrossFit]) -> tuple[Array, Array, Responses]:
         """Return the rivals' scores, the learners' and the responses, at the rows of the first fold."""
-        folds = self.responses.folds
-        rows, rivals = rows[folds[rows] == 0], rivals[folds[rows] == 0]
-        places = np.cumsum(folds == 0)[rows] - 1
-        return (
-            rivals,
-            np.dstack([self.pooled[rows], *(kind.trial[places] for kind in kinds)]),
-            self.responses.take(rows),
-        )
+        is_first = self.responses.folds == 0
+        rows, scores, responses = rivals.take(is_first[rivals.rows])
+        trials = (kind.trial[np.cumsum(is_first)[rows] - 1] for kind in kinds)
+        return scores, np.dstack([self.pooled[rows], *trials]), responses
 
-    def leaves_much_to(self, rows: Array, rivals: Array) -> bool:
-        """Return whether the rivals, which are given at some rows, explain much that the learners miss."""
-        worth = worth_of_more(*self._on_first_fold(rows, rivals, [self.forest]))
+    def leaves_much_to(self, rivals: Rivals) -> bool:
+        """Return whether the rivals explain much that the learners miss."""
+        worth = worth_of_more(*self._on_first_fold(rivals, [self.forest]))
         if 1 < worth < CLEAR_WORTH:  # Only then can boosting change the answer.
-            worth = worth_of_more(*self._on_first_fold(rows, rivals, self._kinds))
+            worth = worth_of_more(*self._on_first_fold(rivals, self._kinds))
         return worth > 1
 
-    def weights(self, rows: Array, rivals: Array, kinds: list[CrossFit] | None = None) -> Array:
+    def weights(self, rivals: Rivals, kinds: list[CrossFit] | None = None) -> Array:
         """Return the weights of the rivals, the pooled effects and the trees, by the first fold."""
-        *scores, responses = self._on_first_fold(rows, rivals, self._kinds if kinds is None else kinds)
+        *scores, responses = self._on_first_fold(rivals, self._kinds if kinds is None else kinds)
         return stacking_weights(np.dstack(scores), responses)
 
-    def promising(self, rows: Array, rivals: Array) -> list[CrossFit]:
+    def promising(self, rivals: Rivals) -> list[CrossFit]:
         """Return the kinds of tree that add to the rivals. Without a useful forest, none is boosted."""
-        if self.weights(rows, rivals, [self.forest])[-1] < LEAST_PROMISE / 2:
+        if self.weights(rivals, [self.forest])[-1] < LEAST_PROMISE / 2:
             return []
-        weights = self.weights(rows, rivals)[-len(self._kinds) :]
+        weights = self.weights(rivals)[-len(self._kinds) :]
         return [kind for kind, weight in zip(self._kinds, weights, strict=True) if weight >= LEAST_PROMISE]
 
     def finish(self, kinds: list[CrossFit]) -> tuple[Learners, Array]:

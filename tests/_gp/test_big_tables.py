@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 from sklearn.gaussian_process.kernels import Matern
 from sklearn.metrics import log_loss
 from sklearn.metrics import root_mean_squared_error as rmse
@@ -180,6 +181,39 @@ def test_the_probabilities_of_a_big_table_take_no_variance(rare, monkeypatch):
     expected = model.predict_proba(X[:5])
     monkeypatch.delattr(type(model._fit.posteriors[0]), "_moments")
     assert_allclose(np.vstack([model.predict_proba(row[None]) for row in X[:5]]), expected)
+
+
+def test_rows_with_many_labels_keep_their_own_rates():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(220, 2))
+    rates = expit(2 * (X[:, 0] > 0.5) - 1 + rng.normal(0, 0.5, 220))
+    sales = rng.binomial(500, rates)
+    model = FeatureGPClassifier().fit(
+        np.vstack([X, X]), np.arange(440) < 220, sample_weight=np.append(sales, 500 - sales)
+    )
+    assert rmse(model.predict_proba(X)[:, 1], rates) < 0.03
+
+
+@pytest.mark.slow
+def test_many_repeated_rows_keep_their_own_levels():
+    rng = np.random.default_rng(0)
+    X, f = rng.uniform(size=(2600, 2)), rng.normal(size=2600)
+    model = FeatureGPRegressor(random_state=0).fit(
+        np.tile(X, (4, 1)), np.tile(f, 4) + 0.3 * rng.normal(size=10_400)
+    )
+    assert rmse(model.predict(X), f) < 0.2
+    assert coverage(model, X, f + 0.3 * rng.normal(size=2600)) > 0.93
+
+
+def test_the_trees_do_not_change_with_the_order_or_the_units():
+    X, _, y = thresholds(250, 0)
+    X[::9, 2], order = np.nan, np.random.default_rng(0).permutation(250)
+    model, other = (
+        FeatureGPRegressor().fit(X, y),
+        FeatureGPRegressor().fit(1e6 * X[order] + 7, 1e-3 * y[order]),
+    )
+    assert "trees" in str(model.summary())
+    assert_allclose(1e3 * other.predict(1e6 * X + 7), model.predict(X), atol=1e-4)
 
 
 def test_too_many_classes_are_refused_before_any_work():

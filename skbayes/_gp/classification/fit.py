@@ -1,57 +1,34 @@
 """Fit the latent functions of a classifier to clean arrays. The estimator validates, then calls this."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
 from skbayes._gaussian.likelihoods.classes import TYPICAL_VARIANCE, ClassLikelihood
 from skbayes._gaussian.likelihoods.ordinal import Ordinal
 from skbayes._gaussian.likelihoods.softmax import Softmax
-from skbayes._gp.classification.evidence import condition_exactly
-from skbayes._gp.classification.fitted import FittedClasses, kernel_scores
+from skbayes._gp.classification.beside import KernelFit, with_learners
+from skbayes._gp.classification.fitted import FittedClasses
 from skbayes._gp.classification.labels import LabelledRows, as_data
-from skbayes._gp.classification.learn import START_TOLERANCE, learn, without_copies
-from skbayes._gp.classification.pool import Pool
+from skbayes._gp.classification.learn import learn
 from skbayes._gp.classification.shared_basis import SharedBasis
 from skbayes._gp.data import Data, merge_rows
-from skbayes._gp.fitting.composite import local_partition
 from skbayes._gp.kernels.elementary import is_weight_space
-from skbayes._gp.left_out import BLOCK_ROWS, JUDGED_BLOCKS
 from skbayes._gp.model.model import Model
 from skbayes._gp.model.noise import split_noise
-from skbayes._gp.prior import Prior
 from skbayes._gp.settings import Settings
 from skbayes._gp.solvers.base import Posterior, Solver
 from skbayes._gp.solvers.choose import MAX_SMALL_ROWS, choose_solver
 from skbayes._gp.solvers.inducing import DEFAULT_SIZE, InducingSolver, RoughSolver
 from skbayes._gp.solvers.low_rank import ROUGH_SIZE
 from skbayes._learners.learners import suits_learners
-from skbayes._learners.targets import Responses
-from skbayes._learners.trial import Trial
-from skbayes._learners.weights import LEAST_WEIGHT
-from skbayes._utils.blocks import evenly_spaced, map_blocks
+from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.memory import check_memory
 from skbayes._utils.typing import Array
 
 N_SWEEPS = 8  # about how often the sites of each latent function are conditioned on
 TOLERANCE = 0.05  # of the last sweeps on many rows. On fewer it is smaller, since sweeps cost little.
-
-
-class _KernelFit(NamedTuple):
-    """The kernel's latent functions under one likelihood."""
-
-    fitted: FittedClasses
-    labelled: LabelledRows
-    score: float  # of the left-out labels, if the classes have an order
-    is_rough: bool
-
-    def scores(self, uses_variance: bool) -> Array:
-        """Return the scores of each distinct row without its labels, (n, n_scores, 1)."""
-        belief = self.labelled.without_row
-        return kernel_scores(
-            self.fitted.likelihood, belief._replace(variance=belief.variance * uses_variance)
-        )[..., None]
 
 
 def _build_model(X: Array, counts: Array, scores: Array, settings: Settings) -> Model:
@@ -95,21 +72,6 @@ def _fit_latent(
     return labelled, kind, *converge(kind, settings.solver_size)
 
 
-def _local_scores(labelled: LabelledRows, prior: Prior, counts: Array) -> tuple[Array, Array]:
-    """Return the rows of some blocks of neighbours, and each one's scores given the rest of its block."""
-    n_blocks = max(JUDGED_BLOCKS // int(np.prod(labelled.likelihood.shape)), 4)
-    blocks = local_partition(prior.kernel, labelled.X, BLOCK_ROWS, n_blocks, np.random.default_rng(0))
-
-    def scores(rows: Array) -> Array:
-        block = LabelledRows.start(
-            labelled.X[rows], counts[rows], labelled.likelihood, labelled.without_row.take(rows)
-        )
-        condition_exactly(replace(prior, mean=0.0), block, START_TOLERANCE)
-        return kernel_scores(block.likelihood, block.without_row)
-
-    return np.concatenate(blocks), np.concatenate(list(map_blocks(scores, blocks)))
-
-
 def fit_classes(
     settings: Settings, X: Array, labels: Array, weights: Array, ranks: Array | None, held_out: Array
 ) -> FittedClasses:
@@ -129,7 +91,7 @@ def fit_classes(
     np.add.at(counts, (places, labels), weights)
     judged = held_out if len(held_out) else np.arange(len(labels))
 
-    def fit(settings: Settings, likelihood: ClassLikelihood, scores: Array) -> _KernelFit:
+    def fit(settings: Settings, likelihood: ClassLikelihood, scores: Array) -> KernelFit:
         model = _build_model(rows.X, counts, scores, settings)
         labelled, solver, posteriors, log_evidence = _fit_latent(settings, model, rows, counts, likelihood)
         kernel, left_out = posteriors[0].prior.kernel, labelled.leave_out(places, labels, weights)
@@ -142,9 +104,9 @@ def fit_classes(
             score = float(weights[judged] @ logs[judged, labels[judged]])
         reported = model.to_sklearn(kernel), likelihood.describe(), solver.name, log_evidence
         fitted = FittedClasses(likelihood, posteriors, rows.X, left_out, *reported, counts.sum(axis=1))
-        return _KernelFit(fitted, labelled, score, solver is RoughSolver)
+        return KernelFit(fitted, labelled, score, solver is RoughSolver)
 
-    def fit_kernel(settings: Settings) -> _KernelFit:
+    def fit_kernel(settings: Settings) -> KernelFit:
         unordered = fit(settings, Softmax(shares), np.arange(len(shares)))
         if ranks is None:
             return unordered
@@ -157,20 +119,5 @@ def fit_classes(
 
     if not settings.has_learners or settings.encoder is None or not suits_learners(rows.X, settings.encoder):
         return fit_kernel(replace(settings, is_rough=False)).fitted
-    responses, uses_variance = (
-        Responses.of_counts(without_copies(counts), shares),
-        len(rows) <= MAX_SMALL_ROWS,
-    )
-    kernel = fit_kernel(settings)
-    settings.progress("pooling effects and growing trees")
-    trial, everything = Trial.start(rows.X, settings.encoder, responses), np.arange(len(rows))
-    rivals = kernel.scores(uses_variance)
-    # No solver of so many labels is local, so more points can only help a kernel that has some use already.
-    if kernel.is_rough and trial.weights(everything, rivals)[0] >= LEAST_WEIGHT:
-        near, local = _local_scores(kernel.labelled, kernel.fitted.posteriors[0].prior, counts)
-        if trial.leaves_much_to(near, np.dstack([rivals[near], local])):
-            kernel = fit_kernel(replace(settings, is_rough=False))
-            rivals = kernel.scores(uses_variance)
-    learners, left_out = trial.finish(trial.promising(everything, rivals))
-    pool, of_learners = Pool.fit(learners, np.dstack([rivals, left_out]), responses, uses_variance)
-    return replace(kernel.fitted, pool=pool, left_out_learners=None if pool is None else of_learners[places])
+    in_full = partial(fit_kernel, replace(settings, is_rough=False))
+    return with_learners(settings, fit_kernel(settings), in_full, counts, places)

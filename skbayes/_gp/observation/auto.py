@@ -14,6 +14,7 @@ import numpy as np
 
 from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gp.detail import with_detail
+from skbayes._gp.latent import LatentFit
 from skbayes._gp.observation.beside import Beside, kernel_deserves_more, stacked
 from skbayes._gp.observation.calibration import calibrated, with_noise, within_marginal
 from skbayes._gp.observation.noise import NoiseModel
@@ -44,6 +45,7 @@ class _Settled(NamedTuple):
     is_exact: bool
     is_piled: bool
     may_weight: bool
+    single: LatentFit  # the start's, without a second kernel
 
 
 def fit_auto(task: Task, likelihood: Warped) -> Fit:
@@ -59,7 +61,7 @@ def fit_auto(task: Task, likelihood: Warped) -> Fit:
         thorough = task.thorough(start)
         first = thorough if start.likelihood.warp.is_identity else first
         settled = _settled(first, with_warp(task, thorough))
-    start, source, residuals, is_exact, is_piled, may_weight = settled
+    start, source, residuals, is_exact, is_piled, may_weight, single = settled
     fit, posterior = source, start.latent.posterior
     if may_weight:  # Weight the rows once. That does harm if the large errors are sharp features of f.
         weighted = with_noise(fit).propagated(lambda same: same, 2, bool(residuals.is_wide.any()))
@@ -73,14 +75,15 @@ def fit_auto(task: Task, likelihood: Warped) -> Fit:
     is_useless = residuals.are_mostly_open or examples.censored.any() or (is_piled and not has_skill(start))
     if is_plain or is_useless or start.latent.is_rough or len(examples) > posterior.rows_to_leave_out:
         return fit
-    plain = calibrated(_plain_fit(task, first, start, fit), beside=fit)
+    plain = calibrated(_plain_fit(task, first, replace(start, latent=single, _beliefs={}), fit), beside=fit)
     weight = weight_of_second(fit, plain)
     lead, rival, weight = (fit, plain, weight) if weight <= 0.5 else (plain, fit, 1 - weight)
     return replace(lead, rival=(weight, rival)) if weight else lead
 
 
 def _settled(first: Fit, start: Fit) -> _Settled:
-    if not (is_exact := interpolates(start)) and (latent := with_detail(start.latent)) is not start.latent:
+    is_exact, single = interpolates(start), start.latent
+    if not is_exact and (latent := with_detail(single)) is not single:
         start = replace(start, latent=latent, _beliefs={})
     fit = start = with_shown_support(start, start if start.aside.any() else first, has_noise=not is_exact)
     residuals = Residuals.of(fit, *fit.judged())
@@ -89,7 +92,7 @@ def _settled(first: Fit, start: Fit) -> _Settled:
     may_weight = not (is_exact or start.latent.posterior.follows_noise or start.latent.is_rough)
     if residuals.is_wide.any() and (may_weight or fit.examples.censored.any()):
         fit = _with_intervals(fit, is_piled)
-    return _Settled(start, fit, residuals, is_exact, is_piled, may_weight)
+    return _Settled(start, fit, residuals, is_exact, is_piled, may_weight, single)
 
 
 def _plain_fit(task: Task, first: Fit, start: Fit, fit: Fit) -> Fit:
@@ -100,7 +103,7 @@ def _plain_fit(task: Task, first: Fit, start: Fit, fit: Fit) -> Fit:
     if first.examples is task.examples and not first.latent.is_rough:
         return replace(first, likelihood=likelihood)
     evaluations = int(min(3 * (2 * PILOT_ROWS / len(wild)) ** 3, 3))  # about what the pilot has cost
-    return task.climb(likelihood, wild, replace(first.latent, solver=start.latent.solver), evaluations)
+    return task.climb(likelihood, wild, replace(start.latent, posterior=first.latent.posterior), evaluations)
 
 
 def _covers(residuals: Residuals) -> bool:

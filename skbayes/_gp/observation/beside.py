@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skbayes._gaussian.likelihoods.base import Latent
 from skbayes._gp.left_out import JUDGED_BLOCKS, in_blocks
 from skbayes._gp.observation.task import Fit
 from skbayes._gp.stack import Stack, row_keys
 from skbayes._learners.targets import Responses
-from skbayes._learners.trial import Trial
+from skbayes._learners.trial import Rivals, Trial
 from skbayes._learners.weights import supported_weights
 from skbayes._utils.typing import Array
 
@@ -46,15 +47,24 @@ class Beside(NamedTuple):
         """Return values of f as the scores of one more learner."""
         return ((means - self.centre) / self.scale)[:, None, None]
 
+    def rivals(self, fit: Fit, source: Fit, rows: Array, *means: Array) -> Rivals:
+        """Return the kernel's left-out means at some of the examples, with the source's sites as targets."""
+        weights = (fit.examples.weights * source.sites.precisions * ~fit.aside)[rows]
+        responses = Responses(self.scores(source.sites.values[rows])[:, 0], weights / weights.mean())
+        return Rivals(fit.sites.rows[rows], np.dstack(list(map(self.scores, means))), responses)
+
 
 def kernel_deserves_more(beside: Beside | None) -> bool:
     """Return whether the rough kernel, or exact fits to local blocks, find much that the learners miss."""
     if beside is None:
         return True
-    latent = beside.source.latent
-    rows, (local, _, _) = in_blocks(latent.posterior.prior, latent.data, JUDGED_BLOCKS)
-    kernels = [beside.scores(means) for means in (beside.source.without_rows.mean[rows], local)]
-    return beside.trial.leaves_much_to(rows, np.dstack(kernels))
+    fit, in_block = beside.source, np.ones((3, len(beside.source.latent.data)))
+    near, moments = in_blocks(fit.latent.posterior.prior, fit.latent.data, JUDGED_BLOCKS)
+    in_block[:, near] = moments
+    rows = np.flatnonzero(np.isin(fit.sites.rows, near))
+    # Only an exact fit learns a row's own level from its repeats.
+    means = fit.without_rows.mean[fit.sites.rows[rows]], fit.sites.cavity(Latent(*in_block)).mean[rows]
+    return beside.trial.leaves_much_to(beside.rivals(fit, fit, rows, *means))
 
 
 def stacked(fit: Fit, source: Fit, beside: Beside | None) -> Fit:
@@ -69,10 +79,8 @@ def stacked(fit: Fit, source: Fit, beside: Beside | None) -> Fit:
     rows, belief = (
         fit.judged(exactly=True) if fit.is_blockwise else (np.arange(len(fit.examples)), fit.cavity)
     )
-    distinct, of_kernel = fit.sites.rows[rows], beside.scores(belief.mean)
-    learners, left_out = beside.trial.finish(beside.trial.promising(distinct, of_kernel))
-    weights = (fit.examples.weights * source.sites.precisions * ~fit.aside)[rows]
-    responses = Responses(beside.scores(source.sites.values[rows])[:, 0], weights / weights.mean())
+    distinct, of_kernel, responses = rivals = beside.rivals(fit, source, rows, belief.mean)
+    learners, left_out = beside.trial.finish(beside.trial.promising(rivals))
     if not (shares := supported_weights(np.dstack([of_kernel, left_out[distinct]]), responses))[1:].any():
         return fit
     learners, is_kept = learners.keeping(shares[1:])
