@@ -15,10 +15,10 @@ from skbayes._gp.latent import LatentFit
 from skbayes._gp.solvers.cholesky import CholeskySolver
 
 MIN_ROWS = 400  # Fewer distinct rows cannot tell two sets of length scales apart.
-BLOCK_ROWS, N_BLOCKS = 400, 4  # of the trial
+BLOCK_ROWS, N_BLOCKS = 400, 2  # of the trial
 START_SHARE = 0.1  # the second kernel's first variance, as a share of the first one's
 EVALUATIONS = 6  # of the evidence: that of the blocks, and then that of the solver
-LEAST_GAIN = 15.0  # in the blocks' log evidence, after the prior has charged for the further hyperparameters
+LEAST_GAIN = 20.0  # in log evidence, both on the blocks and on all rows
 
 
 def with_detail(fit: LatentFit) -> LatentFit:

@@ -47,7 +47,8 @@ def kernel_blocks(X: Array, n_others: int) -> list[slice]:
 
     Every block rescales all the other rows again. That costs more in a wide table, so its blocks are longer.
     """
-    return row_blocks(len(X), n_others, min_rows=min(12 * X.shape[1], 128, max(len(X), n_others) // 12))
+    min_rows = min(24 * X.shape[1], 256, max(len(X), n_others) // 6)
+    return row_blocks(len(X), n_others, CACHE_SIZED * min(X.shape[1], 4), min_rows)
 
 
 def map_blocks(function: Callable[[Item], Result], blocks: Sequence[Item]) -> Iterator[Result]:

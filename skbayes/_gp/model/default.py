@@ -31,7 +31,7 @@ LOG_SHARED_LENGTH_PRIOR_STD = 1.0  # of a factor that all length scales share
 LOG_COLUMN_LENGTH_PRIOR_STD = 0.8  # of each column's own factor
 LOG_BULK_LENGTH_PRIOR_STD = 3.0  # of the length scale that most columns of a wide table share
 LOG_MINOR_PRIOR_STD, MINOR_SHARE = 4.0, 0.01  # Any further term has typically this share of the variance.
-DETAIL_LENGTH = 0.25  # the typical length scales of a second Matérn kernel, relative to those of the first
+DETAIL_LENGTH = 0.5  # the typical length scales of a second Matérn kernel, relative to those of the first
 START_SMOOTHNESS = 2.5  # the nu from which the search starts
 MAX_SIGNAL_TO_NOISE = 1e12  # Beyond this, the noise is lost in the rounding.
 # A typical draw from the posterior of p hyperparameters lies p / 2 below the peak, so with many of them the
