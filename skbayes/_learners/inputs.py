@@ -10,7 +10,7 @@ import numpy as np
 
 from skbayes._learners.design import Design
 from skbayes._learners.folds import View
-from skbayes._learners.targets import N_FOLDS, Responses
+from skbayes._learners.targets import N_FOLDS, Responses, bent
 from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.typing import Array
 
@@ -33,6 +33,7 @@ class TreeInputs:
     ranks: Array  # (p, folds)
     pooled: Array  # the groups whose effects are columns
     directions: Array  # (pooled, n_scores, N_DIRECTIONS or fewer)
+    reach: tuple[float, float]  # of the sum of the effects
 
     @classmethod
     def of(
@@ -71,6 +72,7 @@ class TreeInputs:
             ranks,
             pooled,
             np.reshape(directions, shape),
+            responses.reach,
         )
 
     @cached_property
@@ -90,7 +92,7 @@ class TreeInputs:
         levels, is_known = places[:, : len(self.is_few)], factors[:, : len(self.is_few)]
         counts = (self.counts[levels] - (not is_new)) * is_known  # A training row does not count itself.
         ranks = (self.ranks[levels] * is_known[..., None])[:, self.is_few].reshape(len(X), -1)
-        pooled, total = terms.reshape(len(X), -1) @ self._projection, terms.sum(axis=1)
+        pooled, total = terms.reshape(len(X), -1) @ self._projection, bent(terms.sum(axis=1), self.reach)
         return np.concatenate([tracks, counts[:, ~self.is_few], pooled, total[:, :1], ranks], axis=1), total
 
     def columns(self, X: Array) -> tuple[Array, Array]:

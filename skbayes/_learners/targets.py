@@ -11,6 +11,7 @@ from scipy.special import expit, log_softmax, softmax
 from skbayes._utils.typing import Array
 
 N_FOLDS = 4
+MAX_LOG_ODDS = 6.0
 GRID = 2.0**-14
 MAX_CLASSES = 200  # Each class costs the time and the memory of a fit of its own.
 LEAST_CURVATURE = 1e-3  # of a label's log likelihood, which keeps Newton's steps finite
@@ -63,6 +64,14 @@ class Responses:
             return rng.permutation(len(self)) % N_FOLDS
         return np.argsort(np.lexsort([rng.random(len(self)), self.values.argmax(axis=1)])) % N_FOLDS
 
+    @property
+    def reach(self) -> tuple[float, float]:
+        """The scores that are believable without more evidence than a line gives."""
+        if self.log_shares is not None:
+            return -MAX_LOG_ODDS, MAX_LOG_ODDS
+        margin = np.ptp(self.values) / 2
+        return float(self.values.min() - margin), float(self.values.max() + margin)
+
     def take(self, rows: Array) -> Responses:
         """Return some of the rows."""
         return replace(self, values=self.values[rows], weights=self.weights[rows])
@@ -95,6 +104,12 @@ def on_grid(values: Array) -> Array:
     The trees then do not change with the order of the rows, or with the units of the columns.
     """
     return np.round(values / GRID) * GRID
+
+
+def bent(scores: Array, reach: tuple[float, float]) -> Array:
+    """Return scores that grow only as a logarithm beyond their reach, so that no far value is decisive."""
+    inside = np.minimum(np.maximum(scores, reach[0]), reach[1])
+    return inside + np.copysign(np.log1p(abs(scores - inside)), scores - inside)
 
 
 def log_chances(scores: Array, log_shares: Array) -> Array:

@@ -14,7 +14,7 @@ from skbayes._learners.inputs import TreeInputs
 from skbayes._learners.learners import Learners
 from skbayes._learners.levels import LevelBeliefs
 from skbayes._learners.pooled import cross_fit, learn_penalties
-from skbayes._learners.targets import N_FOLDS, Responses
+from skbayes._learners.targets import N_FOLDS, Responses, bent
 from skbayes._learners.weights import stacking_weights, worth_of_more
 from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.threads import one_blas_thread
@@ -66,7 +66,7 @@ class Trial:
         pooled, doubts = np.empty((len(X), responses.n_scores)), np.empty((len(X), 1))
         for fold in range(N_FOLDS):
             is_out = responses.folds == fold
-            pooled[is_out] = (matrix @ without[:, fold, fold])[is_out]
+            pooled[is_out] = bent((matrix @ without[:, fold, fold])[is_out], responses.reach)
             doubts[is_out, 0] = beliefs(responses.weights * ~is_out).at(levels[is_out])[1].sum(axis=1)
         view = partial(inputs.view, X, responses, without)
         return cls(

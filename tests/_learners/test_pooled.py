@@ -68,6 +68,15 @@ def test_what_a_folds_trees_learn_from_holds_nothing_of_that_folds_targets():
     assert_allclose(*views, atol=0.03)
 
 
+def test_far_values_do_not_make_the_pooled_effects_certain():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(0.005, size=(2000, 12)) * rng.integers(1, 40, size=(2000, 12))
+    y = (rng.random(2000) < np.where(counts.any(axis=1), 0.95, 0.1)).astype(int)
+    encoder, X = fit_encoder(None, counts, one_hot=False)
+    learners = Trial.start(X, encoder, Responses.of_counts(np.eye(2)[y])).finish([])[0]
+    assert 6 < learners.scores(np.full((1, 12), 80.0)).item() < 12
+
+
 def test_a_level_learns_as_a_normal_mean_does():
     beliefs = LevelBeliefs.before_data(np.array([4.0])).updated(
         np.array([[2], [2], [-1]]), np.array([1.0, 3, 9]), np.ones(3)
