@@ -232,12 +232,12 @@ class FeatureGPClassifier(ProbabilisticClassifier, BaseFeatureGP):
         the scores move when one column is shuffled.
         """
         check_is_fitted(self, "_fit")
-        X, functions = self._fit.X, self._fit.posteriors
+        X, posteriors = self._fit.X, self._fit.posteriors
         if self._fit.pool is not None:
             return shuffled_shares(self._fit.scores, X, self._encoder)
-        shares = [relevance(function, X, self._encoder) for function in functions]
+        shares = [relevance(posterior, X, self._encoder) for posterior in posteriors]
         sample = evenly_spaced(X, SAMPLE_ROWS)
-        effects = np.dot([function.mean(sample).var() for function in functions], shares)
+        effects = np.dot([posterior.mean(sample).var() for posterior in posteriors], shares)
         effects = effects if self._intercept is None else effects[:-1]
         return effects / (effects.sum() or 1)
 

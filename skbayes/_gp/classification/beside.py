@@ -75,11 +75,11 @@ def with_learners(
     single = Responses(np.eye(len(shares))[labels], distinct[rows, labels], np.log(shares))
 
     def as_rivals(kernel: KernelFit) -> Rivals:
-        belief = _without_labels(kernel.labelled, counts, distinct)
-        if isinstance(
-            kernel.fitted.posteriors[0], LowRankPosterior
-        ):  # It learns no row's own level from repeats.
+        # Inducing points learn no row's own level from its repeats.
+        if isinstance(kernel.fitted.posteriors[0], LowRankPosterior):
             belief = kernel.labelled.without_row.take(rows)
+        else:
+            belief = _without_labels(kernel.labelled, counts, distinct)
         belief = belief._replace(variance=belief.variance * uses_variance)
         return Rivals(rows, kernel_scores(kernel.fitted.likelihood, belief)[..., None], single)
 

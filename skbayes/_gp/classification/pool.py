@@ -25,7 +25,7 @@ class Pool:
 
     @classmethod
     def fit(
-        cls, learners: Learners | None, scores: Array, responses: Responses, uses_variance: bool
+        cls, learners: Learners, scores: Array, responses: Responses, uses_variance: bool
     ) -> tuple[Pool | None, Array]:
         """Weigh the left-out scores of the kernel and the learners. Return those of the learners, summed."""
         factors = np.ones(scores.shape[2])
@@ -34,7 +34,7 @@ class Pool:
         weights = factors * supported_weights(scores * factors, responses)
         others = scores[..., 1:] @ weights[1:]
         log_shares = _calibrated_shares(scores @ weights, responses)
-        if learners is None or not weights[1:].any():
+        if not weights[1:].any():
             return None if uses_variance else cls(None, weights[:1], log_shares, False), others
         learners, is_kept = learners.keeping(weights[1:])
         return cls(learners, weights[np.append(True, is_kept)], log_shares, uses_variance), others

@@ -29,7 +29,7 @@ PANEL = 192  # A product with a triangular matrix is done in panels of this many
 
 def choose_points(kernel: Kernel, data: Data, size: int, rng: np.random.Generator) -> Array:
     """Return at most ``size`` rows, chosen greedily; fewer if they already explain the others."""
-    X = data.sample(max(CANDIDATES_PER_POINT * size, 3000 if size == ROUGH_SIZE else 8000), rng).X
+    X = data.sample(max(CANDIDATES_PER_POINT * size, 0 if size == ROUGH_SIZE else 8000), rng).X
     rows = pivoted_cholesky(kernel, X, size)[0]
     return X[rows] if len(rows) else X[:1]
 
