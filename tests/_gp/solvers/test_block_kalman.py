@@ -30,6 +30,8 @@ KERNELS = {
     + 0.5 * Matern(0.7, nu=2.5)
     + IntegratedWiener(0.1, origin=2.0)
     + DotProduct(0.0, "fixed"),
+    "only_weights": Trend(level=2, slope=0.3, level_drift=0, slope_drift=0, deviation=0, step=1, origin=1)
+    + Seasonal(1.3, amplitude=0.8, smoothness=1.5, memory=1e14, n_harmonics=3),
     "time_last": OnColumns(TREND + SEASON, 2) + OnColumns(0.3 * DotProduct(0.5), [0, 1]),
 }
 each_kernel = pytest.mark.parametrize("name", KERNELS)
@@ -84,7 +86,7 @@ def test_components_and_leave_one_out_equal_choleskys(name):
 
 
 @settings(derandomize=True, deadline=None, max_examples=12, phases=[Phase.generate])
-@given(st.sampled_from([1, 2, 128, 129, 257]), st.floats(-9, 2), st.integers(0, 99))
+@given(st.sampled_from([1, 2, 48, 49, 145]), st.floats(-9, 2), st.integers(0, 99))
 def test_exact_for_any_number_of_rows_and_gaps_of_any_size(n, least_log_gap, seed):
     X = np.cumsum(10 ** np.random.default_rng(seed).uniform(least_log_gap, 2, n))[:, None]
     y, kernel = np.sin(X[:, 0]), SEASON + Matern(3.0, nu=1.5)

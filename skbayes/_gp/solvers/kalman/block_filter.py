@@ -2,165 +2,166 @@
 
 A season has two entries in the state for each harmonic. A step over one row would then cost as much as a
 step over a hundred, which BLAS does as a small dense Gaussian process. In terms of matrices, this is the
-block Cholesky factorisation of ``C = K + noise``, whose blocks off the diagonal have the rank of the state.
-The backward pass is the smoother of Durbin and Koopman (2012, section 4.4).
+block Cholesky factorisation ``A = L L'`` of the state's covariance plus the noise, whose blocks off the
+diagonal have the rank of the state. The backward pass is the smoother of Durbin and Koopman (2012, section
+4.4). Arrays have the m blocks on their first axis, then b rows or p entries of the state.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
-from skbayes._gaussian.factorize import cholesky, inverse_root, log_determinant
-from skbayes._gp.exact import assemble_evidence
-from skbayes._gp.prior import NOISE, Evidence, Prior
+from skbayes._gaussian.factorize import cholesky, inverse_root
+from skbayes._gp.kernels.base import Pullback
 from skbayes._gp.solvers.kalman.generators import Generators
-from skbayes._utils.threads import one_blas_thread
 from skbayes._utils.typing import Array
 
-BLOCK_ROWS = 128  # This balances the interpreter's cost per block against the dense algebra within it.
+BATCH_ELEMENTS = 2**18  # The kernel is computed within so many blocks at a time that they hold this many.
 
 
-class Block(NamedTuple):
-    """One step of the filter over b rows, with a state of p entries."""
-
-    rows: slice
-    reading: Array  # (b, p) of the state at the block's start
-    writing: Array  # (b, p) to the state at its end
-    transition: Array  # (p, p) from its start to its end
-    explained: Array  # (p, p) the part of the starting state's prior covariance that earlier rows explain
-    whitener: Array  # (b, b) the inverse Cholesky factor of the rows' covariance, given the earlier rows
-    gain: Array  # (p, b) the covariance of the final state with the whitened rows
-
-    def explained_at_end(self) -> Array:
-        """Return ``explained`` for the next block."""
-        explained = self.transition @ self.explained @ self.transition.T + self.gain @ self.gain.T
-        return (explained + explained.T) / 2
+def block_rows(state_size: int) -> int:
+    """Return the size that balances the interpreter's cost per block against the dense algebra within it."""
+    return 48 if state_size <= 48 else 96
 
 
-class Smoothed(NamedTuple):
-    """What the backward pass knows at one block. With U for the later rows' reading of its final state:"""
-
-    shift: Array  # (p,) U' C^-1 y
-    precision: Array  # (p, p) U' C^-1 U
-    weights: Array  # (b,) the block's entries of C^-1 y
-    inverse: Array  # (b, b) the block's square of C^-1
-    earlier: Array  # (b, p) its rows of C^-1, times the earlier rows' writing to its starting state
-    later: Array  # (b, p) its rows of C^-1, times U
+def transposed(matrices: Array) -> Array:
+    """Return the transpose of each matrix in a batch."""
+    return matrices.swapaxes(-1, -2)
 
 
 class BlockFilter:
     """The forward pass over rows that are sorted by the column of times, with a noise variance for each.
 
-    It takes over the ``settled`` first blocks of an earlier pass, which must have had the same rows there.
+    It takes over the first blocks of an ``earlier`` pass, as far as they end before the time ``changed``.
     """
 
     def __init__(
-        self, prior: Prior, X: Array, column: int, targets: Array, noise: Array, settled: Sequence[Block] = ()
+        self,
+        generators: Generators,
+        X: Array,
+        column: int,
+        noise: Array,
+        earlier: BlockFilter | None = None,
+        changed: float = -np.inf,
     ) -> None:
-        self.prior, self.X, self.times, self.noise = prior, X, X[:, column], noise
-        self.generators = Generators(prior.kernel, X.shape[1])
-        # Block k runs from the time ``edges[k]`` to ``edges[k + 1]``.
-        self.edges = np.append(self.times[::BLOCK_ROWS], self.times[-1])
-        with one_blas_thread():
-            self.blocks = self._factorize(settled)
-            steps = list(self.whiten(targets[block.rows] for block in self.blocks))
-        self.means, self.innovations = zip(*steps, strict=True)
-        misfit = sum(innovations @ innovations for innovations in self.innovations)
-        log_volume = -sum(log_determinant(block.whitener) for block in self.blocks)
-        self.log_evidence = -float(misfit + log_volume + len(X) * np.log(2 * np.pi)) / 2
+        self.generators, self.n_rows = generators, len(X)
+        self.b = b = min(block_rows(generators.size), len(X))
+        self.m = m = -(-len(X) // b)
+        # The last block is filled up with copies of the last row, which get no weight.
+        X = X[np.minimum(np.arange(m * b), len(X) - 1)]
+        self.times, self.noise = X[:, column].reshape(m, b, 1), self.blocked(noise[:, None])
+        self.edges = np.append(X[::b, column], X[-1, column])  # Block k runs from edges[k] to edges[k + 1].
+        self.reading = generators.reading(self.edges[:-1].repeat(b), X).reshape(m, b, -1)
+        self.writing = generators.writing(X, self.edges[1:].repeat(b)).reshape(m, b, -1)
+        self.transition = generators.transitions(self.edges)
+        # The part of the starting state's prior covariance that earlier rows explain.
+        self.explained = np.zeros((m + 1, generators.size, generators.size))
+        self.whitener = np.zeros((m, b, b))  # the inverse Cholesky factor of the rows, given the earlier rows
+        self.gain = np.zeros((m, generators.size, b))  # the final state's covariance with the whitened rows
+        first = 0
+        if earlier is not None and earlier.b == b:
+            first = int(np.searchsorted(earlier.edges[1:-1], changed))
+            self.whitener[:first], self.gain[:first] = earlier.whitener[:first], earlier.gain[:first]
+            self.explained[: first + 1] = earlier.explained[: first + 1]
+        self._factorize(first)
+        self.white_reading = self.whitener @ self.reading
+        # This takes the error of the state's mean across a block.
+        self.onward = self.transition - self.gain @ self.white_reading
+        self.log_determinant = -2 * np.log(self.flat(self.whitener.diagonal(axis1=1, axis2=2))).sum()
 
-    def _factorize(self, settled: Sequence[Block]) -> list[Block]:
-        """Return all blocks."""
-        blocks, first = list(settled), len(settled) * BLOCK_ROWS
-        indices = np.arange(first, len(self.X)) // BLOCK_ROWS
-        readings = self.generators.reading(self.edges[indices], self.X[first:])
-        writings = self.generators.writing(self.X[first:], self.edges[indices + 1])
-        for index, transition in enumerate(self.generators.transitions(self.edges[len(settled) :])):
-            within = slice(index * BLOCK_ROWS, (index + 1) * BLOCK_ROWS)
-            rows = slice(first + within.start, first + within.stop)
-            reading, writing = readings[within], writings[within]
-            explained = blocks[-1].explained_at_end() if blocks else np.zeros_like(transition)
-            known = reading @ explained
-            covariance = self.prior.kernel(self.X[rows], self.X[rows]) - known @ reading.T
-            covariance.flat[:: len(covariance) + 1] += self.noise[rows]
-            whitener = inverse_root(cholesky(covariance, overwrite=True)).T
-            gain = (whitener @ (writing - known @ transition.T)).T
-            blocks.append(Block(rows, reading, writing, transition, explained, whitener, gain))
-        return blocks
+    def blocked(self, columns: Array) -> Array:
+        """Return columns over the rows, (n, k), as (m, b, k)."""
+        padded = np.zeros((self.m * self.b, columns.shape[1]))
+        padded[: self.n_rows] = columns
+        return padded.reshape(self.m, self.b, -1)
 
-    def whiten(self, values: Iterable[Array]) -> Iterator[tuple[Array, Array]]:
-        """Filter values, given block by block. Yield each starting state's mean, and ``L^-1 values``."""
-        mean = None
-        for block, part in zip(self.blocks, values, strict=True):
-            mean = np.zeros((self.generators.size, *part.shape[1:])) if mean is None else mean
-            innovations = block.whitener @ (part - block.reading @ mean)
-            yield mean, innovations
-            mean = block.transition @ mean + block.gain @ innovations
+    def flat(self, blocks: Array) -> Array:
+        """Undo ``blocked``."""
+        return blocks.reshape(self.m * self.b, *blocks.shape[2:])[: self.n_rows]
 
-    def smooth(self) -> Iterator[tuple[Block, Smoothed]]:
-        """Run the backward pass, from the last block to the first."""
-        shift, precision = np.zeros(self.generators.size), np.zeros((self.generators.size,) * 2)
-        for block, innovations in zip(self.blocks[::-1], self.innovations[::-1], strict=True):
-            whitener, gain = block.whitener, block.gain
-            reading = whitener @ block.reading
-            onward = block.transition - gain @ reading  # takes the error of the state's mean across the block
-            weighted_gain = gain.T @ precision
-            yield (
-                block,
-                Smoothed(
-                    shift,
-                    precision,
-                    weights=whitener.T @ (innovations - shift @ gain),
-                    inverse=whitener.T @ (whitener + weighted_gain @ gain @ whitener),
-                    earlier=whitener.T @ (weighted_gain @ onward - reading) @ block.explained,
-                    later=-whitener.T @ weighted_gain,
-                ),
-            )
-            shift = innovations @ reading + shift @ onward
-            precision = reading.T @ reading + onward.T @ precision @ onward
+    def batches(self, first: int = 0, width: int = 0) -> Iterator[slice]:
+        """Yield runs of blocks that are small enough to hold a square, or this many columns, for each."""
+        size = max(BATCH_ELEMENTS // (self.b * max(self.b, width)), 1)
+        return (slice(start, start + size) for start in range(first, self.m, size))
 
-    def evidence(self) -> Evidence:
-        """Return the evidence, its gradient and the average information, as ``exact_evidence`` defines them.
+    def differentiate(self, batch: slice) -> tuple[Array, Pullback]:
+        """Return the covariances within some blocks, and their pullback."""
+        if vars(self).get("_latest", (None,))[0] != batch:
+            self._latest = batch, self.generators.differentiate(self.times[batch])
+        return self._latest[1]
 
-        Within a block the kernel gives its own derivatives. Between blocks, a variance scales its entries of
-        the state, and a length scale stretches the lag ``t - s``, which splits into a term for each row.
+    def forget(self) -> None:
+        """Free what only the gradient needs."""
+        vars(self).pop("_latest", None)
+
+    def _factorize(self, first: int) -> None:
+        for batch in self.batches(first):
+            for k, within in enumerate(self.differentiate(batch)[0], batch.start):
+                b = min(self.b, self.n_rows - k * self.b)
+                reading, transition, explained = self.reading[k, :b], self.transition[k], self.explained[k]
+                known = reading @ explained
+                covariance = within[:b, :b] - known @ reading.T
+                covariance.flat[:: b + 1] += self.noise[k, :b, 0]
+                self.whitener[k, :b, :b] = whitener = inverse_root(cholesky(covariance, overwrite=True)).T
+                self.gain[k, :, :b] = gain = (whitener @ (self.writing[k, :b] - known @ transition.T)).T
+                explained = transition @ explained @ transition.T + gain @ gain.T
+                self.explained[k + 1] = (explained + explained.T) / 2
+
+    def whiten(
+        self, columns: Array, batch: slice = slice(None), mean: Array | None = None
+    ) -> tuple[Array, Array]:
+        """Return ``L^-1 columns``, and the state's mean at each edge, given the earlier rows of each column.
+
+        A batch that does not start at the first block needs the ``mean`` at which the last one ended.
         """
-        by_variance, by_length = self.generators.jacobians()
-        fading, times = self.generators.fading(), self.times - self.times.mean()
-        weights, directions = np.empty(len(times)), np.ones((len(times), len(self.prior.vector)))
-        traces = np.zeros(directions.shape[1])
-        with one_blas_thread():
-            for block, smoothed in self.smooth():
-                rows = block.rows
-                weights[rows] = smoothed.weights
-                pullback = self.prior.kernel.differentiate(self.X[rows], self.X[rows])[1]
-                directions[rows, :NOISE] = pullback(smoothed.weights[None])
-                stretched = (
-                    block.writing @ fading.T * smoothed.later - block.reading @ fading * smoothed.earlier
-                )
-                traces[:NOISE] += pullback(smoothed.inverse).sum(axis=0)
-                traces[:NOISE] += 2 * (block.writing * smoothed.later).sum(axis=0) @ by_variance
-                traces[:NOISE] += 2 * times[rows] @ stretched @ by_length
-                traces[NOISE] += smoothed.inverse.diagonal() @ self.noise[rows]
+        whitened = self.whitener[batch] @ columns
+        means = np.zeros((len(columns) + 1, self.generators.size, columns.shape[2]))
+        means[0], means[1:] = 0 if mean is None else mean, self.gain[batch] @ whitened
+        for k, onward in enumerate(self.onward[batch]):
+            means[k + 1] += onward @ means[k]
+        whitened -= self.white_reading[batch] @ means[:-1]
+        return whitened, means
 
-            sums = self._sums_beyond_blocks(np.array([weights, times * weights]))
-            for block, (earlier, timed_earlier), (later, timed_later) in zip(self.blocks, *sums, strict=True):
-                t = times[block.rows, None]
-                scaled = block.reading * earlier + block.writing * later
-                stretched = block.reading @ fading * (timed_earlier - t * earlier)
-                stretched += block.writing @ fading.T * (t * later - timed_later)
-                directions[block.rows, :NOISE] += scaled @ by_variance + stretched @ by_length
-            directions[:, NOISE] = self.noise * weights
-            whitened = np.vstack([part for _, part in self.whiten(directions[b.rows] for b in self.blocks)])
-        return assemble_evidence(self.log_evidence, weights @ directions, whitened.T @ whitened, -traces / 2)
+    def unwhiten(self, whitened: Array) -> tuple[Array, Array]:
+        """Return ``L^-T whitened``, and its product with the later rows' reading of each final state."""
+        shifts = np.zeros((self.m, self.generators.size, whitened.shape[2]))
+        shifts[:-1] = transposed(self.white_reading[1:]) @ whitened[1:]
+        for k in range(self.m - 2, 0, -1):
+            shifts[k - 1] += self.onward[k].T @ shifts[k]
+        return transposed(self.whitener) @ (whitened - transposed(self.gain) @ shifts), shifts
 
-    def _sums_beyond_blocks(self, weights: Array) -> tuple[list[Array], list[Array]]:
-        """Return, for each block, weighted sums of the earlier rows' writing and the later rows' reading."""
-        zeros = np.zeros((len(weights), self.generators.size))
-        earlier, later = [zeros], [zeros]
-        for block in self.blocks[:-1]:
-            earlier.append(earlier[-1] @ block.transition.T + weights[:, block.rows] @ block.writing)
-        for block in self.blocks[:0:-1]:
-            later.append(later[-1] @ block.transition + weights[:, block.rows] @ block.reading)
-        return earlier, later[::-1]
+    @cached_property
+    def precisions(self) -> Array:
+        """``U' A^-1 U`` at each block, with U for the later rows' reading of its final state."""
+        precisions = np.zeros_like(self.transition)
+        precisions[:-1] = transposed(self.white_reading[1:]) @ self.white_reading[1:]
+        for k in range(self.m - 2, 0, -1):
+            precisions[k - 1] += self.onward[k].T @ precisions[k] @ self.onward[k]
+        return precisions
+
+    def inverse(self, batch: slice) -> tuple[Array, Array, Array]:
+        """Return what the gradient needs of ``A^-1``, for each block in the batch.
+
+        That is its square on the diagonal, and its rows times the earlier rows' writing to the starting state
+        and times the later rows' reading of the final state.
+        """
+        back = transposed(self.whitener[batch])
+        gain = back @ transposed(self.gain[batch])
+        later = -gain @ self.precisions[batch]
+        earlier = (
+            -(later @ self.onward[batch] + back @ self.white_reading[batch]) @ self.explained[:-1][batch]
+        )
+        return back @ self.whitener[batch] - later @ transposed(gain), earlier, later
+
+    def sums_beyond_blocks(self, weights: Array) -> tuple[Array, Array]:
+        """Return weighted sums of the earlier rows' writing and of the later rows' reading, (m, k, p)."""
+        earlier, later = np.zeros((2, self.m, weights.shape[2], self.generators.size))
+        earlier[1:] = transposed(weights[:-1]) @ self.writing[:-1]
+        later[:-1] = transposed(weights[1:]) @ self.reading[1:]
+        for k in range(1, self.m - 1):
+            earlier[k + 1] += earlier[k] @ self.transition[k].T
+            later[-k - 2] += later[-k - 1] @ self.transition[-k - 1]
+        return earlier, later

@@ -1,34 +1,76 @@
-"""A kernel as a state that carries everything which earlier rows share with later ones.
+"""A kernel as a state that carries what earlier rows share with later ones, plus weights that never change.
 
-For a row s before a time a, and a row t after a time b, with ``a <= b``, the covariance is
+For a row s before a time a, and a row t after a time b, with ``a <= b``, the state's covariance is
 ``k(t, s) = reading(b, t) @ transition(a, b) @ writing(s, a)``. Matrices of this form are called
 semiseparable, and the three factors are their generators.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from skbayes._gp.kernels.base import Kernel
+from skbayes._gp.kernels.base import Kernel, Pullback, Scaled, Sum, row_sums
 from skbayes._gp.kernels.columns import Selected
-from skbayes._gp.kernels.elementary import Linear, Ones
-from skbayes._gp.kernels.season import Season
+from skbayes._gp.kernels.elementary import Line, Linear, Ones, Zero
+from skbayes._gp.kernels.season import FIXED_MEMORY, Season
+from skbayes._gp.kernels.steps import Steps
 from skbayes._gp.solvers.kalman.states import MaternProcess, Process, as_process, is_markov
 from skbayes._utils.typing import Array
 
-DIFFERENCE_STEP = 1e-5  # the step in theta of the central differences in ``Generators.jacobians``
-
 
 @dataclass
-class _Part(ABC):
-    """The entries of the state that belong to one term, ``variance * kernel``, on some columns."""
+class _Term:
+    """One term, ``variance * kernel``, on some columns."""
 
     variance: float
     kernel: Kernel
     columns: Array
-    size: int  # the number of entries
+    scales: tuple[int, ...]  # the entries of theta that add up to the log variance
+    first: int  # the entry at which the kernel's own theta starts
+
+    def variance_slopes(self, size: int, n_parameters: int) -> Array:
+        """Return the derivatives in theta of the log variance of each of its entries, (size, p)."""
+        slopes = np.zeros((size, n_parameters))
+        slopes[:, self.scales] = 1
+        if isinstance(self.kernel, Season):
+            slopes[:, self.first] = self.kernel.share_slopes
+        return slopes
+
+    def _times(self, X: Array) -> Array:
+        return X[:, self.columns[0]]
+
+
+class _Weights(_Term):
+    """A linear model, whose weights do not change with time."""
+
+    @property
+    def size(self) -> int:
+        """The number of weights."""
+        if isinstance(self.kernel, Season | Steps):
+            return len(self.kernel.shares if isinstance(self.kernel, Season) else self.kernel.times)
+        return len(self.columns) if isinstance(self.kernel, Linear) else 1
+
+    def features(self, X: Array) -> Array:
+        """Return the columns whose weights have a variance of 1, (n, size)."""
+        kernel, std = self.kernel, np.sqrt(self.variance)
+        if isinstance(kernel, Season):
+            return kernel.waves(self._times(X)) * (std * np.sqrt(kernel.shares))
+        if isinstance(kernel, Ones):
+            return np.full((len(X), 1), std)
+        A = X[:, self.columns]
+        return std * (kernel.features(A) if isinstance(kernel, Steps) else A - getattr(kernel, "origin", 0))
+
+
+class _State(_Term, ABC):
+    """Some entries of the state."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of entries."""
 
     @abstractmethod
     def reading(self, start: Array, X: Array) -> Array:
@@ -42,23 +84,21 @@ class _Part(ABC):
     def transition(self, start: Array, end: Array) -> Array:
         """Return the matrices that take the state's mean from one time to another, (n, size, size)."""
 
-    def fading(self) -> Array:
-        """Return F such that ``-lag F transition`` is the transition's derivative in the log length scale."""
-        return np.zeros((self.size, self.size))
-
-    def log_scales(self) -> Array:
-        """Return the log variance and the log length scale of each entry, (2, size)."""
-        return np.outer([np.log(self.variance), self.kernel.theta.sum()], np.ones(self.size))
-
-    def _times(self, X: Array) -> Array:
-        return X[:, self.columns[0]]
+    @abstractmethod
+    def fading(self) -> tuple[Array, int] | None:
+        """Return F and the entry of theta in which a transition's derivative is ``-lag F transition``."""
 
 
-@dataclass
-class _MarkovPart(_Part):
+class _MarkovState(_State):
     """One of the processes of ``states``."""
 
-    process: Process
+    @cached_property
+    def process(self) -> Process:
+        return as_process(self.variance, self.kernel, unit=1.0)
+
+    @property
+    def size(self) -> int:
+        return self.process.size
 
     def reading(self, start: Array, X: Array) -> Array:
         return self.transition(start, self._times(X))[:, 0]
@@ -70,14 +110,18 @@ class _MarkovPart(_Part):
     def transition(self, start: Array, end: Array) -> Array:
         return self.process.transition(start, end)[0].transpose(2, 0, 1)
 
-    def fading(self) -> Array:
-        return self.process.dynamics()[0] if isinstance(self.process, MaternProcess) else super().fading()
+    def fading(self) -> tuple[Array, int] | None:
+        return (self.process.dynamics()[0], self.first) if isinstance(self.process, MaternProcess) else None
 
 
-class _SeasonPart(_Part):
+class _SeasonState(_State):
     """The coefficients of the waves, each of which is an Ornstein-Uhlenbeck process."""
 
     kernel: Season
+
+    @property
+    def size(self) -> int:
+        return len(self.kernel.shares)
 
     @property
     def _rate(self) -> float:
@@ -97,96 +141,119 @@ class _SeasonPart(_Part):
     def transition(self, start: Array, end: Array) -> Array:
         return self._decay(end - start)[..., None] * np.eye(self.size)
 
-    def fading(self) -> Array:
-        return -self._rate * np.eye(self.size)
-
-    def log_scales(self) -> Array:
-        log_variances = np.log(self.variance) + np.log(self.kernel.shares)
-        return np.array([log_variances, np.full(self.size, np.log(self.kernel.memory))])
+    def fading(self) -> tuple[Array, int]:
+        return -self._rate * np.eye(self.size), self.first + 1
 
 
-class _WeightsPart(_Part):
-    """The weights of a linear model, or a constant. They do not change with time."""
+def _terms(kernel: Kernel, n_columns: int) -> Iterator[_Term]:
+    """Yield the terms of the kernel's sum, each with its place in theta."""
+    position = 0
 
-    def reading(self, start: Array, X: Array) -> Array:
-        return np.ones((len(X), 1)) if isinstance(self.kernel, Ones) else X[:, self.columns]
+    def walk(part: Kernel, variance: float, columns: Array, scales: tuple[int, ...]) -> Iterator[_Term]:
+        nonlocal position
+        if isinstance(part, Sum):
+            yield from walk(part.left, variance, columns, scales)
+            yield from walk(part.right, variance, columns, scales)
+        elif isinstance(part, Scaled):
+            position += 1
+            yield from walk(part.kernel, variance * part.variance, columns, (*scales, position - 1))
+        elif isinstance(part, Selected):
+            yield from walk(part.kernel, variance, columns[part.columns], scales)
+        elif not isinstance(part, Zero):
+            is_season = isinstance(part, Season)
+            is_fixed = isinstance(part, Linear | Line | Ones | Steps)
+            is_fixed |= isinstance(part, Season) and part.memory >= FIXED_MEMORY
+            kind = _Weights if is_fixed else _SeasonState if is_season else _MarkovState
+            yield kind(variance, part, columns, scales, position)
+            position += 0 if isinstance(part, Linear) else len(part.theta)
 
-    def writing(self, X: Array, end: Array) -> Array:
-        return self.variance * self.reading(end, X)
-
-    def transition(self, start: Array, end: Array) -> Array:
-        return np.broadcast_to(np.eye(self.size), (len(start), self.size, self.size))
-
-
-def _unwrap(term: Kernel, n_columns: int) -> tuple[Kernel, Array]:
-    """Return a term without its selection of columns, and the columns that it sees."""
-    return (term.kernel, term.columns) if isinstance(term, Selected) else (term, np.arange(n_columns))
-
-
-def _part(variance: float, term: Kernel, columns: Array) -> _Part:
-    if isinstance(term, Linear | Ones):
-        return _WeightsPart(variance, term, columns, 1 if isinstance(term, Ones) else len(columns))
-    if isinstance(term, Season):
-        return _SeasonPart(variance, term, columns, 2 * term.n_harmonics)
-    process = as_process(variance, term, unit=1.0)
-    return _MarkovPart(variance, term, columns, process.size, process)
+    return walk(kernel, 1.0, np.arange(n_columns), ())
 
 
 def time_column(kernel: Kernel, n_columns: int) -> int | None:
     """Return the one column on which all terms but the linear ones are Markov or seasons, if there is one."""
     used = set()
-    for _, term in kernel.terms():
-        inner, columns = _unwrap(term, n_columns)
-        if not isinstance(inner, Linear | Ones):
-            if not (isinstance(inner, Season) or is_markov(inner)):
+    for term in _terms(kernel, n_columns):
+        if not isinstance(term.kernel, Linear | Ones):
+            if not (isinstance(term.kernel, Season | Steps) or is_markov(term.kernel)):
                 return None
-            used.update(columns.tolist())
+            used.update(term.columns.tolist())
     return used.pop() if len(used) == 1 else None
 
 
 class Generators:
-    """The generators of a whole kernel, whose state is those of its terms side by side."""
+    """The generators of a whole kernel, whose state is those of its terms side by side, and its features."""
 
     def __init__(self, kernel: Kernel, n_columns: int) -> None:
-        self.kernel, self.n_columns = kernel, n_columns
-        self.parts = [_part(variance, *_unwrap(term, n_columns)) for variance, term in kernel.terms()]
-        self.size = sum(part.size for part in self.parts)
+        self.n_columns, self.n_parameters = n_columns, len(kernel.theta)
+        terms = list(_terms(kernel, n_columns))
+        self.states = [term for term in terms if isinstance(term, _State)]
+        self.weights = [term for term in terms if isinstance(term, _Weights)]
+        edges = np.cumsum([0] + [state.size for state in self.states]).tolist()
+        self.size, self.entries = edges[-1], list(map(slice, edges, edges[1:]))
+
+    def features(self, X: Array) -> Array:
+        """Return the columns whose weights have a variance of 1, (n, q)."""
+        return np.hstack([X[:, :0], *(term.features(X) for term in self.weights)])
 
     def reading(self, start: Array, X: Array) -> Array:
         """Return the weights of the state at ``start`` in the expected value of each later row, (n, size)."""
-        return np.hstack([part.reading(start, X) for part in self.parts])
+        return np.hstack([X[:, :0], *(state.reading(start, X) for state in self.states)])
 
     def writing(self, X: Array, end: Array) -> Array:
         """Return the covariance of each row with the state at the later time ``end``, (n, size)."""
-        return np.hstack([part.writing(X, end) for part in self.parts])
+        return np.hstack([X[:, :0], *(state.writing(X, end) for state in self.states)])
 
     def transitions(self, times: Array) -> Array:
         """Return the transition from each time to the next, (n - 1, size, size)."""
-        matrices, first = np.zeros((len(times) - 1, self.size, self.size)), 0
-        for part in self.parts:
-            entries = slice(first, first := first + part.size)
-            matrices[:, entries, entries] = part.transition(times[:-1], times[1:])
+        matrices = np.zeros((len(times) - 1, self.size, self.size))
+        for state, entries in zip(self.states, self.entries, strict=True):
+            matrices[:, entries, entries] = state.transition(times[:-1], times[1:])
         return matrices
 
-    def fading(self) -> Array:
-        """Return F such that ``-lag F transition`` is a transition's derivative in the log lengths."""
-        return block_diag(*(part.fading() for part in self.parts))
+    def covariance(self, A: Array, B: Array, wanted: Array | None = None) -> Array:
+        """Return the covariances that go with the ``wanted`` entries of the state, between columns of times."""
+        K = np.zeros((*A.shape[:-1], B.shape[-2]))
+        for state, entries in zip(self.states, self.entries, strict=True):
+            if wanted is None or wanted[entries.start]:
+                K += state.variance * state.kernel(A, B)
+        return K
 
-    def jacobians(self) -> Array:
-        """Return the derivatives in theta of each entry's log variance and log length, (2, size, p)."""
+    def differentiate(self, A: Array) -> tuple[Array, Pullback]:
+        """Return ``covariance(A, A)`` and its pullback."""
+        K, parts = np.zeros((*A.shape[:-1], A.shape[-2])), [s.kernel.differentiate(A, A) for s in self.states]
+        for state, (own, _) in zip(self.states, parts, strict=True):
+            K += state.variance * own
 
-        def log_scales(theta: Array) -> Array:
-            parts = Generators(self.kernel.with_theta(theta), self.n_columns).parts
-            return np.hstack([part.log_scales() for part in parts])
+        def pullback(W: Array) -> Array:
+            sums = np.zeros((*A.shape[:-1], self.n_parameters))
+            for state, (own, pull) in zip(self.states, parts, strict=True):
+                sums[..., state.scales] += state.variance * row_sums(W, own)
+                inner = pull(W)
+                sums[..., state.first : state.first + inner.shape[-1]] = state.variance * inner
+            return sums
 
-        theta = self.kernel.theta
-        jacobians = np.empty((2, self.size, len(theta)))
-        for index, step in enumerate(DIFFERENCE_STEP * np.eye(len(theta))):
-            jacobians[..., index] = log_scales(theta + step) - log_scales(theta - step)
-        return jacobians / (2 * DIFFERENCE_STEP)
+        return K, pullback
 
-    def entries_of(self, summand: Kernel) -> Array:
-        """Return which entries of the state belong to a summand of the kernel."""
-        wanted = [_unwrap(term, self.n_columns)[0] for _, term in summand.terms()]
-        is_wanted = [any(part.kernel is kernel for kernel in wanted) for part in self.parts]
-        return np.repeat(is_wanted, [part.size for part in self.parts])
+    def fading(self) -> tuple[Array, Array]:
+        """Return F of all entries, and the derivatives of their log lengths in theta, (size, p)."""
+        F, slopes = np.zeros((self.size, self.size)), np.zeros((self.size, self.n_parameters))
+        for state, entries in zip(self.states, self.entries, strict=True):
+            if (found := state.fading()) is not None:
+                F[entries, entries], slopes[entries, found[1]] = found[0], 1
+        return F, slopes
+
+    def variance_slopes(self) -> tuple[Array, Array]:
+        """Return the derivatives in theta of the log variances of the entries, and of the weights."""
+        none, p = np.empty((0, self.n_parameters)), self.n_parameters
+        of_state = np.vstack([none, *(term.variance_slopes(term.size, p) for term in self.states)])
+        return of_state, np.vstack([none, *(term.variance_slopes(term.size, p) for term in self.weights)])
+
+    def entries_of(self, summand: Kernel) -> tuple[Array, Array]:
+        """Return which entries of the state, and which weights, belong to a summand of the kernel."""
+        wanted = {id(term.kernel) for term in _terms(summand, self.n_columns)}
+
+        def mask(terms: list[_State] | list[_Weights]) -> Array:
+            return np.array([id(term.kernel) in wanted for term in terms for _ in range(term.size)], bool)
+
+        return mask(self.states), mask(self.weights)

@@ -112,7 +112,7 @@ class KalmanPosterior(Posterior):
     def _in_blocks(self) -> BlockPosterior:
         """The same posterior with a state that keeps the terms apart, whereas ours holds their sums."""
         X = self.unit * self.times[:, None]
-        return BlockPosterior.given(self.prior, X, 0, self.targets, self.row_noise)
+        return BlockPosterior(self.prior, self.log_evidence, X, 0, self.targets, self.row_noise)
 
     @property
     def _model(self) -> StateSpace:

@@ -13,13 +13,14 @@ from skbayes._gp.fitting.restart import short_length_start
 from skbayes._gp.kernels.base import Kernel
 from skbayes._gp.prior import MEAN, NOISE, Evidence, Prior
 from skbayes._gp.solvers.base import Posterior, Solver
-from skbayes._gp.solvers.kalman.block_filter import BLOCK_ROWS
+from skbayes._gp.solvers.kalman.block_filter import block_rows
 from skbayes._gp.solvers.kalman.block_posterior import BlockPosterior
 from skbayes._gp.solvers.kalman.filter import KalmanFilter
 from skbayes._gp.solvers.kalman.generators import Generators, time_column
 from skbayes._gp.solvers.kalman.posterior import KalmanPosterior
 from skbayes._gp.solvers.kalman.states import is_markov, state_space, term_jacobian
 from skbayes._utils.memory import check_memory
+from skbayes._utils.threads import one_blas_thread
 from skbayes._utils.typing import Array
 
 PILOT_ROWS = 1500  # The search tries its starts on this many rows,
@@ -44,7 +45,7 @@ def _goes_row_by_row(kernel: Kernel, n_columns: int) -> bool:
 def _in_blocks(prior: Prior, data: Data) -> BlockPosterior:
     column = time_column(prior.kernel, data.X.shape[1])
     assert column is not None
-    return BlockPosterior.given(prior, data.X, column, data.y - prior.mean, prior.noise / data.precision)
+    return BlockPosterior.given(prior, data, column)
 
 
 def _check_size(kernel: Kernel, data: Data) -> None:
@@ -52,8 +53,9 @@ def _check_size(kernel: Kernel, data: Data) -> None:
     if _goes_row_by_row(kernel, n_columns):  # At its peak, a fit holds about eight state covariances a row.
         per_row = 8 * state_space(kernel, 1.0).size ** 2
     else:  # A block keeps a square of its rows, and a few matrices of the rows or the state by the state.
-        size = Generators(kernel, n_columns).size
-        per_row = BLOCK_ROWS + 5 * size + 3 * size**2 // BLOCK_ROWS
+        generators = Generators(kernel, n_columns)
+        size, n_weights = generators.size, sum(term.size for term in generators.weights)
+        per_row = block_rows(size) + 5 * size + 4 * size**2 // block_rows(size) + 6 * n_weights
     check_memory(n_rows * per_row, "Use fewer terms under solver='kalman', or round X so that rows merge.")
 
 
@@ -108,7 +110,9 @@ def _thinned(data: Data, size: int, n_scattered: int = 0) -> Data:
 
 def _best_length_start(space: HyperparameterSpace, data: Data, n_rows: int) -> Prior:
     """Return the best start among lengths from the whole series down to a few rows."""
-    n_lengths = np.log(n_rows / 8 + 2) / np.log(4) if space.inverse_length_direction.any() else 1
+    if not space.inverse_length_direction.any():
+        return space.clip(space.typical)
+    n_lengths = np.log(n_rows / 8 + 2) / np.log(4)
     starts = (space.start(length, noise_share=1.0) for length in 4.0 ** -np.arange(n_lengths))
     return max(starts, key=lambda prior: _log_evidence(prior, data))
 
@@ -141,7 +145,8 @@ class KalmanSolver(Solver):
     def evidence(self, prior: Prior, data: Data) -> Evidence:
         """Return the exact evidence and gradient, with an information matrix that may be cached."""
         if not _goes_row_by_row(prior.kernel, data.X.shape[1]):
-            return _in_blocks(prior, data).forward.evidence()
+            with one_blas_thread():
+                return _in_blocks(prior, data).system.evidence()
         forward = _filter(prior, data)
         value, found = forward.log_evidence, forward.gradient()
         gradient = np.append(term_jacobian(prior.kernel) @ found[:NOISE], found[NOISE:])
@@ -161,6 +166,8 @@ class KalmanSolver(Solver):
             data = data.take(data.X[:, time_column(space.typical.kernel, data.X.shape[1])].argsort())
         space = replace(space, smoothness=tuple(nu for nu in space.smoothness if nu < np.inf))
         size, prior, subset = PILOT_ROWS, self._pilot(space, data), None
+        if len(data) < 3 * PILOT_ROWS and not space.smoothness:  # The pilot has seen all rows.
+            return prior
         while subset is not data:
             subset = _thinned(data, size := size * SUBSET_GROWTH)
             prior = refine(self.evidence, space, prior, subset, tolerance=0.25, progress=self.progress).prior
@@ -169,13 +176,18 @@ class KalmanSolver(Solver):
     def condition(self, prior: Prior, data: Data) -> Posterior:
         _check_size(prior.kernel, data)
         if not _goes_row_by_row(prior.kernel, data.X.shape[1]):
-            return _in_blocks(prior, data)
+            posterior = _in_blocks(prior, data)
+            posterior.system.forward.forget()
+            return posterior
         return KalmanPosterior.given(prior, _time_unit(data), data)
 
     def _pilot(self, space: HyperparameterSpace, data: Data) -> Prior:
         """Return the best optimum from several starts, on a small subset of the rows."""
         subset = _thinned(data, PILOT_ROWS, SCATTERED_ROWS)
-        climb = partial(maximize, self.evidence, space, data=subset, tolerance=0.25, progress=self.progress)
+        tolerance = 0.1 if subset is data else 0.25
+        climb = partial(
+            maximize, self.evidence, space, data=subset, tolerance=tolerance, progress=self.progress
+        )
 
         def better_of(best: Optimum, start: Prior | None) -> Optimum:
             rival = best if start is None else climb(start, to_beat=best.value)
