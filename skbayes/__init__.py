@@ -5,6 +5,7 @@ from skbayes import features as features
 from skbayes import kernels as kernels
 from skbayes._bandit.estimator import ThompsonBandit
 from skbayes._bandit.simulate import simulate_bandit
+from skbayes._forecast.estimator import BayesianForecaster
 from skbayes._gaussian.distribution import Gaussian
 from skbayes._gp.classifier import FeatureGPClassifier
 from skbayes._gp.regressor import FeatureGPRegressor
@@ -23,6 +24,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "BayesSearchCV",
+    "BayesianForecaster",
     "BayesianLinearClassifier",
     "BayesianLinearRegressor",
     "BayesianOptimizer",

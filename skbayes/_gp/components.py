@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.gaussian_process import kernels as sk
 
+from skbayes._gp.forecasting.components import Parts, in_target_units
+from skbayes._gp.forecasting.fit import without_steps
+from skbayes._gp.forecasting.output import SeriesOutput
 from skbayes._gp.gaps import over_gaps
 from skbayes._gp.kernels.base import Kernel, Sum
 from skbayes._gp.kernels.columns import OnColumns, Selected, select
 from skbayes._gp.kernels.structural import Seasonal, Trend
 from skbayes._gp.observation.output import Output
 from skbayes._gp.prior import Prior
-from skbayes._gp.series.leaves import Leaf, branches, leaves_of
+from skbayes._gp.series.leaves import Leaf, branches, leaves_of, season_name
 from skbayes._gp.solvers.base import Posterior
 from skbayes._gp.solvers.functional import Component
 from skbayes._utils.blocks import MIN_PRODUCT_LENGTH
@@ -58,9 +62,11 @@ def _name(term: Term, encoder: ColumnEncoder, has_many_seasons: bool) -> str:
     if len(factors) == 1 and isinstance(factors[0], Trend):
         return "trend"
     if len(factors) == 1 and isinstance(factors[0], Seasonal):
-        period = factors[0].period
-        period = f"{period:.4g}" if isinstance(period, float) else period
-        return f"season ({period})" if has_many_seasons and period is not None else "season"
+        return (
+            season_name(period)
+            if has_many_seasons and (period := factors[0].period) is not None
+            else "season"
+        )
     if 0 < len(term.columns) < len(encoder.columns):
         return ", ".join(str(encoder.columns[column].name) for column in term.columns)
     return " * ".join(type(factor).__name__ for factor in factors) or "constant"
@@ -115,9 +121,9 @@ class ComponentsMixin:
     def predict_components(self, X: Any, return_std: bool = False) -> Any:
         """Predict each term of the kernel's sum, such as the trend and the season.
 
-        The components are on the model's own scale. They add up to ``predict``, unless ``likelihood_`` names
-        a transform of the target or counts: then they add up to the transformed value. The constant
-        ``mean_`` is part of the trend or, if there is none, of the first term.
+        They are in the units of y and add up to ``predict``. Only if ``likelihood_`` names a transform or
+        counts, other than under "auto" with a ``Trend`` or a ``Seasonal``, do they add up to the transformed
+        value. The constant ``mean_`` is part of the trend or, if there is none, of the first term.
 
         Parameters
         ----------
@@ -152,35 +158,74 @@ class ComponentsMixin:
         names = list(dict.fromkeys(name for named in terms for name in named))
         moments = np.zeros((2, len(names), len(X), len(self._outputs)))
         for index, output in enumerate(self._outputs):
-            for name, part in zip(terms[index], _term_posteriors(output, terms[index]), strict=True):
-                position = names.index(name)
-                if return_std:
-                    moments[:, position, :, index] = part.marginals(X)
-                else:
-                    moments[0, position, :, index] = part.mean(X)
+            for name, part in _components(
+                output, list(terms[index]), partial(self._split, index), X, return_std
+            ).items():
+                moments[:, names.index(name), :, index] = part
         means = dict(zip(names, map(self._like_y, moments[0]), strict=True))
-        stds = dict(zip(names, map(self._like_y, np.sqrt(moments[1])), strict=True))
+        stds = dict(zip(names, map(self._like_y, moments[1]), strict=True))
         return (means, stds) if return_std else means
+
+    @property
+    def _columns(self) -> ColumnEncoder:
+        return self._encoder or ColumnEncoder.for_numbers(self._outputs[0].rows.merged[0].X.shape[1])
+
+    def _split(self, index: int, output: Output) -> list[Term]:
+        """Return the terms of a model whose kernel has the form of that of an output."""
+        encoder, source = (
+            self._columns,
+            self.kernel_[index] if isinstance(self.kernel_, list) else self.kernel_,
+        )
+        root, places = (
+            Leaf(source, encoder, np.arange(len(encoder.slots))),
+            {c.name: j for j, c in enumerate(encoder.columns)},
+        )
+        terms = list(_split(root, without_steps(output.posterior.prior.kernel)[0], places))
+        return (
+            terms[:1] if self.kernel is None else terms
+        )  # The default is one whole, with seasons and learners.
 
     def _terms(self) -> list[dict[str, Term]]:
         """Return the terms of each output's kernel in their order, each under a name of its own."""
-        sources = self.kernel_ if isinstance(self.kernel_, list) else [self.kernel_]
-        encoder = self._encoder or ColumnEncoder.for_numbers(self._outputs[0].rows.merged[0].X.shape[1])
-        positions, places = np.arange(len(encoder.slots)), {c.name: j for j, c in enumerate(encoder.columns)}
-        sums = [
-            list(_split(Leaf(source, encoder, positions), output.posterior.prior.kernel, places))
-            for source, output in zip(sources, self._outputs, strict=True)
-        ]
-        if self.kernel is None:  # The default model is one whole, with its seasons and its learners.
-            sums = [terms[:1] for terms in sums]
+        sums, encoder = [self._split(*pair) for pair in enumerate(self._outputs)], self._columns
         n_seasons = max([_name(term, encoder, False) for term in terms].count("season") for terms in sums)
         return [_by_name(terms, encoder, n_seasons > 1) for terms in sums]
 
 
-def _term_posteriors(output: Output, terms: dict[str, Term]) -> list[Posterior]:
-    if len(terms) == 1:
-        return [output.function]
+def _components(
+    output: Output, names: list[str], split: Callable[[Output], list[Term]], X: Array, with_std: bool
+) -> Parts:
+    """Return the mean and the standard deviation of each term."""
+
+    def moments(model: Output) -> Parts:
+        posteriors = _term_posteriors(
+            model, {name: term.fast for name, term in zip(names, split(model), strict=False)}
+        )
+        pairs = (
+            each.marginals(X) if with_std else (each.mean(X), np.zeros(len(X)))
+            for each in posteriors.values()
+        )
+        return {
+            name: np.array([mean, np.sqrt(variance)])
+            for name, (mean, variance) in zip(names, pairs, strict=True)
+        }
+
+    if not isinstance(output, SeriesOutput):
+        return moments(output)
+    return in_target_units(
+        output.outlook(X), moments(output), output.occurrence and moments(output.occurrence)
+    )
+
+
+def _term_posteriors(output: Output, kernels: dict[str, Kernel]) -> dict[str, Posterior]:
+    """Return the posterior of each term. The trend, or else the first, also has the mean and the steps."""
+    if len(kernels) == 1:
+        return dict.fromkeys(kernels, output.function)
     X, whole, prior = output.rows.merged[0].X, output.posterior, output.posterior.prior
-    with_mean = "trend" if "trend" in terms else next(iter(terms))
-    priors = [Prior(term.fast, prior.noise, prior.mean * (name == with_mean)) for name, term in terms.items()]
-    return [over_gaps(_TermPosterior(part, whole.log_evidence, whole, len(X)), X) for part in priors]
+    base, steps = "trend" if "trend" in kernels else next(iter(kernels)), without_steps(prior.kernel)[1]
+    priors = {name: Prior(kernel, prior.noise, 0.0) for name, kernel in kernels.items()}
+    priors[base] = Prior(Sum(kernels[base], steps) if steps else kernels[base], prior.noise, prior.mean)
+    return {
+        name: over_gaps(_TermPosterior(part, whole.log_evidence, whole, len(X)), X)
+        for name, part in priors.items()
+    }

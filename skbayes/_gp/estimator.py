@@ -14,6 +14,7 @@ from sklearn.utils.validation import validate_data
 
 from skbayes._gp.feature_map import as_features, fit_features
 from skbayes._gp.kernels.columns import named_columns
+from skbayes._gp.kernels.structural import follows_the_clock
 from skbayes._gp.kernels.table import takes_codes
 from skbayes._gp.shapley import systematic_sample
 from skbayes._gp.solvers.choose import SOLVERS
@@ -61,8 +62,11 @@ class BaseFeatureGP(BaseEstimator):
         given = (getattr(self, name, None) for name in ("kernel", "features", "noise_variance", "mean"))
         return all(value is None for value in given) and self.optimizer is not None and self.solver == "auto"
 
-    def _read_training_rows(self, X: Any, sample_weight: Any) -> Any:
-        """Set the encoder and return its array or, with ``features``, return the rows for the transformer."""
+    def _read_training_rows(self, X: Any, sample_weight: Any, in_utc: bool = False) -> Any:
+        """Set the encoder and return its array or, with ``features``, return the rows for the transformer.
+
+        Under a season of the calendar, dates count on their local clock.
+        """
         self._encoder: ColumnEncoder | None = None
         if self.features is not None:
             return self._validate_for_features(X, reset=True)
@@ -73,6 +77,7 @@ class BaseFeatureGP(BaseEstimator):
             sample_weight=sample_weight,
             wanted=named_columns(self.kernel),
             words=self._has_learners,
+            local=follows_the_clock(self.kernel) and not in_utc,
         )
         return X
 

@@ -48,11 +48,14 @@ class LatentFit:
 
     def retarget(self, model: Model, data: Data, evaluations: int) -> LatentFit:
         """Return the fit of a model from ``for_targets``, whose search starts where this one's ended."""
-        space = model.space
-        prior = space.clip(self.posterior.prior)
+        return replace(self, model=model).restarted(model.space.clip(self.posterior.prior), data, evaluations)
+
+    def restarted(self, prior: Prior, data: Data, evaluations: int) -> LatentFit:
+        """Return the fit to any rows, after a climb from this prior."""
+        space = self.model.space
         if evaluations and space.free.any():
             prior = self.solver.relearn(space, prior, data.without_copies(), evaluations)
-        return LatentFit(model, self.solver, self.solver.condition_within(space, prior, data), data)
+        return replace(self, posterior=self.solver.condition_within(space, prior, data), data=data)
 
 
 def fit_latent(

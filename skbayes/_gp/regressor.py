@@ -17,11 +17,12 @@ from skbayes._gp.components import ComponentsMixin
 from skbayes._gp.estimator import BaseFeatureGP
 from skbayes._gp.explain import contributions
 from skbayes._gp.feature_map import fit_features, unseen_rows
-from skbayes._gp.kernels.structural import scales_itself
+from skbayes._gp.forecasting.output import fit_series_output
+from skbayes._gp.kernels.structural import follows_the_clock, scales_itself
 from skbayes._gp.model.model import prior_before_data
 from skbayes._gp.observation.fit import fit_output
 from skbayes._gp.observation.named import NAMED, check_targets
-from skbayes._gp.observation.series import warn_of_runaway_mean
+from skbayes._gp.observation.runaway import warn_of_runaway_mean
 from skbayes._gp.relevance import relevance
 from skbayes._gp.rows import TrainingRows
 from skbayes._gp.settings import Settings
@@ -180,7 +181,7 @@ class FeatureGPRegressor(
             rng = as_generator(self.random_state)
             self._output_names, self._row_labels = column_names(y), row_labels(X, y)
             y = self._read_targets(y)
-            X = self._read_training_rows(X, sample_weight)
+            table, X = X, self._read_training_rows(X, sample_weight)
             check_consistent_length(X, y)
             Y, self._y_ndim = y.reshape(len(y), -1), y.ndim
             counts, scales = check_row_weights(sample_weight, noise_scale, len(y))
@@ -189,8 +190,22 @@ class FeatureGPRegressor(
             self._settings(Y, counts, has_scales, censored)  # Refuse bad ones before features are trained.
             X = self._fit_features(X, y, counts, rng)
             self._learn(TrainingRows.of(X, Y, counts, scales, censored), has_scales, rng)
+            if self._has_idle_clock:  # A season such as the tides does not change with daylight saving time.
+                local, X = X, self._read_training_rows(table, sample_weight, in_utc=True)
+                if not np.array_equal(local, X):
+                    self._learn(TrainingRows.of(X, Y, counts, scales, censored), has_scales, rng)
             self._n_first_rows = len(Y)
         return self
+
+    @property
+    def _has_idle_clock(self) -> bool:
+        """Whether dates were read on the local clock, for seasons that have proved not to follow it."""
+        is_local = self._encoder is not None and any(
+            column.zone is not None for column in self._encoder.columns
+        )
+        return is_local and not any(
+            map(follows_the_clock, self.kernel_ if isinstance(self.kernel_, list) else [self.kernel_])
+        )
 
     def _read_targets(self, y: Any) -> Array:
         """Return a copy of the targets as floats, (n,) or (n, k)."""
@@ -233,8 +248,10 @@ class FeatureGPRegressor(
                 is_rough=self._has_learners,
             )
             fits = [
-                fit_output(name, settings, rows.of_output(k), *given, unseen_rows(self.features_))
-                for k, given in enumerate(zip(noises, means, strict=True))
+                fit_series_output(settings, rows.of_output(k), mean)
+                if name == "series" and rows.targets(k).ndim == 1
+                else fit_output(name, settings, rows.of_output(k), noise, mean, unseen_rows(self.features_))
+                for k, (noise, mean) in enumerate(zip(noises, means, strict=True))
             ]
         self._keep([fit.output for fit in fits], rows)
         self._learned_count = float(rows.counts.sum())

@@ -16,7 +16,7 @@ from skbayes._gp.solvers.base import Solver
 from skbayes._gp.solvers.choose import SOLVERS
 from skbayes._gp.solvers.inducing import on_basis
 from skbayes._gp.solvers.low_rank import LowRankPosterior
-from skbayes._gp.summary import row_labels
+from skbayes._gp.summary import extended_labels, row_labels
 from skbayes._learners.levels import MAX_LEVELS
 from skbayes._utils.extremes import check_magnitude
 from skbayes._utils.random_state import as_generator
@@ -97,12 +97,12 @@ def _suits(output: Output, known: Array, X: Array, y: Array, name: str) -> bool:
     """Return whether the likelihood that was learned from the known targets also serves the new ones."""
     if not output.likelihood.admits(y).all():
         return False
-    if name not in ("auto", "series") or not len(y):
+    if name != "auto" or not len(y):
         return True
     # A transform is straight beyond the known targets, and Gaussian noise expects no mistakes.
     if (abs(y - (known.min() + known.max()) / 2) > FAR_TARGET * np.ptp(known)).any():
         return False
-    if not output.is_gaussian or name == "series":  # In a series, a surprise may be a new level.
+    if not output.is_gaussian:
         return True
     mean, variance, noise = output.latent(X)
     return not are_mistakes((y - mean) / np.sqrt(variance + noise), np.inf).any()
@@ -143,7 +143,8 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
         The hyperparameters and the likelihood stay as they are, so under the exact solver one row costs
         O(n²). They are learned again, from all rows, once those have grown by a quarter, or if the new rows
         do not fit them: a negative target under a logarithm, a target far outside the others under "auto",
-        a column's first gap, or news of a column that was constant or ignored. ``features`` keep their
+        a column's first gap, or news of a column that was constant or ignored. Under "auto" with a ``Trend``
+        or a ``Seasonal`` they are learned at every call, so the result is that of ``fit``. ``features`` keep their
         first fit. Between two such fits the trees stay as they are, and the kernel and the levels learn.
         A call that raises changes nothing.
 
@@ -186,13 +187,14 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
             counts, scales = check_row_weights(sample_weight, noise_scale, len(Y))
             refuse_shares_as_counts(counts, self._rows.counts.sum())
             rows = _append(self._rows, X, Y, counts, scales, read_censored(censored, Y), restated)
-            self._extend_labels(labels, len(Y))
+            self._row_labels = extended_labels(self._row_labels, len(self._rows.Y), labels, len(Y))
 
             has_scales, kept = bool((rows.noise_scale != 1).any()), counts > 0
             name = self._settings(Y, counts, has_scales, None)[0]
             targets = zip(self._outputs, self._rows.Y[self._rows.counts > 0].T, Y[kept].T, strict=True)
             can_extend = (
-                rows.counts.sum() < RELEARNING_GROWTH * self._learned_count
+                name != "series"  # Any new row may decide what the last ones were.
+                and rows.counts.sum() < RELEARNING_GROWTH * self._learned_count
                 and restated is None
                 and X.shape[1] == known_columns
                 and all(rows.targets(k).ndim == self._rows.targets(k).ndim for k in range(Y.shape[1]))
@@ -218,15 +220,6 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
         self._encoder, X = encoder, encoder.encode(values)
         check_magnitude(X, "X", smallest=0)
         return X, restated
-
-    def _extend_labels(self, labels: Array | None, n_new: int) -> None:
-        """Keep the index by which the summary names rows. Rows without one go by their positions."""
-        if labels is None and self._row_labels is None:
-            return
-        n_old = len(self._rows.Y)
-        old = np.arange(n_old) if self._row_labels is None else self._row_labels
-        new = n_old + np.arange(n_new) if labels is None else labels
-        self._row_labels = np.concatenate([old, new], dtype=None if old.dtype == new.dtype else object)
 
     def _extend(self, rows: TrainingRows, X: Array) -> bool:
         """Add the last rows, whose inputs are X. Return False if the noise is too low for that."""

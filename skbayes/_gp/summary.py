@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skbayes._gaussian.likelihoods.base import Latent, Predictive
 from skbayes._gp.left_out import judged_size
 from skbayes._gp.observation.output import Output
 from skbayes._gp.rows import TrainingRows
@@ -28,6 +27,14 @@ def row_labels(*tables: Any) -> Array | None:
             labels = index.to_numpy(copy=True)
             return None if labels.dtype.kind == "i" and (labels == np.arange(len(labels))).all() else labels
     return None
+
+
+def extended_labels(old: Array | None, n_old: int, new: Array | None, n_new: int) -> Array | None:
+    """Return the labels of earlier rows and of new ones. Rows without any go by their positions."""
+    if old is None and new is None:
+        return None
+    old, new = np.arange(n_old) if old is None else old, n_old + np.arange(n_new) if new is None else new
+    return np.concatenate([old, new], dtype=None if old.dtype == new.dtype else object)
 
 
 def relevance_table(encoder: ColumnEncoder | None, shares: Array) -> Table:
@@ -98,17 +105,7 @@ def _check_output(output: Output, rows: TrainingRows, upper: float) -> _Check:
     y, counts = rows.Y[kept, 0], rows.counts[kept]
     is_seen = np.ones(len(y), bool) if rows.censored is None else ~rows.censored[kept, 0]
 
-    def leave_out(wanted: Array) -> Predictive:
-        X, scales = rows.merged[0].X[rows.groups[kept[wanted]]], rows.noise_scale[kept[wanted]]
-
-        def belief(member: Output) -> Latent:
-            # These rows taught the hyperparameters, so their errors lack what new rows are allowed for that.
-            (mean, variance, noise), factor = member.cavity(wanted), member.optimism
-            return member.corrected(X, Latent(mean, variance / factor, noise * scales**2 / factor))
-
-        return output.stacked(belief)
-
-    predictive, tail = leave_out(np.arange(len(y))), FALSE_ALARMS / 2 / len(y)
+    predictive, tail = output.left_out(rows, np.arange(len(y))), FALSE_ALARMS / 2 / len(y)
     mean = predictive.mean()
     least, low, high, most = predictive.quantiles(np.array([tail, 1 - upper, upper, 1 - tail])).T
     # A likelihood that sets rows aside has named them already.
@@ -128,7 +125,7 @@ def _check_output(output: Output, rows: TrainingRows, upper: float) -> _Check:
     if 0 < output.posterior.rows_to_leave_out < len(output.rows.merged[0]):
         # All rows were only left out of blocks. The solver's own accuracy is measured on a sample.
         judged = np.random.default_rng(0).permutation(judged)[: judged_size(output.posterior)]
-        predictive = leave_out(judged)
+        predictive = output.left_out(rows, judged)
         mean, (low, high) = predictive.mean(), predictive.quantiles(np.array([1 - upper, upper])).T
     y, weights = y[judged], counts[judged] / counts[judged].sum()
     error, spread = weights @ (y - mean) ** 2, weights @ (y - weights @ y) ** 2

@@ -12,6 +12,7 @@ from skbayes.plot._bandit import plot_arms, plot_lift, plot_regret, plot_traffic
 from skbayes.plot._coefficients import plot_coefficients
 from skbayes.plot._components import plot_components
 from skbayes.plot._explanation import plot_explanation
+from skbayes.plot._forecast import plot_forecast
 from skbayes.plot._pareto import plot_pareto
 from skbayes.plot._posterior import plot_posterior, plot_prior
 from skbayes.plot._regression import plot_calibration, plot_relevance
@@ -24,6 +25,7 @@ __all__ = [
     "plot_components",
     "plot_effect",
     "plot_explanation",
+    "plot_forecast",
     "plot_importance",
     "plot_lift",
     "plot_pareto",

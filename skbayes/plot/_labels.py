@@ -1,11 +1,16 @@
 """Users' names and values as short, literal labels."""
 
+import textwrap
 from collections.abc import Sequence
 from itertools import groupby
 from os.path import commonprefix
 from typing import Any
 
+from matplotlib.axes import Axes
+
 from skbayes._utils.reports import format_cell, told_apart
+
+LETTER_WIDTH = 0.62  # as a share of the size of the font
 
 
 def label(name: Any, width: int = 40) -> str:
@@ -39,6 +44,14 @@ def _shortened(text: str, width: int, others: list[str]) -> str:
     places, margin = {0, len(text), *differences}, width // 5
     runs = groupby(range(len(text)), lambda i: any(abs(i - place) <= margin for place in places))
     return "".join("".join(text[i] for i in run) if is_kept else "…" for is_kept, run in runs)
+
+
+def upright_label(name: Any, ax: Axes) -> str:
+    """Return a label in up to about three lines, each no longer than the axes are high."""
+    points = 72 * ax.get_position().height * ax.figure.bbox.height / ax.figure.dpi
+    width = max(int(points / (LETTER_WIDTH * ax.yaxis.label.get_fontproperties().get_size_in_points())), 6)
+    lines = textwrap.wrap(label(name, 3 * width).replace(r"\$", "$"), width)
+    return "\n".join(lines).replace("$", r"\$")
 
 
 def percent(share: float) -> str:

@@ -13,8 +13,11 @@ from skbayes._gp.calculus.measures import BoxMeasure, GaussianMeasure, Measure
 from skbayes._gp.calculus.slopes import RELATIVE_STEP, Slope
 from skbayes._gp.feature_map import as_features
 from skbayes._utils.extremes import check_magnitude
+from skbayes._utils.tables.clock import on_clock
+from skbayes._utils.tables.columns import Numbers
 from skbayes._utils.tables.dates import times_as_seconds
 from skbayes._utils.tables.encoder import ColumnEncoder
+from skbayes._utils.tables.frames import objects
 from skbayes._utils.tables.schema import Column
 from skbayes._utils.typing import Array
 
@@ -107,7 +110,9 @@ def _read_box(over: Any, columns: Sequence[Column]) -> Array:
         raise ValueError(advice) from None
     if box.shape != (len(columns), 2) or not np.isfinite(box).all() or (box[:, 0] > box[:, 1]).any():
         raise ValueError(advice)
-    for column, side in named:
+    for ends, (column, side) in zip(box, named, strict=True):
+        if column.zone is not None:
+            ends[:] = on_clock(ends, Numbers(ends, "date", objects(list(side))), column.zone)
         if column.kind in ("date", "duration") and times_as_seconds(side) is side:
             raise ValueError(
                 f"over must give {column.kind}s for column {column.name!r}, as X did; got the numbers "

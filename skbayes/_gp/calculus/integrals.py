@@ -22,6 +22,7 @@ from skbayes._gp.stack import StackedPosterior
 from skbayes._utils.typing import Array
 
 STENCIL_NODES = 4096  # Without a closed form, the variance is that of a mean over this many points.
+MIXTURE_NODES = 512  # So many of them serve where only their whole covariance is known.
 TAIL = 1e-16  # the probability of a gamma distribution that is cut off at either end
 SMALLEST_NODE = 1e-35  # An RBF kernel this much wider or narrower than the nominal one has reached its limit.
 ROUNDING = 1e-14  # A variance is the difference of two numbers, and is known to this share of their size.
@@ -116,7 +117,10 @@ def predict_integral(
     if isinstance(output.complete, StackedPosterior):
         _, factors, loadings = output.complete.loadings(X)
         weights, posterior_variance = weights * factors, np.square(weights @ loadings).sum()
-    posterior_variance += posterior.apply(Stencil(X[None], weights))[1].item()
+    if output.is_mixture:
+        posterior_variance = output.covariance(X[:MIXTURE_NODES], include_noise=False).mean()
+    else:
+        posterior_variance += posterior.apply(Stencil(X[None], weights))[1].item()
 
     rng = np.random.default_rng(0)
     for n_nodes in NODE_COUNTS:

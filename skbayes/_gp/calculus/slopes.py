@@ -65,6 +65,10 @@ def predict_slope(output: Output, slope: Slope, with_variance: bool) -> Array:
     moments = np.array(
         [np.hstack([_through_likelihood(each, block) for block in blocks]) for each in members]
     )
+    if output.is_mixture:
+        ends = (slope.X + side * slope.step * slope.directions for side in (1, -1))
+        ahead, behind = (output.mean(X) - output.likelihood.predictive(output.latent(X)).mean() for X in ends)
+        moments[0, 0] += (ahead - behind) / (2 * slope.step)
     # As in ``predict``, a stack has the correlations of its first member.
     own = output.likelihood.predictive(output.latent(slope.X), include_noise=False).variance()
     return np.array(

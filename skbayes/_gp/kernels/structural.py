@@ -16,10 +16,10 @@ from skbayes._gp.kernels.season import Season
 from skbayes._gp.kernels.stationary import Matern
 from skbayes._utils.memory import check_memory
 from skbayes._utils.stored import Stored
+from skbayes._utils.tables.calendar import DAY, MONTHS_IN
 from skbayes._utils.tables.dates import times_as_seconds
 from skbayes._utils.typing import Array
 
-DAY = 86_400.0
 YEAR = 365.2425 * DAY  # the mean of the Gregorian calendar
 CALENDAR = {  # in seconds
     "minute": 60.0,
@@ -48,6 +48,11 @@ def as_length(value: Any, name: str) -> float:
             f"{name} must be None, a positive number, a Timedelta or one of {list(CALENDAR)}; got {value!r}."
         )
     return length
+
+
+def uneven_calendar(period: float) -> str | None:
+    """Return the name of a period if it is the mean length of a month, a quarter or a year."""
+    return next((name for name in MONTHS_IN if CALENDAR[name] == period), None)
 
 
 class OneColumnKernel(Stored, sk.Kernel):
@@ -371,9 +376,22 @@ class Seasonal(StructuralKernel):
             return Zero(), []
         if self.period is None:
             raise ValueError("Seasonal can find its period only in a fit. Fit first, or give period.")
-        season = Season(as_length(self.period, "period of Seasonal"), n_harmonics, smoothness, memory)
+        period = as_length(self.period, "period of Seasonal")
+        season = Season(period, n_harmonics, smoothness, memory, uneven_calendar(period))
         others = [Parameter(name, "other", None) for name in ("smoothness", "memory")]
         return Scaled(amplitude**2, season), [Parameter("amplitude", "amplitude", None, power=2), *others]
+
+
+def follows_the_clock(kernel: Any) -> bool:
+    """Return whether the kernel has a season that is, or may turn out to be, one of the calendar."""
+
+    def is_calendar(season: Seasonal) -> bool:
+        if season.period is None:
+            return season.amplitude != 0
+        length = as_length(season.period, "period of Seasonal")
+        return 0 in (DAY % length, length % DAY) or uneven_calendar(length) is not None
+
+    return any(is_calendar(part) for part in parts_of(kernel) if isinstance(part, Seasonal))
 
 
 def scales_itself(kernel: Any, kind: type = StructuralKernel) -> bool:

@@ -25,6 +25,7 @@ class Targets(NamedTuple):
     variance: float
     mean_square: float  # around the model's mean, which the user may have fixed far from them
     warp: Warp | None = None  # the transform that made them
+    level: float = np.inf  # their mean, if they are a series that is never negative
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -36,25 +36,40 @@ class Model:
 
     @staticmethod
     def build(
-        settings: Settings, data: Data, noise: float | None, mean: float | None, warp: Warp | None = None
+        settings: Settings,
+        data: Data,
+        noise: float | None,
+        mean: float | None,
+        warp: Warp | None = None,
+        level: float = np.inf,
     ) -> Model:
-        """Return the model that the settings ask for. ``warp`` is the transform that made the targets."""
+        """Return the model that the settings ask for. ``Targets`` explains the last two arguments."""
         data = data.without_copies()
-        component, white = _component(settings, data, _targets(data, mean, warp))
+        component, white = _component(settings, data, targets_of(data, mean, warp, level))
         return Model(settings, component, white, _space(component, white, data, noise, mean))
 
+    @staticmethod
+    def of(settings: Settings, component: Component, data: Data) -> Model:
+        """Return the model of a component. Its noise and its mean are learned."""
+        return Model(settings, component, None, _space(component, None, data, None, None))
+
     def for_targets(
-        self, data: Data, noise: float | None, mean: float | None, warp: Warp | None = None
+        self,
+        data: Data,
+        noise: float | None,
+        mean: float | None,
+        warp: Warp | None = None,
+        level: float = np.inf,
     ) -> Model:
         """Return the same structure, with priors and bounds that suit other targets, or some of the rows."""
         data = data.without_copies()
-        component = self.component.for_targets(data, _targets(data, mean, warp))
+        component = self.component.for_targets(data, targets_of(data, mean, warp, level))
         return Model(self.settings, component, self.white, _space(component, self.white, data, noise, mean))
 
     def with_detail(self, data: Data) -> Model:
         """Return the default model with a second Matérn kernel. Its noise and its mean are learned."""
         assert isinstance(self.component, DefaultComponent)
-        component = self.component.with_detail(_targets(data.without_copies(), None, None))
+        component = self.component.with_detail(targets_of(data.without_copies(), None, None))
         return replace(self, component=component).for_targets(data, None, None)
 
     def to_sklearn(self, kernel: Kernel) -> Any:
@@ -71,9 +86,10 @@ def prior_before_data(
     return Prior(_component(settings, data, Targets(1.0, 1.0))[0].typical, TYPICAL_NOISE, mean)
 
 
-def _targets(data: Data, mean: float | None, warp: Warp | None) -> Targets:
+def targets_of(data: Data, mean: float | None, warp: Warp | None, level: float = np.inf) -> Targets:
+    """Return the size of the targets."""
     centre, variance = data.target_moments()
-    return Targets(variance, variance + (0.0 if mean is None else centre - mean) ** 2, warp)
+    return Targets(variance, variance + (0.0 if mean is None else centre - mean) ** 2, warp, level)
 
 
 def _component(settings: Settings, data: Data, targets: Targets) -> tuple[Component, White | None]:

@@ -16,7 +16,6 @@ from skbayes._gp.observation.auto import fit_auto
 from skbayes._gp.observation.beside import Beside, kernel_deserves_more, stacked
 from skbayes._gp.observation.calibration import most_mistakes, with_noise
 from skbayes._gp.observation.residuals import TAILS
-from skbayes._gp.observation.series import fit_series
 from skbayes._gp.observation.start import isolated, without_wild_targets
 from skbayes._gp.observation.support import with_natural_bounds
 from skbayes._gp.observation.task import Fit, Task
@@ -47,7 +46,7 @@ def check_targets(name: str, y: Array, means: Sequence[float | None]) -> None:
 
 
 def fit_named(name: str, task: Task, has_seen_targets: bool) -> Fit:
-    """Fit a likelihood of ``NAMED``, or "series", which is "auto" for a kernel with a trend or a season.
+    """Fit a likelihood of ``NAMED``, or "series": "auto" for censored rows under a trend or a season.
 
     Where features were trained on the targets, leave-one-out errors say nothing of the noise.
     """
@@ -59,8 +58,6 @@ def fit_named(name: str, task: Task, has_seen_targets: bool) -> Fit:
         likelihood = replace(likelihood, warp=likelihood.warp.anchored(float(typical)))
     if likelihood.has_noise and is_censored:
         likelihood = Censored(**vars(likelihood))
-    if name == "series" and not is_censored:
-        return fit_series(task)
     if name == "auto" and not has_seen_targets:
         return fit_auto(task, likelihood)
     fit, beside = _fit_kernel(task, likelihood), None

@@ -68,6 +68,11 @@ class Output:
         """Whether the target is f plus the solver's own Gaussian noise."""
         return isinstance(self.likelihood, Normal)
 
+    @property
+    def is_mixture(self) -> bool:
+        """Whether predictions hold more than the likelihood makes of the posteriors."""
+        return False
+
     @cached_property
     def complete(self) -> Posterior:
         """The posterior of f, for finite rows."""
@@ -178,17 +183,28 @@ class Output:
         predictive = self.likelihood.predictive(self.corrected(X, latent), include_noise=False)
         return predictive.draws(_scores(draws, latent.mean, latent.variance), rng)
 
+    def without_own_rows(self, X: Array, noise_scale: Array) -> Latent:
+        """Return the belief at each training row, given the other rows."""
+        kept, moments, data = self.rows.groups >= 0, np.empty((3, len(X))), self.rows.merged[0]
+        cavity = self.rows.cavity(Latent(*self.posterior.leave_one_out_with_noise(data)))
+        moments[:, kept] = self.with_learners(data.X[self.rows.groups[kept]], cavity)
+        if not kept.all():
+            moments[:, ~kept] = self.function.marginals_with_noise(X[~kept])
+        return self.corrected(X, Latent(moments[0], moments[1], moments[2] * noise_scale**2))
+
     def leave_one_out(self, X: Array, noise_scale: Array) -> Predictive:
         """Return the distribution of each training row's target, given the other rows."""
-        kept = self.rows.groups >= 0
+        return self.stacked(lambda output: output.without_own_rows(X, noise_scale))
 
-        def belief(output: Output) -> Latent:
-            moments, data = np.empty((3, len(X))), output.rows.merged[0]
-            cavity = output.rows.cavity(Latent(*output.posterior.leave_one_out_with_noise(data)))
-            moments[:, kept] = output.with_learners(data.X[output.rows.groups[kept]], cavity)
-            if not kept.all():
-                moments[:, ~kept] = output.function.marginals_with_noise(X[~kept])
-            return output.corrected(X, Latent(moments[0], moments[1], moments[2] * noise_scale**2))
+    def left_out(self, rows: TrainingRows, wanted: Array) -> Predictive:
+        """Return that of some of the user's rows of non-zero count, as far as the solver can afford it."""
+        chosen = np.flatnonzero(rows.counts)[wanted]
+        X, scales = rows.merged[0].X[rows.groups[chosen]], rows.noise_scale[chosen]
+
+        def belief(member: Output) -> Latent:
+            # These rows taught the hyperparameters, so their errors lack what new rows are allowed for that.
+            (mean, variance, noise), factor = member.cavity(wanted), member.optimism
+            return member.corrected(X, Latent(mean, variance / factor, noise * scales**2 / factor))
 
         return self.stacked(belief)
 

@@ -15,10 +15,11 @@ from sklearn.gaussian_process import kernels as sk
 from skbayes._gaussian.likelihoods.warp import Warp
 from skbayes._gp.data import Data
 from skbayes._gp.kernels.parameters import UNSET_BOUNDS, Parameter
-from skbayes._gp.kernels.structural import USUAL_HARMONICS, IntegratedWiener, Seasonal, Trend, as_length
-from skbayes._gp.series.harmonics import Series, without_effects
+from skbayes._gp.kernels.structural import USUAL_HARMONICS, YEAR, IntegratedWiener, Seasonal, Trend, as_length
+from skbayes._gp.series.harmonics import Series, parabolas, without_effects
 from skbayes._gp.series.leaves import Leaf, check_column, check_unit, leaves_of
-from skbayes._gp.series.seasons import HARMONIC_COST, MAX_HARMONICS, assign_periods
+from skbayes._gp.series.periods import HARMONIC_COST, MAX_HARMONICS
+from skbayes._gp.series.seasons import assign_periods
 
 
 class LogNormal(NamedTuple):
@@ -35,16 +36,20 @@ PRIORS = {
     "level_drift": LogNormal(0.8, 1.8),
     "slope_drift": LogNormal(0.085, 2.0),
     "deviation": LogNormal(0.5, 1.3),
-    "memory": LogNormal(12.0, 0.8),
+    "memory": LogNormal(12.0, 1.1),
     "amplitude": LogNormal(0.75, 2.5),
-    "smoothness": LogNormal(1.0, 0.6),
+    "smoothness": LogNormal(1.0, 1.1),
 }
+TUNED_ROWS, TUNED_STEP = 200, 2.4e6  # Those series have up to so many rows, a month or more apart.
+SPARSENESS_POWERS = {"slope": 0.8, "level_drift": 0.4, "slope_drift": 2.0}  # tuned on hourly to weekly series
 SEASON_MEMORY = 100.0  # in periods; it replaces the median of a trend's memory, which is in rows
 SLOPE_PER_GROWTH, SLOPE_DRIFT_PER_GROWTH = 0.3, 0.4  # what clear growth adds to those two medians
 NOISE_PER_STEP_VARIANCE = 2.5  # Under a Trend, the noise is scaled to this in place of the variance of y.
 CHANCE_SCORE = 3.0  # A random walk's mean growth seldom exceeds this many standard errors.
 STEP_SLACK = 0.03  # A step of 31 days is called a month, and one of 92 a quarter.
-MAX_LOG_CHANGE = 0.1  # Under a logarithm, a larger change in one step is taken for noise, and not for drift.
+# A series that is never negative changes in one step by at most these shares of its level: for good, and at all.
+# Any larger change is taken for noise.
+MAX_LASTING_SHARE, MAX_SIGNAL_SHARE = 0.1, 0.2
 MIN_STEP_VARIANCE = 1e-8  # as a share of the variance of y; a series without noise would give 0
 
 
@@ -56,13 +61,29 @@ def log_unit(warp: Warp) -> float:
     return warp.unit if warp.power == 0 and np.isinf(warp.reach) else np.inf
 
 
-def _size_trend(leaf: Leaf, series: Series, change: float, growth: float, level: float, limit: float) -> None:
-    """Fill in a ``Trend``, given the mean ``growth`` in one step and the usual ``change`` around that.
+def signal_change(change: float, level: float) -> float:
+    """Return how much of the usual change from row to row may be more than noise, in a series of this level."""
+    return min(change, MAX_SIGNAL_SHARE * level)
 
-    Of that change, no more than ``limit`` is expected to last. The slope is held back less than the drifts:
-    the data can determine it, and a real one would otherwise be missed.
+
+class _Changes(NamedTuple):
+    """The sizes that a series shows once its seasons are taken out. All but the level are for one step."""
+
+    level: float
+    growth: float  # the mean change
+    change: float  # the usual one around that
+    signal: float  # how much of it may be more than noise
+    lasting: float  # and how much may last
+    walk: float  # how much has lasted for many steps
+
+
+def _size_trend(leaf: Leaf, series: Series, changes: _Changes) -> None:
+    """Fill in a ``Trend``.
+
+    The slope is held back less than the drifts: the data can determine it, and a real one would otherwise be
+    missed.
     """
-    trend = leaf.kernel
+    trend, (level, growth, change, signal, lasting, walk) = leaf.kernel, changes
     trend.step = leaf.in_users_units(series.step, STEP_SLACK) if trend.step is None else trend.step
     trend.origin = float(series.times[0]) if trend.origin is None else trend.origin
     rows_per_step = as_length(trend.step, "step") / series.step
@@ -70,16 +91,20 @@ def _size_trend(leaf: Leaf, series: Series, change: float, growth: float, level:
     n_rows = series.span / series.step
     # Growth beyond what a random walk shows by chance must be a slope, and such a slope changes in time.
     growth = np.sqrt(max(growth**2 - (CHANCE_SCORE * change) ** 2 / n_rows, 0))
-    lasting = min(change, limit)
-    median = {name: prior.median for name, prior in PRIORS.items()}
-    slope = np.hypot(median["slope"] * np.sqrt(change * lasting) * n_rows**-0.75, SLOPE_PER_GROWTH * growth)
+    # In many or dense rows most of a change is noise, unless the series shows that it walks.
+    sparseness = min(1, TUNED_ROWS / n_rows, np.sqrt(series.step / TUNED_STEP) if leaf.is_dated else 1)
+    median = {
+        name: prior.median * sparseness ** SPARSENESS_POWERS.get(name, 0) for name, prior in PRIORS.items()
+    }
+    walk = max(median["level_drift"] * lasting * n_rows**-0.25, min(walk * signal / change, lasting))
+    slope = np.hypot(median["slope"] * np.sqrt(signal * lasting) * n_rows**-0.75, SLOPE_PER_GROWTH * growth)
     drift = np.hypot(median["slope_drift"] * lasting * n_rows**-0.25, SLOPE_DRIFT_PER_GROWTH * growth)
     leaf.fill(
         level=median["level"] * level,
         slope=slope * rows_per_step,
-        level_drift=median["level_drift"] * lasting * n_rows**-0.25 * rows_per_step**0.5,
+        level_drift=walk * rows_per_step**0.5,
         slope_drift=drift * n_rows**-0.5 * rows_per_step**1.5,
-        deviation=median["deviation"] * change,
+        deviation=median["deviation"] * signal,
         memory=median["memory"] / rows_per_step,
     )
 
@@ -97,6 +122,7 @@ def _adapt_column(
     variance: float,
     mean_square: float,
     limit: float,
+    level: float,
 ) -> float | None:
     """Size the kernels on one column. Return the unit of the noise, if one of them is a trend."""
     rest, n_fitted, seasons, adjusted = series, 0, [], series.values
@@ -115,13 +141,21 @@ def _adapt_column(
 
     step_variance = rest.step_variance(n_fitted) if len(series) > 2 and series.values.any() else variance / 10
     step_variance = max(step_variance, MIN_STEP_VARIANCE * variance)
+    signal = signal_change(np.sqrt(step_variance), level)
     for leaf, season_variance in seasons:
-        unit = variance if leaf.is_relative else 1
-        _size_season(leaf, np.sqrt((season_variance + 3 * step_variance / len(series)) / unit))
+        # A quick fit also takes up some noise, which must not pass for a season if it dwarfs the level.
+        chance = (1 - signal**2 / step_variance) * 3 * step_variance / len(series)
+        spread = max(season_variance - chance, 0) + 3 * signal**2 / len(series)
+        _size_season(leaf, np.sqrt(spread / (variance if leaf.is_relative else 1)))
     mean_growth = (adjusted[-1] - adjusted[0]) * series.step / series.span
+    walk = replace(
+        series, values=adjusted - mean_growth * (series.times - series.times[0]) / series.step
+    ).walk()
+    sizes = np.array(
+        [np.sqrt(mean_square), mean_growth, np.sqrt(step_variance), signal, min(signal, limit), walk]
+    )
     for leaf in trends:
-        sizes = np.array([np.sqrt(step_variance), mean_growth, np.sqrt(mean_square), limit])
-        _size_trend(leaf, series, *sizes / np.sqrt(variance if leaf.is_relative else 1))
+        _size_trend(leaf, series, _Changes(*sizes / np.sqrt(variance if leaf.is_relative else 1)))
     return NOISE_PER_STEP_VARIANCE * step_variance if trends else None
 
 
@@ -143,12 +177,18 @@ def with_suggestion(parameter: Parameter, value: float | None) -> Parameter:
 
 
 def adapt_kernel(
-    root: Leaf, data: Data, optimize: bool, variance: float, mean_square: float, warp: Warp | None
+    root: Leaf,
+    data: Data,
+    optimize: bool,
+    variance: float,
+    mean_square: float,
+    warp: Warp | None,
+    level: float,
 ) -> tuple[Any, dict[str, float], float | None]:
     """Set a kernel's periods, origins and sizes from the data, in place.
 
     Return the kernel, the value that the data suggest for each path, and the variance to which the noise is
-    scaled if there is a trend. ``model.component.Targets`` explains the last three arguments.
+    scaled if there is a trend. ``model.component.Targets`` explains the last four arguments.
     """
     leaves = list(leaves_of(root))
     by_column = defaultdict(list)
@@ -166,17 +206,21 @@ def adapt_kernel(
             times = data.X[:, column]
             part.origin = float(times.min() - (np.ptp(times) or 1))
 
-    noise_units, seasons, limit = [], [], MAX_LOG_CHANGE * log_unit(warp or Warp())
+    noise_units, seasons, limit = [], [], MAX_LASTING_SHARE * min(level, log_unit(warp or Warp()))
     in_use = [position for leaf in leaves for position in leaf.positions]
     for column, group in by_column.items():
         times, others = data.X[:, column], data.X[:, np.setdiff1d(in_use, column)]
-        series = Series.of(times, without_effects(times, data.y, others), data.precision)
+        series = Series.of(times, without_effects(times, data.y, parabolas(others)), data.precision)
+        if (
+            len(series) == 1 and group[0].is_dated
+        ):  # One date shows no step, and a second would be far too short.
+            series = replace(series, step=YEAR)
         trends = [leaf for leaf in group if isinstance(leaf.kernel, Trend)]
         periodic = [leaf for leaf in group if not isinstance(leaf.kernel, Trend)]
         periods = assign_periods(
             [leaf for leaf in periodic if getattr(leaf.kernel, "amplitude", 1) != 0], series
         )
-        noise_units.append(_adapt_column(trends, periods, series, variance, mean_square, limit))
+        noise_units.append(_adapt_column(trends, periods, series, variance, mean_square, limit, level))
         seasons += [leaf for _, leaf in periods]
 
     kernel = _with_copies(root.kernel, seasons)

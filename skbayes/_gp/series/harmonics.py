@@ -15,13 +15,15 @@ import numpy as np
 from scipy.linalg import lapack
 
 from skbayes._gaussian.factorize import cholesky
-from skbayes._gp.kernels.season import harmonics
+from skbayes._gp.kernels.season import season_waves
+from skbayes._gp.kernels.structural import uneven_calendar
 from skbayes._utils.typing import Array
 
 MAX_ROWS = 50_000  # A longer series is represented by its latest rows, and by others from all over it.
 WALK_RATIOS = 10.0 ** np.arange(-5, 2.1, 0.7)  # the random walk's variance per step, over that of the noise
+LONG_LAG = 0.05  # as a share of the span
 N_POWERS = 2  # the powers of time that are fitted besides the season
-ROWS_PER_COLUMN = 8  # With fewer rows for each, the effects of other columns are not taken out.
+ROWS_PER_COLUMN = 8  # With fewer rows for each, the effects of other columns are shrunk further.
 MIN_WEIGHT = 1e-3  # A row with less than this share of the median weight, such as an outlier, is left out.
 JITTER = 1e-10  # the share added to a Gram matrix, in which a wave may vanish or repeat another
 
@@ -97,6 +99,16 @@ class Series:
         changes = changes - gaps * changes.sum() / gaps.sum()
         return float((changes**2 / np.maximum(gaps, 1)).sum() / max(len(gaps) - 1 - n_fitted, len(gaps) / 2))
 
+    def walk(self) -> float:
+        """Return the step of a random walk whose variogram rises as this one does, between two long lags."""
+        lags, squares = np.zeros((2, 2))
+        for k in range(2):
+            later = np.searchsorted(self.times, self.times + (k + 1) * LONG_LAG * self.span)
+            if len(earlier := np.flatnonzero(later < len(self))):
+                lags[k] = np.mean(self.times[later[earlier]] - self.times[earlier]) / self.step
+                squares[k] = np.mean((self.values[later[earlier]] - self.values[earlier]) ** 2)
+        return float(np.sqrt(max(squares[1] - squares[0], 0) / max(lags[1] - lags[0], 1)))
+
     @cached_property
     def _whiteners(self) -> list[Whitener]:
         gaps = np.diff(self.times) / self.step
@@ -112,14 +124,17 @@ class Series:
     def regress(self, whitener: Whitener, period: float, max_harmonics: int, cost: float) -> Regression:
         """Fit the best number of harmonics up to a limit, if each costs so much log likelihood."""
         n_harmonics = min(max_harmonics, self.visible_harmonics(period), self.max_harmonics)
-        waves = harmonics((self.times - self.times[0]) / period, n_harmonics)
+        calendar = uneven_calendar(period)
+        width = 4 if calendar in ("month", "quarter") else 2  # the columns of one harmonic
+        n_harmonics = min(n_harmonics, -(-2 * self.max_harmonics // width))
+        waves = season_waves(self.times - (0 if calendar else self.times[0]), period, calendar, n_harmonics)
         columns = np.column_stack([self._powers, waves, self.values])
         log_likelihoods, factor = _nested_fits(whitener, columns)
-        scores = log_likelihoods[N_POWERS::2] - cost * np.arange(n_harmonics + 1)
+        scores = log_likelihoods[N_POWERS::width] - cost * width / 2 * np.arange(n_harmonics + 1)
         best = 1 + int(scores[1:].argmax()) if n_harmonics else 0
-        size = N_POWERS + 2 * best
+        size = N_POWERS + width * best
         coefficients = lapack.dtrtrs(factor[:size, :size], factor[-1, :size], lower=1, trans=1)[0]
-        season = waves[:, : 2 * best] @ coefficients[N_POWERS:]
+        season = waves[:, : width * best] @ coefficients[N_POWERS:]
         residuals = self.values - season - self._powers @ coefficients[:N_POWERS]
         return Regression(float(scores[best]), best, season, residuals, whitener(residuals[:, None])[:, 0])
 
@@ -155,19 +170,25 @@ class Series:
         return ((self.times[:, None] - self.times.mean()) / self.span) ** np.arange(1, N_POWERS + 1)
 
 
-def without_effects(times: Array, values: Array, others: Array) -> Array:
-    """Return the values less a parabola in each of the other columns, whose effects could hide a season.
+def without_effects(times: Array, values: Array, features: Array) -> Array:
+    """Return the values less a linear fit of features of a size near 1, whose effects could hide a season.
 
     The fit is to the changes from one row to the next, in which a trend has little weight.
     """
-    if not 0 < ROWS_PER_COLUMN * others.shape[1] < len(times):
+    latest = times.argsort(kind="stable")[-MAX_ROWS:]
+    changes = np.diff(np.column_stack([features[latest], values[latest]]), axis=0)
+    if not changes[:, :-1].any():
         return values
-    scaled = (others - others.mean(axis=0)) / np.where(others.std(axis=0) > 0, others.std(axis=0), 1)
-    design, latest = np.hstack([scaled, scaled**2]), times.argsort(kind="stable")[-MAX_ROWS:]
-    changes = np.diff(np.column_stack([design[latest], values[latest]]), axis=0)
     # The ridge leaves slow columns alone: their few changes would otherwise be fitted to the noise.
-    gram = changes.T @ changes + np.eye(changes.shape[1])
-    return values - design @ np.linalg.solve(gram[:-1, :-1], gram[:-1, -1])
+    ridge = max(1, (ROWS_PER_COLUMN * features.shape[1] / len(times)) ** 2)
+    gram = changes.T @ changes + ridge * np.eye(changes.shape[1])
+    return values - features @ np.linalg.solve(gram[:-1, :-1], gram[:-1, -1])
+
+
+def parabolas(columns: Array) -> Array:
+    """Return the standardised columns, and their squares."""
+    scaled = (columns - columns.mean(axis=0)) / np.where(columns.std(axis=0) > 0, columns.std(axis=0), 1)
+    return np.hstack([scaled, scaled**2])
 
 
 def _nested_fits(whitener: Whitener, columns: Array) -> tuple[Array, Array]:

@@ -48,6 +48,11 @@ class Leaf:
         self.kernel.set_params(**self.suggested)
 
 
+def season_name(period: Any) -> str:
+    """Return what the component of a season is called."""
+    return f"season ({period:.4g})" if isinstance(period, float) else f"season ({period})"
+
+
 def branches(leaf: Leaf) -> Iterator[Leaf]:
     """Yield the kernels directly within a kernel."""
     kernel = leaf.kernel
@@ -89,13 +94,18 @@ def check_column(leaf: Leaf) -> None:
 
 
 def check_unit(leaf: Leaf, name: str) -> None:
-    """Warn of a bare number as a length of time on dates, and refuse a duration on numbers."""
+    """Refuse a duration on numbers, and a bare number as the period of dates. Warn of it as another length."""
     value, column = getattr(leaf.kernel, name), leaf.encoder.columns[0]
     if value is None:
         return
     what = f"{name}={value!r} of {type(leaf.kernel).__name__}"
     as_length(value, f"{name} of {type(leaf.kernel).__name__}")
     is_number = isinstance(value, Real) and not isinstance(value, np.timedelta64)
+    if is_number and leaf.is_dated and name == "period":
+        raise ValueError(
+            f"{what} has no unit, but column {column.name!r} holds {column.kind}s. Give a calendar name or a "
+            "Timedelta, such as Seasonal('year') for twelve months, or leave the period out."
+        )
     if is_number and leaf.is_dated:
         warn_user(
             f"{what} is read as seconds, because column {column.name!r} holds {column.kind}s. To name the "

@@ -2,9 +2,12 @@
 
 The evidence of a periodic kernel has a narrow peak at the period and at each multiple, and is flat between
 them. A climb can therefore only polish a period that is already close.
+
+Each candidate, whether the calendar or the periodogram proposes it, gets one score: the log of its posterior
+odds against no season.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,31 +16,28 @@ from scipy import fft, optimize
 from skbayes._gp.kernels.structural import CALENDAR
 from skbayes._gp.series.harmonics import Regression, Series
 
-MIN_CYCLES = 2  # A period that is not in the calendar must repeat this often.
 CELLS_PER_STEP, MAX_CELLS = 4, 2**20  # The times are rounded to such a grid for the Fourier transform,
 OVERSAMPLING = 8  # which gives this many frequencies for each one that the series can resolve.
 N_PEAKS = 2  # the peaks of the periodogram that are followed up
-MAX_MULTIPLE = 12  # A peak may be any harmonic up to this one,
-MULTIPLE_MARGIN = 5.0  # but a multiple of its period must gain this much more log likelihood.
-MIN_GAIN = 5.0  # The best of all periods gains this much by chance in about one series of fifty.
-ROUNDING_MARGIN = 3.0  # A whole number of steps is preferred if it loses less log likelihood than this.
-# The calendar periods that are tried, with what each must gain. A year covers the pattern of a quarter.
-CALENDAR_HANDICAPS = {"minute": 5.0, "hour": 5.0, "day": 0.0, "week": 0.0, "month": 5.0, "year": 0.0}
-CALENDAR_CYCLES = 3  # To displace a calendar period, another must repeat this often and gain clearly more.
-CLEAR_GAIN, CLEAR_GAIN_PER_ROW = 10.0, 0.02  # Long series have many slight seasons that are beyond chance.
-BINS_PER_CYCLE = 28  # A further season is judged by so many averages in each of its cycles.
-SINGLE_CYCLE_GAIN = 15.0  # It must gain this much if it has not yet repeated, as any bend may pass for it.
+MAX_MULTIPLE = 12  # A peak may be any harmonic up to this one.
+BINS_PER_CYCLE = 36  # A season is judged by so many averages in each of its cycles.
+MAX_HARMONICS = 84  # enough for every hour of a week
+HARMONIC_COST = 3.0  # the log likelihood that each harmonic of a known period must gain
+# The log prior odds of a season. A year covers the pattern of a quarter.
+CALENDAR_ODDS = {"minute": -10.0, "hour": -10.0, "day": -3.0, "week": -3.0, "month": -8.0, "year": -3.0}
+USUAL_ODDS = -3.0  # A period with these is taken without proof if there is no other.
+WHOLE_ODDS, FRACTIONAL_ODDS, OVERTONE_ODDS = -5.0, -3.0, -5.0  # of any other; the last two are added to it
+RIVAL_ODDS = -5.0  # added to that where the calendar, or a season that is known, offers an explanation too
+UNREPEATED_ODDS = -10.0  # added for a season that has not yet repeated, as any bend may pass for it
+# No model holds exactly, so long series show slight seasons beyond chance. Their likelihood is tempered.
+TEMPERING_ROWS = 500
 
 
 class Candidate(NamedTuple):
-    """A period, and the log likelihood that its season gains after the cost of its harmonics."""
+    """A period, and its score."""
 
-    gain: float
+    score: float
     period: float
-
-
-def _clear_gain(series: Series) -> float:
-    return CLEAR_GAIN + CLEAR_GAIN_PER_ROW * len(series)
 
 
 def _with_momentum(fit: Regression) -> float:
@@ -50,10 +50,19 @@ def _with_momentum(fit: Regression) -> float:
     return fit.log_likelihood - len(innovations) / 2 * np.log1p(-(correlation**2))
 
 
-def _judge(series: Series, period: float, max_harmonics: int) -> Candidate:
-    """Score a period by the Bayesian information criterion."""
-    fit = series.fit_season(period, max_harmonics, cost=np.log(len(series)))
-    return Candidate(_with_momentum(fit) - _with_momentum(series.without_season), period)
+def _score(series: Series, period: float, log_odds: float, max_harmonics: int) -> Candidate:
+    """Add the Bayesian information criterion to the prior odds.
+
+    Averages decide. From row to row, spells such as the weather's look like a random walk, which would
+    explain a slow season away.
+    """
+    coarse = series.averaged(period / BINS_PER_CYCLE)
+    if not coarse.max_harmonics:
+        coarse = series
+    fit = coarse.fit_season(period, max_harmonics, cost=np.log(len(coarse)))
+    gain = _with_momentum(fit) - _with_momentum(coarse.without_season)
+    log_odds += UNREPEATED_ODDS * (2 * period > 1.01 * series.span)
+    return Candidate(gain + log_odds * (1 + len(coarse) / TEMPERING_ROWS), period)
 
 
 def _peaks(series: Series, longest: float) -> Iterator[float]:
@@ -80,9 +89,9 @@ def _peaks(series: Series, longest: float) -> Iterator[float]:
 
 
 def _is_harmonic(series: Series, peak: float, period: float) -> bool:
-    """Return whether a peak stays in step with a harmonic of the period, to a tenth of a cycle."""
-    order = round(period / peak)
-    return order > 0 and abs(1 / peak - order / period) * series.span < 0.1
+    """Return whether a peak is one of the period's, or lies as near as a drift of that season would put it."""
+    order, cycles = np.round(period / peak), series.span / period
+    return 0 < order <= MAX_HARMONICS and abs(series.span / peak - order * cycles) < max(cycles / 8, 0.1)
 
 
 def _polish(series: Series, period: float, max_harmonics: int, cycles: float) -> float:
@@ -111,72 +120,82 @@ def _fundamental(
 
     def gain(multiple: int) -> float:
         fit = series.regress(whitener, multiple * peak, max_harmonics, np.log(len(series)))
-        return fit.log_likelihood - MULTIPLE_MARGIN * (multiple > 1)
+        return fit.log_likelihood + OVERTONE_ODDS * (multiple > 1)
 
     best = max(multiples, key=gain)
     return _polish(series, best * peak, max_harmonics, cycles=0.1 / best)
 
 
-def find_period(
-    series: Series, max_harmonics: int, bounds: tuple[float, float] = (0, np.inf), known: float = 0.0
-) -> Candidate | None:
-    """Return the best period, or None if chance could explain it.
+def _proposed(
+    series: Series, max_harmonics: int, bounds: tuple[float, float], known: Sequence[float]
+) -> Iterator[tuple[float, float]]:
+    """Yield the periods that the periodogram proposes, with their odds. It passes over those of the known."""
+    odds = WHOLE_ODDS + RIVAL_ODDS * bool(known)
+    for peak in _peaks(series, bounds[1]):
+        if not any(_is_harmonic(series, peak, other) for other in known) and (
+            period := _fundamental(series, peak, max_harmonics, bounds)
+        ):
+            yield float(f"{round(period / series.step) * series.step:.10g}"), odds
+            yield period, odds + FRACTIONAL_ODDS
 
-    Peaks that are harmonics of a ``known`` period are passed over.
+
+def calendar_odds(series: Series) -> dict[float, float]:
+    """Return the calendar periods that the rows can show, from the shortest on, each with its odds.
+
+    An unusual one must repeat three times, or any slow swing of the series would pass for it.
     """
-    if not series.max_harmonics:
-        return None
-    bounds = bounds[0], min(bounds[1], series.span / MIN_CYCLES)
-    peaks = (peak for peak in _peaks(series, bounds[1]) if not _is_harmonic(series, peak, known))
-    periods = (_fundamental(series, peak, max_harmonics, bounds) for peak in peaks)
-    best = max((_judge(series, period, max_harmonics) for period in periods if period), default=None)
-    if best is None or best.gain < MIN_GAIN:
-        return None
-    whole = float(f"{round(best.period / series.step) * series.step:.10g}")
-    rounded = _judge(series, whole, max_harmonics)
-    return rounded if rounded.gain > best.gain - ROUNDING_MARGIN else best
+    return {
+        CALENDAR[name]: odds
+        for name, odds in CALENDAR_ODDS.items()
+        if 1.9 * series.step < CALENDAR[name] < 1.01 * series.span / (3 if odds < USUAL_ODDS else 1)
+    }
 
 
-def calendar_candidates(series: Series, taken: list[float]) -> list[str]:
-    """Return the calendar periods that the rows can show and that are not taken, with the shortest first.
+def without_seasons(series: Series, periods: Sequence[float]) -> Series:
+    """Return what these seasons leave. The shortest goes first, and keeps the harmonics that it shares."""
+    for period in sorted(periods) if series.max_harmonics else []:
+        series = series.remainder(series.fit_season(period, MAX_HARMONICS, HARMONIC_COST))
+    return series
 
-    An unusual one must repeat several times, or any slow swing of the series would pass for it.
+
+def next_period(
+    series: Series,
+    is_dated: bool,
+    taken: Sequence[float],
+    max_harmonics: int,
+    bounds: tuple[float, float] = (0, np.inf),
+    needs_proof: bool = True,
+) -> float | None:
+    """Return the best period in what the ``taken`` ones leave, or None if no season is likelier than not.
+
+    Unless it ``needs_proof``, a usual period of the calendar will then do: if it has no season, the fit
+    shrinks the amplitude towards 0.
     """
-    return [
-        name
-        for name, handicap in CALENDAR_HANDICAPS.items()
-        if CALENDAR[name] not in taken
-        and 1.9 * series.step < CALENDAR[name] < 1.01 * series.span / (CALENDAR_CYCLES if handicap else 1)
-    ]
+    # Numbers have no calendar, but a day within a week is common enough to look for.
+    named = calendar_odds(series) if is_dated else {7 * p: CALENDAR_ODDS["month"] for p in taken[-1:]}
+    named = {p: odds for p, odds in named.items() if p not in taken and (is_dated or 2 * p <= series.span)}
+    usual = [period for period, odds in named.items() if odds == USUAL_ODDS and not needs_proof]
+    if not (rest := without_seasons(series, taken)).max_harmonics:
+        return usual[0] if usual else None
+    scored: list[Candidate] = []
+    for period, odds in named.items():
+        scored.append(_score(rest, period, odds, max_harmonics))
+        if scored[-1].score > 0 and period <= CALENDAR["day"]:  # A longer one would claim its harmonics.
+            break
+    known = [*taken, *(period for score, period in scored if score > 0)] or [np.inf] * bool(named)
+    bounds = bounds[0], min(bounds[1], series.span / (3 if known else 2))
+    scored += [_score(rest, *each, max_harmonics) for each in _proposed(rest, max_harmonics, bounds, known)]
+    best = max((each for each in scored if each.score > 0 or each.period in usual), default=None)
+    return best and best.period
 
 
-def find_calendar_period(series: Series, max_harmonics: int, taken: list[float]) -> float | None:
-    """Return the best calendar period in seconds, unless another period is clearly better.
-
-    A calendar period needs no proof: if it has no season, the fit shrinks the amplitude towards 0.
-    """
-    gains = dict.fromkeys(calendar_candidates(series, taken), 0.0)
-    for name in gains if series.max_harmonics else []:
-        gains[name] = _judge(series, CALENDAR[name], max_harmonics).gain - CALENDAR_HANDICAPS[name]
-    if not gains:
-        other = find_period(series, max_harmonics)
-        return other.period if other is not None and other.gain > _clear_gain(series) else None
-    name = max(gains, key=gains.__getitem__)
-    bounds, known = (0, series.span / CALENDAR_CYCLES), CALENDAR[name] if gains[name] > 0 else 0
-    other = find_period(series, max_harmonics, bounds, known)
-    to_beat = max(gains[name], 0) + _clear_gain(series)
-    return other.period if other is not None and other.gain > to_beat else CALENDAR[name]
-
-
-def has_season(rest: Series, period: float, max_harmonics: int, is_usual: bool) -> bool:
-    """Return whether what other seasons leave has a clear one of this period.
-
-    Averages decide. From row to row, spells such as the weather's look like a random walk, which would
-    explain a slow season away.
-    """
-    coarse = rest.averaged(period / BINS_PER_CYCLE)
-    has_repeated = MIN_CYCLES * period <= 1.01 * rest.span
-    if not coarse.max_harmonics or not (has_repeated or is_usual):
-        return False
-    least = (MIN_GAIN if is_usual else CLEAR_GAIN) if has_repeated else SINGLE_CYCLE_GAIN
-    return _judge(coarse, period, max_harmonics).gain > least + CLEAR_GAIN_PER_ROW * len(coarse)
+def further_periods(
+    series: Series, is_dated: bool, taken: Sequence[float], max_harmonics: int
+) -> list[float]:
+    """Return the periods of the seasons that those ``taken`` leave over, with the clearest first."""
+    periods = list(taken)
+    while len(periods) < len(CALENDAR_ODDS):
+        if (period := next_period(series, is_dated, periods, max_harmonics)) is None or period in periods:
+            break
+        periods.append(period)
+    return periods[len(taken) :]

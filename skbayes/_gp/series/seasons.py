@@ -6,20 +6,12 @@ import numpy as np
 from sklearn.base import clone
 
 from skbayes._gp.kernels.parameters import UNSET_BOUNDS, describe
-from skbayes._gp.kernels.structural import CALENDAR, Seasonal, as_length
+from skbayes._gp.kernels.structural import Seasonal, as_length
 from skbayes._gp.series.harmonics import Series
 from skbayes._gp.series.leaves import Leaf
-from skbayes._gp.series.periods import (
-    CALENDAR_HANDICAPS,
-    calendar_candidates,
-    find_calendar_period,
-    find_period,
-    has_season,
-)
+from skbayes._gp.series.periods import further_periods, next_period
 from skbayes._utils.warn import warn_user
 
-MAX_HARMONICS = 84  # enough for every hour of a week
-HARMONIC_COST = 3.0  # the log likelihood that each harmonic of a known period must gain
 SEARCH_HARMONICS = 24  # the most harmonics by which a period is judged
 # A season that others follow is judged by fewer, or a week would also claim the pattern of the day.
 EARLY_SEARCH_HARMONICS = 4
@@ -33,27 +25,18 @@ def _given_period(leaf: Leaf) -> float | None:
     return leaf.kernel.periodicity if describe(leaf.kernel, "periodicity", "other").bounds is None else None
 
 
-def _without(series: Series, periods: list[float]) -> Series:
-    for period in sorted(periods) if series.max_harmonics else []:
-        series = series.remainder(series.fit_season(period, MAX_HARMONICS, HARMONIC_COST))
-    return series
-
-
-def _suggest_periodicity(leaf: Leaf, series: Series, max_harmonics: int) -> float | None:
+def _suggest_periodicity(leaf: Leaf, series: Series, max_harmonics: int, taken: list[float]) -> float | None:
     """Suggest a start for an ``ExpSineSquared``, within its bounds."""
     low, high = leaf.kernel.hyperparameter_periodicity.bounds[0]
     bounds = (0, np.inf) if (low, high) == UNSET_BOUNDS else (low, high)
-    if (found := find_period(series, max_harmonics, bounds)) is not None:
-        leaf.suggested = {"periodicity": float(np.clip(found.period, *bounds))}
+    if (found := next_period(series, False, taken, max_harmonics, bounds)) is not None:
+        leaf.suggested = {"periodicity": float(np.clip(found, *bounds))}
     return leaf.suggested.get("periodicity")
 
 
 def _set_period(leaf: Leaf, series: Series, max_harmonics: int, taken: list[float]) -> float | None:
     """Set the period of a ``Seasonal`` or, if there is none, switch it off."""
-    if leaf.is_dated:
-        period = find_calendar_period(series, max_harmonics, taken)
-    else:
-        period = getattr(find_period(series, max_harmonics), "period", None)
+    period = next_period(series, leaf.is_dated, taken, max_harmonics, needs_proof=False)
     if period is None:
         leaf.kernel.amplitude = 0.0
         warn_user(
@@ -65,29 +48,14 @@ def _set_period(leaf: Leaf, series: Series, max_harmonics: int, taken: list[floa
     return _given_period(leaf)
 
 
-def _further_periods(series: Series, taken: list[float], is_dated: bool) -> list[float]:
-    """Return the periods of the clear seasons that those ``taken`` leave over."""
-    if not is_dated:
-        # Numbers have no calendar, but a day within a week is common enough to look for.
-        week = 7 * taken[-1]
-        is_there = week not in taken and has_season(_without(series, taken), week, SEARCH_HARMONICS, False)
-        return [week] if is_there else []
-    further: list[float] = []
-    for name in calendar_candidates(series, taken):
-        period, is_usual, known = CALENDAR[name], not CALENDAR_HANDICAPS[name], taken + further
-        # The fine harmonics of a year would hide a week, and those of a week would hide a day.
-        others = [
-            other for other in known if not (is_usual and other > period and other in CALENDAR.values())
-        ]
-        if has_season(_without(series, others), period, SEARCH_HARMONICS, is_usual):
-            further.append(period)
-    return further
-
-
 def _check_visible(leaf: Leaf, series: Series, period: float) -> None:
     """Warn if the rows all fall at one point of a period, as daily rows do in a day."""
-    phases = np.exp(2j * np.pi * (series.times / period % 1))
-    if len(series) > 2 and series.span > 2 * period and abs(phases.mean()) > MAX_PHASE_AGREEMENT:
+    agreement = abs(np.exp(2j * np.pi * (series.times / period % 1)).mean())
+    if (
+        len(series) > 2
+        and period < min(series.span / 2, 1.5 * series.step)
+        and agreement > MAX_PHASE_AGREEMENT
+    ):
         warn_user(
             f"Seasonal({leaf.kernel.period!r}) adds nothing, because every row falls at one point of that "
             "period. The period is the time after which the pattern repeats, not that between the rows."
@@ -106,16 +74,13 @@ def assign_periods(leaves: list[Leaf], series: Series) -> list[tuple[float, Leaf
             _check_visible(leaf, series, given)
     for leaf in unsettled:
         taken, is_last = [period for period, _ in settled], leaf is unsettled[-1]
-        rest, max_harmonics = _without(series, taken), SEARCH_HARMONICS if is_last else EARLY_SEARCH_HARMONICS
-        if isinstance(leaf.kernel, Seasonal):
-            period = _set_period(leaf, rest, max_harmonics, taken)
-        else:
-            period = _suggest_periodicity(leaf, rest, max_harmonics)
+        find = _set_period if isinstance(leaf.kernel, Seasonal) else _suggest_periodicity
+        period = find(leaf, series, SEARCH_HARMONICS if is_last else EARLY_SEARCH_HARMONICS, taken)
         if period is None:
             continue
         settled.append((period, leaf))
         if is_last and isinstance(leaf.kernel, Seasonal):
-            for further in _further_periods(series, [*taken, period], leaf.is_dated):
+            for further in further_periods(series, leaf.is_dated, [*taken, period], SEARCH_HARMONICS):
                 copy = clone(leaf.kernel).set_params(period=leaf.in_users_units(further))
                 settled.append((further, replace(leaf, kernel=copy)))
     return sorted(settled, key=lambda pair: pair[0])

@@ -7,6 +7,7 @@ from skbayes._gp.fitting.calibration import validation_loss
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
 from skbayes._gp.kernels.base import Kernel
 from skbayes._gp.kernels.elementary import is_weight_space
+from skbayes._gp.kernels.structural import scales_itself
 from skbayes._gp.prior import Prior
 from skbayes._gp.settings import Settings
 from skbayes._gp.solvers.base import MAX_DENSE_ROWS, Posterior, Solver
@@ -14,6 +15,7 @@ from skbayes._gp.solvers.cg.solver import CGSolver
 from skbayes._gp.solvers.cholesky import CholeskySolver
 from skbayes._gp.solvers.fourier import FourierSolver
 from skbayes._gp.solvers.inducing import DEFAULT_SIZE, LEARNING_SIZE, InducingSolver, RoughSolver
+from skbayes._gp.solvers.kalman.generators import time_column
 from skbayes._gp.solvers.kalman.solver import KalmanSolver
 from skbayes._gp.solvers.low_rank import CANDIDATES_PER_POINT
 from skbayes._gp.solvers.neighbors import NeighborSolver
@@ -48,6 +50,12 @@ def choose_solver(
     if name != "auto":
         _check_named(name, kernel, data, n_outputs, settings.solver_size)
         return SOLVERS[name]
+    if (
+        settings.kernel is not None
+        and scales_itself(settings.kernel)
+        and time_column(kernel, n_columns) is not None
+    ):
+        return KalmanSolver
     if n_rows <= MIN_KALMAN_ROWS:
         check_memory(n_outputs * n_rows**2, "Fit fewer columns of y at a time, or merge rare classes.")
         return CholeskySolver

@@ -41,7 +41,7 @@ class Numbers(NamedTuple):
 
     values: Array
     kind: Kind
-    source: Any = None  # the user's column, which holds long integers with all their digits
+    source: Any = None  # the user's column, which holds long integers with all their digits, and time zones
 
 
 class Labels(NamedTuple):
@@ -102,7 +102,11 @@ def as_labels(column: Numbers | Labels) -> Labels:
     """Return a column as labels. Integer categories often come back as plain numbers."""
     if isinstance(column, Labels):
         return column
-    if column.source is not None and (abs(column.values) >= MAX_EXACT_INTEGER).any():
+    if (
+        column.source is not None
+        and column.kind == "number"
+        and (abs(column.values) >= MAX_EXACT_INTEGER).any()
+    ):
         return factorize(list(column.source))
     distinct, codes = np.unique(column.values, return_inverse=True)
     labels = [label_of(value) for value in distinct]
@@ -126,7 +130,7 @@ def read_column(column: Any, name: Any) -> Numbers | Labels:
     return (
         read._replace(codes=read.codes[codes])
         if isinstance(read, Labels)
-        else Numbers(read.values[codes], read.kind)
+        else Numbers(read.values[codes], read.kind, distinct[codes] if read.kind == "date" else None)
     )
 
 
@@ -137,7 +141,7 @@ def _read_items(values: Array, name: Any, order: tuple[Any, ...] | None, source:
     if values.ndim > 1:
         raise _nested(name, "several values a row")
     if values.dtype.kind in "Mm":
-        return Numbers(times_as_seconds(values), "date" if values.dtype.kind == "M" else "duration")
+        return Numbers(times_as_seconds(values), "date" if values.dtype.kind == "M" else "duration", source)
     if values.dtype.kind in "biuf" and not is_category:
         kind: Kind = "boolean" if values.dtype.kind == "b" else "number"
         return Numbers(values.astype(float, copy=False), kind, source)
@@ -157,7 +161,7 @@ def _read_items(values: Array, name: Any, order: tuple[Any, ...] | None, source:
     if types and all(map(is_time, types)):
         seconds = times_as_seconds(objects(labels)).astype(float)
         is_duration = any(issubclass(cls, time | timedelta | np.timedelta64) for cls in types)
-        return Numbers(seconds[codes], "duration" if is_duration else "date")
+        return Numbers(seconds[codes], "duration" if is_duration else "date", values)
     if not is_category and all(issubclass(cls, Real | Decimal) and not is_time(cls) for cls in types):
         numbers = np.array([np.nan if label is None else float(label) for label in labels])
         return Numbers(numbers[codes], "boolean" if types == {bool} else "number", values)

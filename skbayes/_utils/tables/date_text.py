@@ -105,18 +105,35 @@ def read_duration_text(texts: Sequence[str], notation: Notation, span: Span) -> 
     return np.array([parse_duration(text, notation.unit) for text in texts], dtype=float), notation
 
 
-def _split(text: str) -> tuple[str, float]:
-    """Return the text of the day, and the seconds from its midnight in UTC."""
+def _timestamp(text: str) -> re.Match[str] | None:
     if ":" not in text:
         text = COMPACT_TIME.sub(r"\1:\2:\3", text)
     match = TIMESTAMPS[0].fullmatch(text) or TIMESTAMPS[1].fullmatch(text)
-    if not match or int(match["h"]) > 24:
-        return text, 0.0
+    return match if match and int(match["h"]) <= 24 else None
+
+
+def _offset(match: re.Match[str]) -> float | None:
+    if not match["zh"] and (match["zone"] or "").lower() not in ZONE_HOURS:
+        return None
     offset = 3600 * int(match["zh"] or 0) + 60 * int(match["zm"] or 0)
-    offset = 3600 * ZONE_HOURS.get((match["zone"] or "").lower(), 0) + (
-        -offset if match["sign"] == "-" else offset
+    return (
+        3600 * ZONE_HOURS.get((match["zone"] or "").lower(), 0) + (-1 if match["sign"] == "-" else 1) * offset
     )
-    return match["day"] + (match["year"] or ""), _clock_seconds(match) - offset
+
+
+def written_offset(time: object) -> float | None:
+    """Return the seconds by which a time, or its text, says that it is ahead of UTC; None if it does not say."""
+    if isinstance(time, str):
+        return _offset(match) if (match := _timestamp(time.strip())) else None
+    offset = time.utcoffset() if isinstance(time, datetime) and time == time else None
+    return None if offset is None else offset.total_seconds()
+
+
+def _split(text: str) -> tuple[str, float]:
+    """Return the text of the day, and the seconds from its midnight in UTC."""
+    if not (match := _timestamp(text)):
+        return text, 0.0
+    return match["day"] + (match["year"] or ""), _clock_seconds(match) - (_offset(match) or 0)
 
 
 def _candidates(text: str) -> dict[str, Fields]:

@@ -15,11 +15,12 @@ from sklearn.utils.validation import validate_data
 
 from skbayes._utils.memory import check_memory
 from skbayes._utils.reports import Table
+from skbayes._utils.tables.clock import on_clock, zone_name
 from skbayes._utils.tables.columns import Labels, Numbers, read_columns, read_numbers
 from skbayes._utils.tables.frames import Records, as_table, column_names, holds_only_numbers, is_table
 from skbayes._utils.tables.identifiers import names_rows
 from skbayes._utils.tables.one_row import CellReader, cell_reader, cells_of_row
-from skbayes._utils.tables.schema import UNSEEN_GAP, Column, read_values, settle
+from skbayes._utils.tables.schema import UNSEEN_GAP, Column, read_values, settle, with_levels
 from skbayes._utils.tables.stream import extend, recalled
 from skbayes._utils.tables.totals import refuse_totals
 from skbayes._utils.tables.words import read_words
@@ -337,12 +338,15 @@ def read_table(
     sample_weight: Any = None,
     wanted: Collection[Any] = (),
     words: bool = False,
+    local: bool = False,
+    labelled: Collection[Any] = (),
 ) -> tuple[ColumnEncoder, Array]:
     """Return the encoder of a table, and what its ``read`` gives. Warn of the identifiers that it ignores.
 
     An ``estimator`` other than None gets ``n_features_in_`` and ``feature_names_in_``. The integers of a
     ``wanted`` column, given by name or position, are numbers whatever its name suggests. Only a caller that
-    asks for ``words`` gets those of sentences.
+    asks for ``words`` gets those of sentences. With ``local``, dates count on their local clock, and a
+    ``labelled`` one is a category whatever it holds.
     """
     X = as_table(X)
     raw = read_columns(X, estimator)
@@ -354,10 +358,20 @@ def read_table(
     )
     if len(names) == 1 and names_rows(names[0]):  # On their own, row numbers are the times of a series.
         wanted = names
-    settled = [
-        settle(name, new, weights, any(key in wanted for key in (name, j, j - len(raw))), words)
-        for j, (name, new) in enumerate(zip(names, raw, strict=True))
-    ]
+
+    def settled_column(j: int, name: Any, new: Numbers | Labels) -> tuple[Column, Array]:
+        is_wanted, is_labelled = (
+            any(key in each for key in (name, j, j - len(raw))) for each in (wanted, labelled)
+        )
+        if is_labelled:
+            column = Column(name, "category", with_levels(Column(name, "category"), new))
+            return column, read_values(column, new)
+        column, values = settle(name, new, weights, is_wanted, words)
+        if local and column.kind == "date":
+            return column._replace(zone=(zone := zone_name(new))), on_clock(values, new, zone)
+        return column, values
+
+    settled = list(map(settled_column, range(len(raw)), names, raw))
     columns = tuple(column for column, _ in settled)
     values = _side_by_side(columns, raw, [v for _, v in settled])
     refuse_totals(columns, raw, values[:, : len(columns)])

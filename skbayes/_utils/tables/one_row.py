@@ -31,7 +31,7 @@ def cells_of_row(X: Any, names: list[Any]) -> Sequence[Any] | None:
 
 def cell_reader(column: Column) -> CellReader:
     """Return the function that reads a cell as ``read_values`` would, if it has the type that ``fit`` saw."""
-    if column.n_words or column.notation != Notation():
+    if column.n_words or column.zone is not None or column.notation != Notation():
         return lambda cell: None
     if column.is_ignored:
         return lambda cell: 0.0 if type(cell) in (str, int, float) else None

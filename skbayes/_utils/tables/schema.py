@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skbayes._utils.tables.clock import on_clock
 from skbayes._utils.tables.columns import Kind, Labels, Numbers, as_labels
 from skbayes._utils.tables.date_text import refuse_after_guess
 from skbayes._utils.tables.frames import objects
@@ -47,6 +48,7 @@ class Column(NamedTuple):
     is_declared: bool = False  # whether its type said that it is a category
     may_hold_times: bool = False  # Format 1 kept times as seconds, and not whether the numbers were times.
     n_words: int = 0  # the most words that are read from a row, if it holds sentences
+    zone: str | None = None  # Its dates count on this zone's clock, on their own if it is "", or else in UTC.
 
     @property
     def is_ignored(self) -> bool:
@@ -188,7 +190,7 @@ def read_values(known: Column, new: Numbers | Labels) -> Array:
         elif not np.isnan(values := new.values).all():
             values = _in_known_unit(known, new)
     _refuse_infinity(known.name, values)
-    return values
+    return values if known.zone is None else on_clock(values, new, known.zone)
 
 
 def _in_known_unit(known: Column, new: Numbers) -> Array:

@@ -73,6 +73,7 @@ def _reconsidered(known: Column, new: Numbers | Labels, words: bool) -> Column:
     else:
         joined = read_column(objects(cells), known.name)
     column = settle(known.name, joined, words=words)[0]
+    column = column._replace(zone=known.zone) if column.kind == "date" else column
     # Where the reading holds, the earlier rows keep their codes and their fill.
     keeps = column.reads_like(known) and not column.is_ignored
     return known._replace(notation=column.notation, cells=column.cells) if keeps else column

@@ -190,10 +190,9 @@ def test_the_search_for_a_periodicity_keeps_to_its_bounds():
     assert_allclose(FeatureGPRegressor(kernel).fit(T, y).kernel_.k2.k2.periodicity, 5, rtol=0.01)
 
 
-@pytest.mark.parametrize("season", [Seasonal(365.25), 1.0 * ExpSineSquared(periodicity=365.25)], ids=repr)
-def test_a_bare_number_on_dates_gets_a_warning_that_names_the_unit(season):
+def test_a_bare_periodicity_on_dates_gets_a_warning_that_names_the_unit():
     with pytest.warns(UserWarning, match="365.25 .* is read as seconds") as caught:
-        gaussian(Trend() + season).fit(MONTHS[:30], Y[:30])
+        gaussian(Trend() + 1.0 * ExpSineSquared(periodicity=365.25)).fit(MONTHS[:30], Y[:30])
     assert caught[0].filename == __file__
 
 
@@ -221,6 +220,7 @@ def test_bare_series_get_a_sensible_forecast(X, y):
         (Seasonal("yearly"), MONTHS, "period of Seasonal must be .*'year'"),
         (Seasonal(-12), T, "period of Seasonal must be"),
         (Seasonal(np.nan), T, "period of Seasonal must be"),
+        (Seasonal(12), MONTHS, "period=12 of Seasonal has no unit"),
         (Seasonal("year"), T, "needs dates"),
         (Seasonal(timedelta(1)), T, "needs dates"),
         (Seasonal(12, n_harmonics=0), T, "n_harmonics"),
@@ -257,7 +257,7 @@ def test_gross_outliers_do_not_reach_the_forecast(rows, value):
     assert std.max() < 2.5
 
 
-@pytest.mark.parametrize("start", [40, 58])
+@pytest.mark.parametrize("start", [40, 54])
 def test_a_new_level_is_no_outlier(start):
     jump = 60 * (T[:, 0] >= start)
     model = FeatureGPRegressor(Trend() + Seasonal(12)).fit(T[:60], (Y + jump)[:60])

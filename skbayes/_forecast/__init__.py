@@ -1,0 +1,1 @@
+"""``BayesianForecaster``: from a long frame to the terms of a model, and from its forecasts back."""

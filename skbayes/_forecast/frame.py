@@ -1,0 +1,286 @@
+"""A long frame: one row for each item and time, with any other columns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from narwhals import dependencies
+from scipy import sparse
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+
+from skbayes._utils.extremes import check_magnitude
+from skbayes._utils.tables.calendar import DAY
+from skbayes._utils.tables.dates import refuse_times
+from skbayes._utils.tables.encoder import ColumnEncoder, read_table
+from skbayes._utils.tables.frames import as_array, as_table, column_names, is_table, objects, table_columns
+from skbayes._utils.tables.levels import label_of
+from skbayes._utils.tables.schema import UNSEEN_GAP, Column
+from skbayes._utils.tables.text import is_placeholder
+from skbayes._utils.typing import Array
+from skbayes._utils.validation import refuse_text_and_gaps
+from skbayes._utils.warn import warn_user
+
+MAX_ITEMS = 1_000_000
+MAX_COLUMNS = 200
+MAX_REPEATS = 0.05  # Up to this share of the rows may repeat a time without a word, as when clocks go back.
+
+
+def with_index(X: Any, names: list[Any]) -> Any:
+    """Return a pandas table with the levels of its index that hold the times or the items as its first columns."""
+    if dependencies.is_pandas_like_series(X):
+        X = X.to_frame()
+    if not dependencies.is_pandas_like_dataframe(X):
+        return as_table(X)
+
+    def holds_times(values: Any) -> bool:
+        return bool(values.dtype.kind == "M" or hasattr(values.dtype, "freq"))
+
+    needs_times = names[0] is None and not any(holds_times(column) for _, column in X.items())
+    levels = [
+        k
+        for k, name in enumerate(X.index.names)
+        if name not in X.columns
+        and (
+            (name is not None and name in names) or (needs_times and holds_times(X.index.get_level_values(k)))
+        )
+    ]
+    return X.reset_index(levels) if levels else X
+
+
+def read_gapped_targets(y: Any) -> Array:
+    """Return a vector of targets, with NaN in its gaps."""
+    if y is None:
+        raise ValueError("BayesianForecaster requires y to be passed, but the target y is None.")
+    refuse_times(y, "y")
+    if is_table(y) and len(columns := table_columns(y)) == 1:
+        y = columns[0]
+    values = y if sparse.issparse(y) else as_array(y)
+    if values.ndim == 2 and values.shape[1] > 1:
+        raise ValueError(
+            f"y has {values.shape[1]} columns, but the forecaster takes one. Stack them into a long frame, and "
+            "name the column of the item in series."
+        )
+    if (values := column_or_1d(values, warn=True)).dtype.kind in "OUS":
+        labels = objects([None if is_placeholder(label) else label for label in map(label_of, values)])
+        refuse_text_and_gaps(labels[is_known := np.not_equal(labels, None)])  # type: ignore[call-overload]
+        values = np.where(is_known, labels, np.nan)
+    values = check_array(
+        values, ensure_2d=False, dtype=np.float64, ensure_all_finite="allow-nan", input_name="y", copy=True
+    )
+    check_magnitude(np.nan_to_num(values)[:, None], "y", smallest=0)
+    return values
+
+
+def _position(parameter: str, column: Any, names: list[Any]) -> int:
+    if (
+        isinstance(column, Integral)
+        and not isinstance(column, bool)
+        and -len(names) <= int(column) < len(names)
+    ):
+        return int(column) % len(names)
+    if not isinstance(column, str) or column not in names:
+        raise ValueError(
+            f"{parameter}={column!r} is not the name or the position of one column of X, which has {names[:20]}."
+        )
+    return names.index(column)
+
+
+def _time_position(encoder: ColumnEncoder, series: int | None) -> int:
+    """Return the only column of dates or, without any, the only column."""
+    others = [j for j in range(len(encoder.columns)) if j != series]
+    for kinds in ("date",), ("duration",), ("number",) * (len(others) == 1):
+        if len(found := [j for j in others if encoder.columns[j].kind in kinds]) == 1:
+            return found[0]
+        if found:
+            names = [encoder.columns[j].name for j in found]
+            raise ValueError(
+                f"X has several columns of times, {names[:20]}. Choose one, as in time={names[0]!r}."
+            )
+    raise ValueError(
+        "X has no column of dates. Add one or, if the times are numbers, name their column in time; X has "
+        f"{[column.name for column in encoder.columns[:20]]}."
+    )
+
+
+def cells_of(column: Column, values: Array) -> Array:
+    """Return a column's values as its user knows them."""
+    is_gap = np.isnan(values)
+    if column.kind == "category":
+        return objects([*column.levels, None])[
+            np.where(is_gap | (values < 0) | column.is_ignored, -1, values).astype(int)
+        ]
+    if column.kind in ("date", "duration"):
+        durations = np.where(
+            is_gap, np.timedelta64("NaT", "us"), (1e6 * np.nan_to_num(values)).round().astype("m8[us]")
+        )
+        return durations + np.datetime64(0, "us") if column.kind == "date" else durations
+    if not is_gap.any() and (values == values.round()).all() and abs(values).max(initial=0) < 2**53:
+        return values.astype(bool if column.kind == "boolean" else np.int64)
+    return values
+
+
+@dataclass(frozen=True, eq=False)
+class LongFrame:
+    """The user's rows as the encoder reads them, in the user's order."""
+
+    encoder: ColumnEncoder
+    values: Array
+    y: Array  # with NaN in its gaps
+    time: int
+    series: int | None
+
+    @staticmethod
+    def read(estimator: Any, X: Any, y: Array) -> LongFrame:
+        """Return the frame of the rows that ``fit`` gets."""
+        n_columns = X.shape[1] if len(getattr(X, "shape", ())) == 2 else 1
+        names = column_names(X) or [f"x{j}" for j in range(n_columns)]
+        if len(names) > MAX_COLUMNS:
+            raise ValueError(
+                f"X has {len(names):,} columns, and the limit is {MAX_COLUMNS}. Items go in rows; see series."
+            )
+        time, series = (
+            None
+            if (given := getattr(estimator, name)) is None or not names
+            else _position(name, given, names)
+            for name in ("time", "series")
+        )
+        if time is not None and time == series:
+            raise ValueError(f"time and series both name column {names[time]!r}; they must differ.")
+        wanted = (
+            [j for j in range(len(names)) if j != series]
+            if len(names) == 2 and series is not None
+            else [time]
+        )
+        options: Any = {"wanted": wanted, "local": True, "labelled": [series]}
+        encoder, values = read_table(estimator, X, one_hot=False, **options)
+        check_consistent_length(values, y)
+        return LongFrame(
+            encoder, values, y, _time_position(encoder, series) if time is None else time, series
+        ).checked()
+
+    def extended(self, estimator: Any, X: Any, y: Array) -> LongFrame:
+        """Return the frame with more rows."""
+        encoder, values = self.encoder.extended(X, MAX_ITEMS, estimator, may_restate=True)
+        check_consistent_length(values, y)
+        earlier = (
+            self.values if encoder.reads_like(self.encoder) else encoder.restated(self.encoder, self.values)
+        )
+        return replace(
+            self, encoder=encoder, values=np.vstack([earlier, values]), y=np.append(self.y, y)
+        ).checked()
+
+    def like(self, estimator: Any, X: Any) -> LongFrame:
+        """Return the frame of new rows, which have no targets."""
+        values = self.encoder.read(X, estimator)
+        if np.isnan(values[:, self.time]).any():
+            raise ValueError(
+                f"Column {self.encoder.columns[self.time].name!r} of X has gaps (NaN), but each row needs its time."
+            )
+        check_magnitude(np.nan_to_num(values), "X", smallest=0)
+        return replace(self, values=values, y=np.full(len(values), np.nan))
+
+    def checked(self) -> LongFrame:
+        """Refuse a frame that holds no series."""
+        column, has_target = self.encoder.columns[self.time], ~np.isnan(self.y)
+        if column.kind not in ("date", "duration", "number"):
+            raise ValueError(
+                f"time needs dates or numbers, but column {column.name!r} holds text or categories."
+            )
+        if not has_target.any():
+            raise ValueError("y has no values: all of them are missing (NaN).")
+        if n_missing := np.count_nonzero(np.isnan(self.times) & has_target):
+            raise ValueError(
+                f"Column {column.name!r} of X has gaps (NaN) in {n_missing:,} rows that have a target. Give their times, or drop them."
+            )
+        check_magnitude(np.nan_to_num(self.values), "X", smallest=0)
+        check_magnitude(self.y[has_target, None], "y")
+        self._check_repeats(self.values[has_target], self.items[has_target])
+        return self
+
+    def _check_repeats(self, values: Array, items: Array) -> None:
+        def n_repeats(*keys: Array) -> int:
+            return int(np.count_nonzero((np.diff(np.array(keys)[:, np.lexsort(keys)]) == 0).all(axis=0)))
+
+        times = values[:, self.time]
+        if (repeats := n_repeats(times, items)) <= MAX_REPEATS * len(times):
+            return
+        for j, column in enumerate(self.encoder.columns):
+            is_label = column.kind == "category" or (
+                self.encoder.columns[self.time].kind == "date"
+                and 4 * len(np.unique(values[:, j])) < len(values)
+            )
+            if (
+                j not in (self.time, self.series)
+                and is_label
+                and n_repeats(times, items, values[:, j]) <= MAX_REPEATS * repeats
+            ):
+                fix = (
+                    f"Pass series={column.name!r}"
+                    if self.series is None
+                    else "Join it and series into one column"
+                )
+                raise ValueError(
+                    f"X has several rows at a time, one for each {column.name!r}. {fix}, or add them up."
+                )
+        warn_user(
+            f"{repeats:,} rows of X repeat the time of another, and are taken for further measurements of it. If they "
+            "are transactions, add them up for each time; if they are of several items, name their column in series."
+        )
+
+    @property
+    def times(self) -> Array:
+        """Of each row, on the local clock."""
+        return self.values[:, self.time]
+
+    @cached_property
+    def items(self) -> Array:
+        """The code of each row's item."""
+        return np.zeros(len(self.y), int) if self.series is None else self.values[:, self.series].astype(int)
+
+    def take(self, rows: Array) -> LongFrame:
+        """Return some of the rows."""
+        return replace(self, values=self.values[rows], y=self.y[rows])
+
+    def gapped(self) -> Array:
+        """Return the values with NaN in all gaps. A category keeps as a level a gap that ``fit`` has seen."""
+        is_category = np.array([column.kind == "category" for column in self.encoder.columns])
+        return np.where(is_category & (self.values == UNSEEN_GAP), np.nan, self.values)
+
+    def shown(self, times: Array) -> list[Any]:
+        """Return times as a table shows them: dates without a time of day if no row has one."""
+        cells = cells_of(column := self.encoder.columns[self.time], times)
+        return (
+            cells.astype("M8[D]") if column.kind == "date" and not np.nansum(self.times % DAY) else cells
+        ).tolist()
+
+    @cached_property
+    def groups(self) -> dict[int, Array]:
+        """The rows of each item that have a time, sorted in a way that does not depend on the user's order."""
+        order = np.lexsort((self.y, *self.values.T, self.times, self.items))
+        order = order[~np.isnan(self.times[order])]
+        codes, starts = np.unique(self.items[order], return_index=True)
+        return dict(zip(codes.tolist(), np.split(order, starts[1:]), strict=True))
+
+    def longest(self, n_items: int) -> list[Array]:
+        """Return the rows of the items that have the most targets."""
+        sizes = [
+            (-np.count_nonzero(~np.isnan(y := self.y[rows])), -np.nansum(y), rows)
+            for rows in self.groups.values()
+        ]
+        return [rows for size, _, rows in sorted(sizes, key=lambda each: each[:2])[:n_items] if size]
+
+    @cached_property
+    def step(self) -> float:
+        """The usual distance between the times."""
+        gaps = np.diff(np.unique(self.times[~np.isnan(self.times)]))
+        return (
+            float(np.median(gaps))
+            if len(gaps)
+            else DAY
+            if self.encoder.columns[self.time].kind == "date"
+            else 1.0
+        )

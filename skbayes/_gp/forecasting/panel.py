@@ -1,0 +1,164 @@
+"""Fit many series: first what they share, then how each departs from that. Time is linear in the items."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skbayes._gaussian.likelihoods.support import Support
+from skbayes._gaussian.likelihoods.warp import Warp
+from skbayes._gaussian.likelihoods.warped import Warped
+from skbayes._gp.forecasting.fit import History, SeriesFit, fit_series
+from skbayes._gp.forecasting.items import Item, ItemForecast, loadings, widened
+from skbayes._gp.forecasting.pooling import PooledPrior, choose_pilots, pooled_prior, roughness
+from skbayes._gp.forecasting.shared import Rows, Shared, fit_shared
+from skbayes._gp.forecasting.structure import Structure
+from skbayes._gp.forecasting.transform import first_transform, forecast_likelihood, series_support
+from skbayes._gp.model.terms import effect
+from skbayes._gp.solvers.base import draw_jointly
+from skbayes._utils.typing import Array
+
+LOADING_SPREAD = 0.1  # the prior median of how far items differ in their share of a shared component
+LEVEL_DOUBT = 0.5  # A new item's log level has this variance, beyond that between the known ones.
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """The courses of some items. One that it does not know is forecast as a ``newcomer``."""
+
+    structure: Structure  # of each item's own course
+    shared: Shared  # with a single item, that item's course
+    items: dict[int, Item]
+    newcomer: Item
+    times: Array  # of all rows
+    timed: Array  # ``Shared.timed`` at those
+    correlation: float = 0.0  # of the noise between two items
+
+    def forecasts(self, X: Array, groups: dict[int, Array]) -> Iterator[ItemForecast]:
+        """Yield the forecast of each item at its rows."""
+        is_alone, times, timed = len(self.items) == 1, self.times, self.timed
+        if len(new := np.setdiff1d(X[:, 0], times)) and not (is_alone and groups.keys() <= self.items.keys()):
+            order = np.argsort(times := np.append(times, new))
+            times, timed = times[order], np.vstack([timed, self.shared.timed(new)])[order]
+        for code, rows in groups.items():
+            shared = None if is_alone and code in self.items else self.shared
+            yield ItemForecast(
+                self.items.get(code, self.newcomer), self.structure, X[rows], shared, (times, timed)
+            )
+
+    def shared_correlation(self, times: Array) -> Array:
+        """Return the correlation of the shared course between distinct times."""
+        covariance = self.shared.course.covariance(
+            np.pad(times[:, None], [(0, 0), (0, len(self.shared.weights) - 1)])
+        )
+        stds = np.sqrt(covariance.diagonal().clip(min=1e-300))
+        return covariance / stds / stds[:, None]
+
+    def shared_scores(self, times: Array, n_samples: int, rng: np.random.Generator) -> Array:
+        """Return joint draws of the shared course at distinct times, as standard scores."""
+        return draw_jointly(np.zeros(len(times)), self.shared_correlation(times), n_samples, rng)
+
+
+def _history(X: Array, y: Array, is_chance: bool, **options: Any) -> History:
+    ones, spacing = np.ones(len(y)), series_support(y).spacing
+    return History(
+        X, y, 0, ones, ones, spacing, has_events=not is_chance, has_transform=not is_chance, **options
+    )
+
+
+def _item(
+    fit: SeriesFit, structure: Structure, effects: Array, support: Support, level: float, n_rows: int
+) -> Item:
+    """Return the item whose features have these effects on each component, at its rows."""
+    spreads = dict(zip(structure.components, effects.std(axis=0).tolist(), strict=True))
+    return Item(fit.course, forecast_likelihood(fit.warp, support, n_rows), level, fit.aside, spreads)
+
+
+def _newcomer(rows: Rows, levels: Array, scales: Array, is_chance: bool, relative_to: float = 1.0) -> Item:
+    """Return an item whose level is like that of any other."""
+    if is_chance or rows.y.min() < 0:
+        doubt = float(levels.var() + LEVEL_DOUBT * np.mean(levels) ** 2), float(np.mean(scales**2) / 2)
+        return Item(None, Warped(), float(levels.mean()) / relative_to, np.empty(0, bool), {}, doubt=doubt)
+    doubt = float(np.log(levels).var() + LEVEL_DOUBT), float(np.log1p(np.median(scales / levels) ** 2 / 2))
+    level = float(np.exp(np.log(levels).mean())) / relative_to
+    return Item(None, Warped(Warp.log(), support=Support(0.0)), level, np.empty(0, bool), {}, doubt=doubt)
+
+
+def fit_panel(rows: Rows, structure: Structure, is_chance: bool = False, has_hurdle: Any = ()) -> Panel:
+    """Fit the targets, or the chances that they are not 0. The items in ``has_hurdle`` come without their zeros."""
+    slices, times = rows.by_item(), np.unique(rows.X[:, 0])
+    if len(slices) == 1:
+        X, code = structure.basis(rows.X), int(rows.items[0])
+        fit = fit_series(_history(X, rows.y, is_chance), structure.model)
+        weights, level = structure.weights(fit.course.posterior), float(abs(rows.y[~fit.aside]).mean()) or 1.0
+        support = series_support(rows.y[~fit.aside], code in has_hurdle)
+        item = _item(fit, structure, X @ weights, support, 1.0, len(X))
+        newcomer = _newcomer(rows, np.array([level]), np.array([roughness(rows.y)]), is_chance, level)
+        shared = Shared(structure, fit.course, fit.warp, weights, 0 * weights[:, 0])
+        return Panel(structure, shared, {code: item}, newcomer, times[:0], np.empty((0, weights.shape[1])))
+
+    shared, row_levels = fit_shared(rows, structure, is_chance)
+    width, timed = len(shared.weights), shared.timed(times)
+
+    def prepared(code: int) -> tuple[History, Array]:
+        X, y, level = structure.basis(rows.X[slices[code]]), rows.y[slices[code]], row_levels[slices[code]][0]
+        parts = timed[np.searchsorted(times, X[:, 0])] + shared.effects(X)
+        relative = shared.warp.inverse(parts.sum(axis=1))
+        baseline = level * (relative.clip(min=1e-3) if y.min() >= 0 else relative)
+        return _history(np.hstack([X, loadings(parts)]), y, is_chance, baseline=baseline), parts
+
+    def departures(history: History) -> Array:
+        return history.values(first_transform(history.y) if history.has_transform else Warp())
+
+    codes, levels = np.array(list(slices)), np.array([row_levels[each.start] for each in slices.values()])
+    lengths = np.array([each.stop - each.start for each in slices.values()])
+    scales = np.array([roughness(departures(prepared(code)[0])) for code in codes])
+    size = LOADING_SPREAD * np.median(levels / np.where(scales > 0, scales, levels))
+    own = structure.with_terms(
+        [effect(name, np.array([width + j]), size) for j, name in enumerate(structure.components)]
+    )
+    pilots = (prepared(code)[0] for code in codes[choose_pilots(lengths, levels)])
+    prior = pooled_prior(
+        own, [each.in_time_order(departures(each)) for each in pilots], levels, scales, lengths
+    )
+
+    items, sums, counts, squares = {}, np.zeros(len(times)), np.zeros(len(times)), 0.0
+    for code, level in zip(codes.tolist(), levels.tolist(), strict=True):
+        history = prepared(code)[0]
+        items[code], errors = _fit_item(
+            history, own, shared, prior, level, code in has_hurdle, rows.X.shape[1]
+        )
+        places = np.searchsorted(times, history.X[~items[code].aside, 0])
+        sums, counts = (
+            sums + np.bincount(places, errors, len(times)),
+            counts + np.bincount(places, None, len(times)),
+        )
+        squares += errors @ errors
+    correlation = float(np.clip((sums @ sums - squares) / max(counts @ (counts - 1), 1), 0, 0.99))
+    return Panel(own, shared, items, _newcomer(rows, levels, scales, is_chance), times, timed, correlation)
+
+
+def _fit_item(
+    history: History,
+    structure: Structure,
+    shared: Shared,
+    prior: PooledPrior,
+    level: float,
+    is_size: bool,
+    n_narrow: int,
+) -> tuple[Item, Array]:
+    """Return the item, and its standardised errors."""
+    fit = fit_series(history, lambda data, *_: prior.for_item(level, data.y))
+    posterior: Any = fit.course.posterior
+    weights, width = structure.weights(posterior), len(shared.weights)
+    effects = history.X[:, 1:] @ weights[1:] + level * shared.effects(history.X[:, :width])
+    support = series_support(history.y[~fit.aside], is_size)
+    item = _item(fit, structure, effects, support, level, len(history.y))
+    errors = posterior.system.solution
+    item = item._replace(
+        course=widened(fit.course, lambda X: X[:, :n_narrow].copy()), gain=abs(1 + weights[width, 0] / level)
+    )
+    return item, errors / (np.sqrt(np.mean(errors**2)) or 1)
