@@ -474,5 +474,7 @@ class BayesianForecaster(ProbabilisticRegressor):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan, tags.target_tags.multi_output = True, False
+        tags.target_tags.multi_output = (
+            False  # It does not claim allow_nan, since a time must not be missing.
+        )
         return tags

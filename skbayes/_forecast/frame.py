@@ -89,11 +89,22 @@ def _position(parameter: str, column: Any, names: list[Any]) -> int:
     return names.index(column)
 
 
-def _time_position(encoder: ColumnEncoder, series: int | None) -> int:
-    """Return the only column of dates or, without any, the only column."""
+def _counts_evenly(values: Array, items: Array) -> bool:
+    """Return whether numbers run in even steps, mostly once for each item, as week numbers do."""
+    known = ~np.isnan(values)
+    gaps, n_pairs = np.diff(np.unique(values[known])), len(np.unique(values[known] + 1j * items[known]))
+    return len(gaps) > 2 and n_pairs == known.sum() and np.mean(np.isclose(gaps, np.median(gaps))) > 0.9
+
+
+def _time_position(encoder: ColumnEncoder, values: Array, series: int | None) -> int:
+    """Return the only column of dates or, without any, the only one whose numbers count the rows."""
     others = [j for j in range(len(encoder.columns)) if j != series]
-    for kinds in ("date",), ("duration",), ("number",) * (len(others) == 1):
-        if len(found := [j for j in others if encoder.columns[j].kind in kinds]) == 1:
+    items = np.zeros(len(values)) if series is None else values[:, series]
+    for kind in "date", "duration", "number":
+        found = [j for j in others if encoder.columns[j].kind == kind]
+        if kind == "number" and len(others) > 1:
+            found = [j for j in found if _counts_evenly(values[:, j], items)]
+        if len(found) == 1:
             return found[0]
         if found:
             names = [encoder.columns[j].name for j in found]
@@ -159,7 +170,7 @@ class LongFrame:
         encoder, values = read_table(estimator, X, one_hot=False, **options)
         check_consistent_length(values, y)
         return LongFrame(
-            encoder, values, y, _time_position(encoder, series) if time is None else time, series
+            encoder, values, y, _time_position(encoder, values, series) if time is None else time, series
         ).checked()
 
     def extended(self, estimator: Any, X: Any, y: Array) -> LongFrame:

@@ -46,7 +46,7 @@ def _country(code: str, years: Iterable[int] = ()) -> Any:
 
 
 def _names(text: Any) -> list[str]:
-    return [fold(REMARK.sub("", name)) for name in str(text).split("; ")]
+    return [REMARK.sub("", name) for name in str(text).split("; ")]
 
 
 @lru_cache(maxsize=256)
@@ -90,8 +90,11 @@ class Holidays:
                 f"The keys of holidays must be dates, and its values names; got {reprlib.repr(pairs)}."
             )
         days = (seconds[:, 0] // DAY).astype(int).tolist()
-        named = {(day, n) for day, (_, name) in zip(days, pairs, strict=True) for n in _names(label_of(name))}
-        return Holidays(None, tuple(sorted(named)), weekend)
+        named = sorted(
+            (day, n) for day, (_, name) in zip(days, pairs, strict=True) for n in _names(label_of(name))
+        )
+        spellings = {fold(name): name for _, name in reversed(named)}
+        return Holidays(None, tuple((day, spellings[fold(name)]) for day, name in named), weekend)
 
     def around(self, times: Array) -> dict[str, Array]:
         """Return the sorted days of each holiday, from a year before these times to a year after."""

@@ -92,6 +92,7 @@ def _even_step(times: Array, is_dated: bool) -> float | None:
     sizes, counts = np.unique(np.round(gaps / np.median(gaps), 4), return_counts=True)
     least = sizes[np.argmax(counts >= counts.max() / 3)]  # the shortest of the common gaps
     steps = [float(f"{np.median(gaps[abs(gaps / np.median(gaps) - least) < 1e-4]):.12g}"), *[DAY] * is_dated]
+    steps[0] = round(steps[0], 6) or steps[0] if is_dated else steps[0]
     return next(
         (s for s in steps if np.mean((abs(gaps / s - np.round(gaps / s)) < 0.01) & (gaps > s / 2)) > 0.9),
         None,

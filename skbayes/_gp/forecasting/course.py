@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skbayes._gp.forecasting.risks import Risks
+from skbayes._gp.forecasting.tails import Tails
 from skbayes._gp.gaps import over_gaps
 from skbayes._gp.solvers.base import Posterior
 from skbayes._utils.typing import Array
@@ -49,6 +50,7 @@ class Course:
     lasting: Posterior
     passing: Posterior | None  # with the rows of that step set aside
     risks: Risks
+    tails: Tails
     column: int  # of the times
     known_X: Array | None = None  # rows from which gaps in new ones are filled
 
@@ -71,7 +73,12 @@ class Course:
         if self.passing is not None:  # The past is shown as the likelier posterior has it.
             past = float(not self.has_passed)
             chance = past + (risks.still_open(np.maximum(ahead, 1)) - past) * np.minimum(ahead, 1)
-        return posteriors, chance, risks.new_step(ahead), risks.widening(ahead)
+        return (
+            posteriors,
+            chance,
+            risks.new_step(ahead),
+            np.sqrt(1 + (self.tails.of_trend - 1) * np.minimum(ahead, 1)),
+        )
 
     def belief(self, X: Array) -> Belief:
         """Return the distribution at each row."""
@@ -84,7 +91,14 @@ class Course:
                 np.vstack([means, means]),
             )
             variances = np.vstack([variances, variances + self.risks.step_variance])
-        return Belief(weights, means, variances, noises[0] * widening**2, self.risks.spikes)
+        is_ahead = np.minimum(self.risks.rows_ahead(np.nan_to_num(X[:, self.column])), 1)
+        return Belief(
+            weights,
+            means,
+            variances,
+            noises[0] * (1 + (self.tails.of_noise - 1) * is_ahead),
+            self.risks.spikes,
+        )
 
     def covariance(self, X: Array) -> Array:
         """Return the covariance of f between the rows."""

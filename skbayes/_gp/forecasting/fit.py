@@ -15,7 +15,8 @@ from skbayes._gp.forecasting.course import Course
 from skbayes._gp.forecasting.events import Events, find_events
 from skbayes._gp.forecasting.risks import LEAST_CHANCE, Risks
 from skbayes._gp.forecasting.system import System
-from skbayes._gp.forecasting.transform import POWER_ODDS, first_transform, transforms
+from skbayes._gp.forecasting.tails import LEAD, Tails
+from skbayes._gp.forecasting.transform import POWER_ODDS, transforms
 from skbayes._gp.kernels.base import Kernel, Sum
 from skbayes._gp.kernels.columns import Selected
 from skbayes._gp.kernels.steps import Steps
@@ -45,7 +46,9 @@ class History:
     counts: Array
     noise_scale: Array
     spacing: float = 0.0  # An event must exceed this step between the values of y.
-    baseline: Array | None = None  # what other series say of y. The course is the departure from that.
+    baseline: Array | None = None  # what other series say of f. The course is the departure from that.
+    prior_rows: int = 0  # what its prior is worth, if other series have taught that
+    power: float = 0.5  # of the transform from which the fit starts
     has_events: bool = True
     has_steps: bool = True
     has_transform: bool = True
@@ -65,9 +68,14 @@ class History:
         """Of the distinct rows."""
         return self.X[self.starts, self.column]
 
+    def warp_of(self, y: Array) -> Warp:
+        """Return the first transform that suits these targets."""
+        warps = transforms(y) if self.has_transform else {1.0: Warp()}
+        return warps[min(warps, key=lambda power: abs(power - self.power))]
+
     def values(self, warp: Warp) -> Array:
         """Return the targets on the scale of the course."""
-        return warp(self.y) if self.baseline is None else warp(self.y) - warp(self.baseline)
+        return warp(self.y) if self.baseline is None else warp(self.y) - self.baseline
 
     def in_time_order(self, values: Array) -> Data:
         """Return the distinct rows with these values of all rows."""
@@ -237,17 +245,13 @@ class _Reading:
 
 def fit_series(history: History, build: Builder) -> SeriesFit:
     """Return the course of a series."""
-    warp = first_transform(history.y) if history.has_transform else Warp()
+    warp = history.warp_of(history.y)
     reading = _Reading(history, warp, Events.none())
     latent, powers = reading.fitted(build), {warp.power}
     for _ in range(MAX_ROUNDS):
         new = reading.with_events(latent) if history.has_events else reading
-        if (
-            new.roughness() < (1 - GROSS_SHARE) * reading.roughness()
-        ):  # They have spoiled all that was learned.
-            new = new.under(
-                transforms(history.y[~new.aside]).get(warp.power, Warp()) if history.has_transform else warp
-            )
+        if new.roughness() < (1 - GROSS_SHARE) * reading.roughness():
+            new = new.under(history.warp_of(history.y[~new.aside]))
             reading, latent, powers = new, new.fitted(build), {new.warp.power}
             continue
         other = reading.with_warp(latent).warp if history.has_transform else warp
@@ -263,12 +267,15 @@ def fit_series(history: History, build: Builder) -> SeriesFit:
 def _course(reading: _Reading, latent: LatentFit) -> SeriesFit:
     """Add the other reading of the latest step, in which its rows are set aside."""
     history, events = reading.history, reading.events
-    errors, variances = reading.system(latent).left_out()
-    scores = errors / np.sqrt(variances)
-    risks = Risks.of(events, history.times, reading.excess(latent), reading.level, scores)
-    fit = SeriesFit(
-        Course(latent.posterior, None, risks, history.column), reading.warp, latent, reading.aside
+    risks = Risks.of(events, history.times, reading.excess(latent), reading.level)
+    (errors, variances), ahead = reading.system(latent).left_out(), history.X[-1:].copy()
+    ahead[:, history.column] += LEAD * risks.step
+    _, variance, noise = np.ravel(latent.posterior.marginals_with_noise(ahead))
+    tails = Tails.of(
+        errors / np.sqrt(variances), variance / (variance + noise), len(errors) + history.prior_rows
     )
+    course = Course(latent.posterior, None, risks, tails, history.column)
+    fit = SeriesFit(course, reading.warp, latent, reading.aside)
     if not risks.n_open or risks.still_open(np.inf) > 1 - NEGLIGIBLE_END:
         return fit
     is_latest = events.is_step & (events.starts == events.starts[events.is_step].max())

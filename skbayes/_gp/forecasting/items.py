@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -22,10 +23,10 @@ class Item(NamedTuple):
 
     course: Course | None  # Its posteriors hold only the narrow rows. It is None for an item without rows.
     likelihood: Warped
-    level: float
+    level: float  # its multiple of the shared course
     aside: Array  # which of its rows are set aside
     spreads: dict[str, float]  # of the effect of each column
-    gain: float = 1.0  # how much of the shared trend it follows
+    loading: float = 0.0  # how much more than that it has of the shared trend
     doubt: tuple[float, float] = 0.0, 0.0  # without rows, the variances of its level and of its noise
 
 
@@ -34,7 +35,7 @@ def loadings(parts: Array) -> Array:
     return parts - np.eye(parts.shape[1])[0]
 
 
-def widened(course: Course, widen: Any) -> Course:
+def widened(course: Course, widen: Callable[[Array], Array]) -> Course:
     """Return the course with other inputs in its posteriors, which then factorise again on demand."""
     lasting, passing = (each and replace(each, X=widen(each.X)) for each in (course.lasting, course.passing))  # type: ignore
     return replace(course, lasting=lasting, passing=passing)
@@ -70,10 +71,13 @@ class ItemForecast:
 
     def _in_own_units(self, f: Array) -> Array:
         assert self.shared is not None
-        item, relative = self.item, self.shared.warp.inverse(f)
-        if item.likelihood.support.floor >= 0:
-            relative = relative.clip(min=1e-3)
-        return item.likelihood.warp(item.level * relative)
+        item = self.item
+        if item.course is not None:  # Both transforms touch the identity at the usual target.
+            return item.level * f
+        relative = self.shared.warp.inverse(f)
+        return item.likelihood.warp(
+            item.level * (relative if item.likelihood.warp.is_identity else relative.clip(min=1e-3))
+        )
 
     @cached_property
     def baseline(self) -> tuple[Array, Array]:
@@ -84,7 +88,7 @@ class ItemForecast:
         mean, variance = self.shared.course.belief(X).moments()
         mean, std = mean + X @ self.shared.correction, np.sqrt(variance)
         spread = (self._in_own_units(mean + std) - self._in_own_units(mean - std)) / 2
-        return self._in_own_units(mean), self.item.gain * spread
+        return self._in_own_units(mean), abs(spread + self.item.loading * std)
 
     def _gap_covariance(self, only_diagonal: bool = False) -> Any:
         """Return the covariance of the effects of the columns that these rows leave open."""

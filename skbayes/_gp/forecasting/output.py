@@ -13,7 +13,7 @@ from skbayes._gp.data import Data
 from skbayes._gp.forecasting.course import Belief, Course
 from skbayes._gp.forecasting.fit import History, SeriesFit, fit_series
 from skbayes._gp.forecasting.outlook import Outlook
-from skbayes._gp.forecasting.transform import forecast_likelihood, series_support
+from skbayes._gp.forecasting.transform import series_support
 from skbayes._gp.forecasting.zeros import has_excess_zeros, is_launched
 from skbayes._gp.kernels.structural import Seasonal, Trend
 from skbayes._gp.model.model import Model
@@ -41,14 +41,7 @@ class SeriesOutput(Output):
 
     @property
     def is_mixture(self) -> bool:
-        risks = self.course.risks
-        return bool(
-            self.occurrence
-            or self.course.passing
-            or risks.step_rate
-            or risks.spikes.size
-            or risks.volatility != 1
-        )
+        return True
 
     def outlook(self, X: Array) -> Outlook:
         """Return the distribution of a new target at each row."""
@@ -121,9 +114,7 @@ def fit_series_output(settings: Settings, rows: TrainingRows, mean: float | None
         sites = TrainingRows.of(
             X, np.where(counts > 0, fit.warp(targets), 0)[:, None], counts, rows.noise_scale
         )
-        likelihood = forecast_likelihood(
-            fit.warp, series_support(targets[counts > 0], has_hurdle), len(fit.latent.data)
-        )
+        likelihood = fit.course.tails.likelihood(fit.warp, series_support(targets[counts > 0], has_hurdle))
         course = replace(fit.course, known_X=sites.merged[0].X)
         aside = np.sort(chosen[fit.aside])
         return fit, SeriesOutput(course.posterior, sites, likelihood=likelihood, aside=aside, course=course)

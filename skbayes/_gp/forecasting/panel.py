@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,21 @@ import numpy as np
 from skbayes._gaussian.likelihoods.support import Support
 from skbayes._gaussian.likelihoods.warp import Warp
 from skbayes._gaussian.likelihoods.warped import Warped
+from skbayes._gp.data import Data
+from skbayes._gp.forecasting.events import MIN_ROWS
 from skbayes._gp.forecasting.fit import History, SeriesFit, fit_series
 from skbayes._gp.forecasting.items import Item, ItemForecast, loadings, widened
-from skbayes._gp.forecasting.pooling import PooledPrior, choose_pilots, pooled_prior, roughness
+from skbayes._gp.forecasting.pooling import choose_pilots, pooled_prior, roughness
 from skbayes._gp.forecasting.shared import Rows, Shared, fit_shared
 from skbayes._gp.forecasting.structure import Structure
-from skbayes._gp.forecasting.transform import first_transform, forecast_likelihood, series_support
+from skbayes._gp.forecasting.transform import series_support
 from skbayes._gp.model.terms import effect
 from skbayes._gp.solvers.base import draw_jointly
 from skbayes._utils.typing import Array
 
 LOADING_SPREAD = 0.1  # the prior median of how far items differ in their share of a shared component
+MAX_SPREAD_RATIO = 1.5  # of the part of the shared course that an item follows, to the item itself
+PRIOR_ROWS = 100  # The pooled prior tells as much of an item's variances as so many rows of its own.
 LEVEL_DOUBT = 0.5  # A new item's log level has this variance, beyond that between the known ones.
 
 
@@ -69,12 +74,10 @@ def _history(X: Array, y: Array, is_chance: bool, **options: Any) -> History:
     )
 
 
-def _item(
-    fit: SeriesFit, structure: Structure, effects: Array, support: Support, level: float, n_rows: int
-) -> Item:
+def _item(fit: SeriesFit, structure: Structure, effects: Array, support: Support, level: float) -> Item:
     """Return the item whose features have these effects on each component, at its rows."""
     spreads = dict(zip(structure.components, effects.std(axis=0).tolist(), strict=True))
-    return Item(fit.course, forecast_likelihood(fit.warp, support, n_rows), level, fit.aside, spreads)
+    return Item(fit.course, fit.course.tails.likelihood(fit.warp, support), level, fit.aside, spreads)
 
 
 def _newcomer(rows: Rows, levels: Array, scales: Array, is_chance: bool, relative_to: float = 1.0) -> Item:
@@ -87,78 +90,77 @@ def _newcomer(rows: Rows, levels: Array, scales: Array, is_chance: bool, relativ
     return Item(None, Warped(Warp.log(), support=Support(0.0)), level, np.empty(0, bool), {}, doubt=doubt)
 
 
-def fit_panel(rows: Rows, structure: Structure, is_chance: bool = False, has_hurdle: Any = ()) -> Panel:
-    """Fit the targets, or the chances that they are not 0. The items in ``has_hurdle`` come without their zeros."""
+def _fit_alone(rows: Rows, structure: Structure, is_chance: bool, has_hurdle: Collection[int]) -> Panel:
+    X, code = structure.basis(rows.X), int(rows.items[0])
+    fit = fit_series(_history(X, rows.y, is_chance), structure.model)
+    weights, level = structure.weights(fit.course.posterior), float(abs(rows.y[~fit.aside]).mean()) or 1.0
+    item = _item(fit, structure, X @ weights, series_support(rows.y[~fit.aside], code in has_hurdle), 1.0)
+    newcomer = _newcomer(rows, np.array([level]), np.array([roughness(rows.y)]), is_chance, level)
+    shared = Shared(structure, fit.course, fit.warp, weights, 0 * weights[:, 0])
+    return Panel(structure, shared, {code: item}, newcomer, np.empty(0), np.empty((0, weights.shape[1])))
+
+
+def _followed_share(relative: Array, shared: Array) -> float:
+    """Return how much of the shared course an item can follow: little that varies more than the item does."""
+    if len(relative) < MIN_ROWS or not shared.std():
+        return 1.0
+    return float(min(1, MAX_SPREAD_RATIO * relative.std() / shared.std()))
+
+
+def fit_panel(
+    rows: Rows, structure: Structure, is_chance: bool = False, has_hurdle: Collection[int] = ()
+) -> Panel:
+    """Fit the targets, or the chances that they are not 0. Items in ``has_hurdle`` come without their zeros."""
     slices, times = rows.by_item(), np.unique(rows.X[:, 0])
     if len(slices) == 1:
-        X, code = structure.basis(rows.X), int(rows.items[0])
-        fit = fit_series(_history(X, rows.y, is_chance), structure.model)
-        weights, level = structure.weights(fit.course.posterior), float(abs(rows.y[~fit.aside]).mean()) or 1.0
-        support = series_support(rows.y[~fit.aside], code in has_hurdle)
-        item = _item(fit, structure, X @ weights, support, 1.0, len(X))
-        newcomer = _newcomer(rows, np.array([level]), np.array([roughness(rows.y)]), is_chance, level)
-        shared = Shared(structure, fit.course, fit.warp, weights, 0 * weights[:, 0])
-        return Panel(structure, shared, {code: item}, newcomer, times[:0], np.empty((0, weights.shape[1])))
-
+        return _fit_alone(rows, structure, is_chance, has_hurdle)
     shared, row_levels = fit_shared(rows, structure, is_chance)
     width, timed = len(shared.weights), shared.timed(times)
 
-    def prepared(code: int) -> tuple[History, Array]:
-        X, y, level = structure.basis(rows.X[slices[code]]), rows.y[slices[code]], row_levels[slices[code]][0]
+    def prepared(own: slice) -> tuple[History, float]:
+        """Return an item's history, and its multiple of the shared course. All at once would fill the memory."""
+        X, y, level = structure.basis(rows.X[own]), rows.y[own], row_levels[own][0]
         parts = timed[np.searchsorted(times, X[:, 0])] + shared.effects(X)
-        relative = shared.warp.inverse(parts.sum(axis=1))
-        baseline = level * (relative.clip(min=1e-3) if y.min() >= 0 else relative)
-        return _history(np.hstack([X, loadings(parts)]), y, is_chance, baseline=baseline), parts
+        multiple = level * _followed_share(y / level, parts.sum(axis=1))
+        options = {
+            "baseline": multiple * parts.sum(axis=1),
+            "power": shared.warp.power,
+            "prior_rows": PRIOR_ROWS,
+        }
+        return _history(np.hstack([X, loadings(parts)]), y, is_chance, **options), multiple
 
-    def departures(history: History) -> Array:
-        return history.values(first_transform(history.y) if history.has_transform else Warp())
+    def departures(own: slice) -> Data:
+        history = prepared(own)[0]
+        return history.in_time_order(history.values(history.warp_of(history.y)))
 
-    codes, levels = np.array(list(slices)), np.array([row_levels[each.start] for each in slices.values()])
-    lengths = np.array([each.stop - each.start for each in slices.values()])
-    scales = np.array([roughness(departures(prepared(code)[0])) for code in codes])
+    spans = list(slices.values())
+    levels, lengths = np.array([(row_levels[each.start], each.stop - each.start) for each in spans]).T
+    scales = np.array([roughness(departures(each).y) for each in spans])
     size = LOADING_SPREAD * np.median(levels / np.where(scales > 0, scales, levels))
     own = structure.with_terms(
         [effect(name, np.array([width + j]), size) for j, name in enumerate(structure.components)]
     )
-    pilots = (prepared(code)[0] for code in codes[choose_pilots(lengths, levels)])
     prior = pooled_prior(
-        own, [each.in_time_order(departures(each)) for each in pilots], levels, scales, lengths
+        own, [departures(spans[k]) for k in choose_pilots(lengths, levels)], levels, scales, lengths
     )
 
-    items, sums, counts, squares = {}, np.zeros(len(times)), np.zeros(len(times)), 0.0
-    for code, level in zip(codes.tolist(), levels.tolist(), strict=True):
-        history = prepared(code)[0]
-        items[code], errors = _fit_item(
-            history, own, shared, prior, level, code in has_hurdle, rows.X.shape[1]
-        )
-        places = np.searchsorted(times, history.X[~items[code].aside, 0])
-        sums, counts = (
-            sums + np.bincount(places, errors, len(times)),
-            counts + np.bincount(places, None, len(times)),
-        )
+    items, (sums, counts), squares = {}, np.zeros((2, len(times))), 0.0
+    for (code, span), level in zip(slices.items(), levels.tolist(), strict=True):
+        history, multiple = prepared(span)
+        fit = fit_series(history, partial(prior.model_of, level))
+        weights, errors = own.weights(fit.course.posterior), _scaled_errors(fit.course.posterior)
+        effects = history.X[:, 1:] @ weights[1:] + multiple * shared.effects(history.X[:, :width])
+        item = _item(fit, own, effects, series_support(history.y[~fit.aside], code in has_hurdle), multiple)
+        narrowed = widened(fit.course, lambda X: X[:, : rows.X.shape[1]].copy())
+        items[code] = item._replace(course=narrowed, loading=float(weights[width, 0]))
+        places = np.searchsorted(times, history.X[~fit.aside, 0])
+        sums += np.bincount(places, errors, len(times))
+        counts += np.bincount(places, None, len(times))
         squares += errors @ errors
     correlation = float(np.clip((sums @ sums - squares) / max(counts @ (counts - 1), 1), 0, 0.99))
     return Panel(own, shared, items, _newcomer(rows, levels, scales, is_chance), times, timed, correlation)
 
 
-def _fit_item(
-    history: History,
-    structure: Structure,
-    shared: Shared,
-    prior: PooledPrior,
-    level: float,
-    is_size: bool,
-    n_narrow: int,
-) -> tuple[Item, Array]:
-    """Return the item, and its standardised errors."""
-    fit = fit_series(history, lambda data, *_: prior.for_item(level, data.y))
-    posterior: Any = fit.course.posterior
-    weights, width = structure.weights(posterior), len(shared.weights)
-    effects = history.X[:, 1:] @ weights[1:] + level * shared.effects(history.X[:, :width])
-    support = series_support(history.y[~fit.aside], is_size)
-    item = _item(fit, structure, effects, support, level, len(history.y))
+def _scaled_errors(posterior: Any) -> Array:
     errors = posterior.system.solution
-    item = item._replace(
-        course=widened(fit.course, lambda X: X[:, :n_narrow].copy()), gain=abs(1 + weights[width, 0] / level)
-    )
-    return item, errors / (np.sqrt(np.mean(errors**2)) or 1)
+    return errors / (np.sqrt(np.mean(errors**2)) or 1)

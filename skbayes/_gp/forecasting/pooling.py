@@ -19,6 +19,7 @@ MIN_PILOTS, MAX_PILOTS, PILOT_ROWS = 3, 12, 2500  # They are taken until they ha
 LOG_SPREAD = 0.8  # what is expected of the standard deviation of a hyperparameter between items,
 SPREAD_WEIGHT = 2.0  # with the weight of this many items that determine it well
 LEAST_SCALE_SPREAD = 0.3  # of the log variance of items of one level
+UNKNOWN_ROUGHNESS = 0.1  # as a share of the level, of items whose targets never change
 TOLERANCE = 0.5  # of each item's search
 
 
@@ -45,8 +46,9 @@ class PooledPrior:
     trend: Array  # of the log roughness, as a line in the log level
     variance: float  # around that line
 
-    def for_item(self, level: float, values: Array) -> Model:
-        """Return the model of an item with these targets. Their roughness counts as far as they are many."""
+    def model_of(self, level: float, data: Data, *_: object) -> Model:
+        """Return the model of an item; a ``Builder``, given the level. Its roughness counts as its rows grow."""
+        values = data.y
         expected, own = np.polyval(self.trend, np.log(level)), roughness(values)
         share = self.variance / (self.variance + 1 / len(values)) * (own > 0) * (len(values) > 2)
         log_scale = expected + share * (np.log(own or 1) - expected)
@@ -72,7 +74,7 @@ def pooled_prior(
 
     The last three arguments give the level, the roughness and the number of rows of every item.
     """
-    floor = 1e-6 * np.median(levels)
+    floor = UNKNOWN_ROUGHNESS * np.median(levels)
     pilots = [replace(data, y=(data.y - np.median(data.y)) / (roughness(data.y) or floor)) for data in pilots]
     level = float(np.median(levels / np.where(scales > 0, scales, floor)))
     longest = max(pilots, key=len)
@@ -98,13 +100,13 @@ def pooled_prior(
     covariance = np.diag(variances) + LEAST_SCALE_SPREAD**2 * np.outer(*2 * [space.scale_direction])
     precision = np.linalg.inv(covariance) * np.outer(is_known, is_known)
     pooled = replace(space, typical=centre, hyperprior_precision=precision, least_gain=TOLERANCE)
-    return PooledPrior(replace(model, space=pooled), *_roughness_by_level(levels, scales, lengths, floor))
+    return PooledPrior(replace(model, space=pooled), *_roughness_by_level(levels, scales, lengths))
 
 
-def _roughness_by_level(levels: Array, scales: Array, lengths: Array, floor: float) -> tuple[Array, float]:
+def _roughness_by_level(levels: Array, scales: Array, lengths: Array) -> tuple[Array, float]:
     """Regress the log roughness on the log level, with a slope near that between counts and relative errors."""
     weights = np.minimum(lengths - 1, 20) * (scales > 0) + 1e-9
-    x, y = np.log(levels), np.log(np.where(scales > 0, scales, floor))
+    x, y = np.log(levels), np.log(np.where(scales > 0, scales, UNKNOWN_ROUGHNESS * levels))
     dx, dy = x - np.average(x, weights=weights), y - np.average(y, weights=weights)
     slope = (weights @ (dx * dy) + 20 * 0.75) / (weights @ dx**2 + 20)
     variance = (weights @ (dy - slope * dx) ** 2 + 20 * 0.25) / (weights.sum() + 20)

@@ -5,8 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.signal import lfilter
-from scipy.special import softmax
 
 from skbayes._gp.forecasting.events import Events, survival
 from skbayes._utils.typing import Array
@@ -14,8 +12,6 @@ from skbayes._utils.typing import Array
 N_MISTAKES = 2  # So many of the largest outliers are taken for mistakes, which will not happen again,
 MAX_REAL_SIZE = 20.0  # and so is any of more than about this many times the level.
 QUIET_ROWS = 200.0  # The rate of steps is that of the series together with so many rows that have none.
-VOLATILITY_MEMORIES = (24, 72, 200)  # in rows
-VOLATILITY_LEAD = 7  # A memory is judged by how it foretells the errors so many rows ahead.
 LEAST_CHANCE = 2e-3  # A less likely future is left out.
 
 
@@ -29,14 +25,10 @@ class Risks(NamedTuple):
     step_rate: float  # for each row
     step_variance: float
     spikes: Array  # (3, k) the chance, the mean and the variance of each kind of outlier
-    volatility: float  # the variance of the latest errors, over that of all
 
     @staticmethod
-    def of(events: Events, times: Array, excess: Array, level: float, scores: Array) -> Risks:
-        """Return the risks, given each sorted row's time and the ``excess`` of its target over the fit.
-
-        ``scores`` are the standardised errors of the ordinary rows.
-        """
+    def of(events: Events, times: Array, excess: Array, level: float) -> Risks:
+        """Return the risks, given each sorted row's time and the ``excess`` of its target over the fit."""
         distinct, steps = np.unique(times), events.take(events.is_step)
         step = float(np.median(np.diff(distinct))) if len(distinct) > 1 else 1.0
         ages = len(distinct) - np.searchsorted(distinct, times[steps.starts])
@@ -45,16 +37,7 @@ class Risks(NamedTuple):
         real = survival(np.inf, steps.sizes / level) / survival(ages, steps.sizes / level) * (ages > 1)
         variance = real @ np.minimum(steps.sizes**2, level**2) / (real.sum() or 1)
         rate, spikes = real.sum() / (len(distinct) + QUIET_ROWS), _spikes(events, excess, level)
-        return Risks(
-            float(distinct[-1]),
-            step,
-            n_open,
-            float(size),
-            float(rate),
-            float(variance),
-            spikes,
-            _volatility(scores),
-        )
+        return Risks(float(distinct[-1]), step, n_open, float(size), float(rate), float(variance), spikes)
 
     def rows_ahead(self, times: Array) -> Array:
         """Return how far each time lies beyond the latest."""
@@ -64,27 +47,9 @@ class Risks(NamedTuple):
         """Return the chance that the latest step still holds."""
         return survival(self.n_open + rows_ahead, self.open_size) / survival(self.n_open, self.open_size)
 
-    def widening(self, rows_ahead: Array) -> Array:
-        """Return the factor on the standard deviations."""
-        return np.sqrt(1 + (self.volatility - 1) * np.minimum(rows_ahead, 1))
-
     def new_step(self, rows_ahead: Array) -> Array:
         """Return the chance that there has been a further step."""
         return -np.expm1(-self.step_rate * rows_ahead)
-
-
-def _volatility(scores: Array) -> float:
-    """Average constant noise with moving means of the squared errors, as each has foretold later ones."""
-    squares, lead = np.minimum(scores**2, 9), VOLATILITY_LEAD
-    if len(squares) < 2.5 * min(VOLATILITY_MEMORIES) or not squares.any():
-        return 1.0
-    squares, gains, latest = squares / squares.mean(), [0.0], [1.0]
-    for memory in VOLATILITY_MEMORIES:
-        sums, counts = lfilter([1], [1, -np.exp(-1 / memory)], [squares, np.ones(len(squares))]) + memory / 4
-        variances = sums / counts
-        gains.append(-np.sum(np.log(variances[:-lead]) + squares[lead:] * (1 / variances[:-lead] - 1)) / 2)
-        latest.append(variances[-1])
-    return float(softmax(np.array(gains) / 2) @ latest)  # Neighbouring errors are alike, so two count as one.
 
 
 def _spikes(events: Events, excess: Array, level: float) -> Array:

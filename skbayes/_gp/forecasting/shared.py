@@ -65,7 +65,7 @@ def _two_way_fit(rows: Rows, places: Array, is_robust: bool) -> tuple[Array, Arr
             else errors - offsets
         )
         variances = np.bincount(items, errors**2) / sizes
-        weights = (1 / (1 + variances / (np.median(variances) or 1)))[items]
+        weights = (1 / (1 + variances / (np.quantile(variances, 0.25) or np.mean(variances) or 1)))[items]
         mean = mean + np.bincount(places, weights * errors) / np.bincount(places, weights)
     return levels, weights / weights.mean(), mean.clip(min=0) if y.min() >= 0 else mean
 

@@ -1,22 +1,15 @@
 """The transform of a series' targets, and the values that they can take."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from skbayes._gaussian.likelihoods.shape import Shape
 from skbayes._gaussian.likelihoods.support import Support
 from skbayes._gaussian.likelihoods.warp import Warp
-from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gp.observation.warps import power_warp
 from skbayes._utils.typing import Array
 
 # The log prior odds of each power. The log extrapolates badly, so it must win clearly.
 POWER_ODDS = {1.0: 0.0, 0.5: -1.0, 0.0: -3.0}
-FIRST_POWER = 0.5
 REACH = 2.0  # A transform goes straight beyond this multiple of the largest target.
-MIN_DOF, ROWS_PER_DOF = 3.5, 100
-WIDENING = 1.6  # Errors exceed the fitted ones by this share, over the root of the number of rows.
 MAX_COUNT = 1000  # Whole numbers are counts while their median is below this. Rounding larger ones is idle.
 
 
@@ -27,20 +20,6 @@ def transforms(y: Array) -> dict[float, Warp]:
     # Zeros need a shift, or the slope of the transform would be infinite there.
     powers, scale = (list(POWER_ODDS), None) if y.min() > 0 else ([1.0, 0.5], float(y[y > 0].min()))
     return {power: Warp() if power == 1 else power_warp(y, power, REACH, scale=scale) for power in powers}
-
-
-def first_transform(y: Array) -> Warp:
-    """Return the transform from which a fit starts."""
-    return transforms(y).get(FIRST_POWER, Warp())
-
-
-def forecast_likelihood(warp: Warp, support: Support, n_rows: float) -> Warped:
-    """Return a likelihood with Student's tails: the variances of a trend come from few independent rows."""
-    dof = max(MIN_DOF, n_rows / ROWS_PER_DOF)
-    student = Shape.student(dof)
-    return Warped(
-        warp, replace(student, errors=student.errors * (1 + WIDENING / np.sqrt(n_rows))), dof, support
-    )
 
 
 def series_support(y: Array, is_size: bool = False) -> Support:

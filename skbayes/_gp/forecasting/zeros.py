@@ -16,7 +16,7 @@ def has_excess_zeros(y: Array) -> bool:
     small = 1 if (sizes == sizes.round()).all() and sizes.min() == 1 else SMALL_SHARE * np.median(sizes)
     starts, ends = np.flatnonzero(np.diff(y == 0, prepend=False, append=False)).reshape(-1, 2).T
     is_usual = len(starts) >= MIN_RUNS or (ends - starts).max() >= MIN_RUN_LENGTH
-    return bool(is_usual and len(y) - len(sizes) > np.count_nonzero(sizes <= small))
+    return bool(is_usual and (len(y) - len(sizes) > np.count_nonzero(sizes <= small) or np.ptp(sizes) == 0))
 
 
 def is_launched(y: Array) -> Array:
@@ -25,6 +25,6 @@ def is_launched(y: Array) -> Array:
     Those before the first sale do not, if there are far more of them than of any later run of zeros.
     """
     first = int((y > 0).argmax())
-    rate = (np.count_nonzero(y[first + 1 :]) + 0.5) / (len(y) - first)
+    rate = np.count_nonzero(y[first + 1 :]) / (len(y) - first + 1)
     is_late = first >= MIN_RUN_LENGTH and first * np.log1p(-rate) < np.log(1e-3)
     return np.arange(len(y)) >= first * is_late
