@@ -150,6 +150,13 @@ NOTES = {
         lambda: FeatureGPRegressor().partial_fit(TABLE[:5], y[:5]),
         lambda: ThompsonBandit(["a", "b", "c"]).partial_fit(TABLE[:5], ARMS[:5], reward=y[:5] > 1),
         lambda: BayesSearchCV(LogisticRegression(), n_iter=3, scoring="roc_auc", ensemble=True).fit(X, y > 1),
+        lambda: skbayes.BayesianForecaster(series=1, holidays="US").fit(
+            [[NOTES["day"][k], k % 2, k % 5] for k in range(60)], np.arange(60) % 3 * np.arange(60)
+        ),
+        lambda: FeatureGPRegressor(skbayes.kernels.Trend()).fit(
+            np.arange(60)[:, None],
+            np.arange(60) % 3 * (9 + np.sin(np.arange(60)) + 30 * (np.arange(60) > 57)),
+        ),
         lambda: skbayes.simplest_tied("alpha"),
     ],
 )

@@ -9,13 +9,13 @@ from skbayes._forecast.frame import LongFrame
 from skbayes._utils.reports import Table
 from skbayes._utils.typing import Array
 
-# From the rows of the past and of the future, it gives the mean and the ends of the interval, and the periods.
+# From the past and the future rows, it gives the mean and the ends of the interval, and the periods.
 Forecast = Callable[[Array, Array], tuple[Array, list[float]]]
 MIN_HISTORY = 2  # times
 
 
 def _repeated(frame: LongFrame, is_past: Array, future: Array, period: float) -> Array:
-    """Return for each row its item's target a whole number of periods earlier or, at a period of 0, the last."""
+    """Return each row's target as it was whole periods earlier or, at a period of 0, the last one."""
     values, is_future = np.full(len(frame.y), np.nan), np.isin(np.arange(len(frame.y)), future)
     for rows in frame.groups.values():
         if len(past := rows[is_past[rows]]):
@@ -46,7 +46,7 @@ def backtest(frame: LongFrame, forecast: Forecast, horizon: int, n_cutoffs: int)
     times = np.unique(frame.times[has_target])
     if len(times) < MIN_HISTORY + horizon * n_cutoffs:
         raise ValueError(
-            f"horizon={horizon} and n_cutoffs={n_cutoffs} need more than {horizon * n_cutoffs + 1} times, and X "
+            f"horizon={horizon} and n_cutoffs={n_cutoffs} need over {horizon * n_cutoffs + 1} times, and X "
             f"has {len(times)}. Lower one of them."
         )
     ends = len(times) - 1 - horizon * np.arange(n_cutoffs, 0, -1)

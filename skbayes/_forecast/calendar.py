@@ -80,7 +80,7 @@ class Calendar:
         return shape_features(times, DAY, min(self.n_daily, n_harmonics))
 
     def weekends(self, times: Array) -> Array:
-        """Return a column that tells weekends from other days and has a mean of 0, or none if all are alike."""
+        """Return a centred column that tells weekends from other days, or none if all days are alike."""
         is_off = _is_weekend(self.days(times), self.holidays)[:, None]
         return (is_off - 2 / 7)[:, : self.has_weekends]
 
@@ -121,7 +121,7 @@ class Calendar:
         common = named.max(axis=2)
         is_off = _is_weekend(today, self.holidays)[:, None] & is_daily
         kinds = np.hstack([~is_off, is_off])[:, : 1 + self.has_weekends]
-        # A holiday takes over its own day from any other's neighbours. It does less on a day that is off anyway.
+        # A holiday is no other's neighbour, and it does less on a day that is off anyway.
         falloff, strength = (1 - common[:, :1]) / abs(neighbors), np.where(is_off, 0.4, 1)
         on_the_day, near = common[:, :1] * kinds, common[:, 1:] * falloff
         bridges = [_bridges(today, common, self.holidays)] if is_daily else []

@@ -83,7 +83,7 @@ class Delay(NamedTuple):
     is_mean: bool
 
     def __call__(self, times: Array, values: Array, step: float) -> Array:
-        """Return it at each of the sorted times. Rows at one time are alternatives, whose mean is the past."""
+        """Return it at sorted times. Rows at one time are alternatives, whose mean serves as the past."""
         distinct, places = np.unique(times, return_inverse=True)
         means = np.bincount(places, values) / np.bincount(places)
         if not self.is_mean:
@@ -104,7 +104,7 @@ class Delay(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Covariate:
-    """One of the other columns. Its narrow columns are its latest value, the trust in that, and its delays."""
+    """One of the other columns. Its narrow columns are its value, the trust in that, and its delays."""
 
     name: str
     source: int  # among the user's columns

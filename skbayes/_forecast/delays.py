@@ -23,7 +23,7 @@ def with_delays(
 ) -> list[Covariate]:
     """Add the delays that Schwarz's criterion supports. Each item has its sorted times, columns and targets.
 
-    The errors are a random walk plus noise, and each item has its own trend and seasons. Such errors would hide
+    The errors are a random walk plus noise, and each item has its own trend and seasons. Such errors hide
     a slow response, so a smooth column gets its moving means without proof, and the fit shrinks idle ones.
     """
     items = [item for item in items if len(np.unique(item[0][~np.isnan(item[2])])) >= MIN_ROWS]

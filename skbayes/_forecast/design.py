@@ -36,12 +36,17 @@ TIME = np.array([0])
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """A ``FeatureMap``. A narrow row has the time, its rank among rows of that time, and each covariate's columns."""
+    """A ``FeatureMap``. A narrow row has its time, its rank at that time, and the covariates' columns."""
 
     step: float
     periods: list[float]
     calendar: Calendar | None  # None unless the times are dates
     covariates: list[Covariate]
+
+    @property
+    def holidays(self) -> Holidays | None:
+        """Those of its calendar."""
+        return self.calendar.holidays if self.calendar else None
 
     def narrow(self, times: Array, values: Array) -> Array:
         """Return the narrow rows of one item, whose times are sorted."""
@@ -83,13 +88,13 @@ class Design:
 
 
 def _pooled_series(frame: LongFrame, sources: list[int]) -> Series:
-    """Return the mean of the items' ranges of targets, less a quick fit of the other columns and without typos."""
+    """Return the mean of the items' standardised targets, without typos and the other columns' effects."""
     times, values = [], []
     for rows in frame.longest(200):
         rows = rows[~np.isnan(frame.y[rows])]
         low, high = np.quantile(y := frame.y[rows], [0.02, 0.98])
         y = np.clip(y, 2 * low - high, 2 * high - low) if high > low else y
-        others = frame.values[np.ix_(rows, sources)]
+        others = frame.values[rows][:, sources]
         others = np.where(np.isnan(others), [frame.encoder.columns[j].fill for j in sources], others)
         y = without_effects(frame.times[rows], y, parabolas(others))
         times.append(frame.times[rows])

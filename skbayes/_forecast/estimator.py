@@ -15,7 +15,6 @@ from skbayes._forecast.backtest import backtest
 from skbayes._forecast.design import design_of
 from skbayes._forecast.frame import LongFrame, read_gapped_targets, with_index
 from skbayes._forecast.future import Container, next_rows
-from skbayes._forecast.holidays import Holidays
 from skbayes._forecast.rows import NewRows, new_rows, training_rows
 from skbayes._forecast.summary import describe_likelihood, report
 from skbayes._gaussian.likelihoods.base import Predictive
@@ -134,7 +133,7 @@ class BayesianForecaster(ProbabilisticRegressor):
     def partial_fit(self, X: Any, y: Any) -> BayesianForecaster:
         """Add rows, also of new items, and fit again. The result is that of ``fit`` on all rows so far.
 
-        Any new row may decide whether the last ones were a typo or a new level, so it takes as long as ``fit``.
+        A new row may decide whether the last ones were a typo or a new level, so it is as slow as ``fit``.
         A call that raises changes nothing.
 
         Parameters
@@ -182,10 +181,6 @@ class BayesianForecaster(ProbabilisticRegressor):
         )
         self.likelihood_ = describe_likelihood(self._demand)
 
-    @property
-    def _holidays(self) -> Holidays | None:
-        return self._design.calendar and self._design.calendar.holidays
-
     def future(self, horizon: int) -> Any:
         """Return the next rows of each item, after its last target.
 
@@ -216,7 +211,9 @@ class BayesianForecaster(ProbabilisticRegressor):
         check_scalar(horizon, "horizon", Integral, min_val=1)
         frame, container = self._frame, self._container
         check_memory(50 * int(horizon) * len(frame.groups) * frame.values.shape[1], "Lower horizon.")
-        values = next_rows(frame, self._holidays, int(horizon), container.library not in ("dict", "array"))
+        values = next_rows(
+            frame, self._design.holidays, int(horizon), container.library not in ("dict", "array")
+        )
         return container.table(frame.encoder.columns, values, frame.time)
 
     def predict_total(self, X: Any, coverage: float = 0.95) -> Total:
@@ -295,7 +292,7 @@ class BayesianForecaster(ProbabilisticRegressor):
         narrow, items, fitted = rows.narrow[is_seen], rows.frame.items[is_seen], self._demand.rows
         if np.isin(narrow[:, 0] + 1j * items, fitted.X[:, 0] + 1j * fitted.items).any():
             raise ValueError(
-                "X has rows whose targets fit has seen, so the forecast already holds their effect. Fit to the "
+                "X has rows whose targets fit has seen, so the forecast holds their effect. Fit to the "
                 "rows before them, or with gaps in their targets."
             )
         total, observed = self._total(narrow, items, upper), float(y[is_seen].sum())
@@ -304,7 +301,7 @@ class BayesianForecaster(ProbabilisticRegressor):
     def backtest(self, X: Any, y: Any, horizon: int, n_cutoffs: int = 3, coverage: float = 0.95) -> Table:
         """Forecast the end of the data from earlier cut-offs, beside repeating the last season.
 
-        A copy is fitted to the rows up to each cut-off. The estimator itself need not be fitted, and stays as it is.
+        A copy is fitted to the rows up to each cut-off. The estimator need not be fitted, and stays as it is.
 
         Parameters
         ----------
@@ -315,7 +312,7 @@ class BayesianForecaster(ProbabilisticRegressor):
         horizon : int
             The number of times that are forecast after each cut-off.
         n_cutoffs : int, default=3
-            The number of cut-offs. They lie ``horizon`` times apart, and the last forecast ends with the data.
+            The number of cut-offs. They lie ``horizon`` times apart, and the last forecast ends with X.
         coverage : float, default=0.95
             The probability of the intervals whose coverage is reported.
 
@@ -377,7 +374,8 @@ class BayesianForecaster(ProbabilisticRegressor):
         >>> X = pd.DataFrame({"day": pd.date_range("2025-01-06", periods=70)})
         >>> visits = 190 + 70 * (X.day.dt.day_of_week == 0) + np.random.default_rng(0).normal(0, 1, 70)
         >>> model = BayesianForecaster().fit(X, visits)
-        >>> {name: round(part[0], -1).item() for name, part in model.predict_components(model.future(1)).items()}
+        >>> parts = model.predict_components(model.future(1))
+        >>> {name: round(part[0], -1).item() for name, part in parts.items()}
         {'trend': 200.0, 'season (week)': 60.0}
         """
         rows = self._fitted_rows(X)

@@ -30,7 +30,7 @@ MAX_REPEATS = 0.05  # Up to this share of the rows may repeat a time without a w
 
 
 def with_index(X: Any, names: list[Any]) -> Any:
-    """Return a pandas table with the levels of its index that hold the times or the items as its first columns."""
+    """Return a table. The levels of a pandas index that hold the times or the items become its columns."""
     if dependencies.is_pandas_like_series(X):
         X = X.to_frame()
     if not dependencies.is_pandas_like_dataframe(X):
@@ -61,7 +61,7 @@ def read_gapped_targets(y: Any) -> Array:
     values = y if sparse.issparse(y) else as_array(y)
     if values.ndim == 2 and values.shape[1] > 1:
         raise ValueError(
-            f"y has {values.shape[1]} columns, but the forecaster takes one. Stack them into a long frame, and "
+            f"y has {values.shape[1]} columns, but the forecaster takes one. Stack them in a long frame, and "
             "name the column of the item in series."
         )
     if (values := column_or_1d(values, warn=True)).dtype.kind in "OUS":
@@ -84,7 +84,7 @@ def _position(parameter: str, column: Any, names: list[Any]) -> int:
         return int(column) % len(names)
     if not isinstance(column, str) or column not in names:
         raise ValueError(
-            f"{parameter}={column!r} is not the name or the position of one column of X, which has {names[:20]}."
+            f"{parameter}={column!r} is not the name or position of one column of X, which has {names[:20]}."
         )
     return names.index(column)
 
@@ -189,7 +189,7 @@ class LongFrame:
         values = self.encoder.read(X, estimator)
         if np.isnan(values[:, self.time]).any():
             raise ValueError(
-                f"Column {self.encoder.columns[self.time].name!r} of X has gaps (NaN), but each row needs its time."
+                f"Column {self.encoder.columns[self.time].name!r} of X has gaps (NaN); each row needs a time."
             )
         check_magnitude(np.nan_to_num(values), "X", smallest=0)
         return replace(self, values=values, y=np.full(len(values), np.nan))
@@ -205,7 +205,8 @@ class LongFrame:
             raise ValueError("y has no values: all of them are missing (NaN).")
         if n_missing := np.count_nonzero(np.isnan(self.times) & has_target):
             raise ValueError(
-                f"Column {column.name!r} of X has gaps (NaN) in {n_missing:,} rows that have a target. Give their times, or drop them."
+                f"Column {column.name!r} of X has gaps (NaN) in {n_missing:,} rows that have a target. Give "
+                "their times, or drop them."
             )
         check_magnitude(np.nan_to_num(self.values), "X", smallest=0)
         check_magnitude(self.y[has_target, None], "y")
@@ -238,8 +239,9 @@ class LongFrame:
                     f"X has several rows at a time, one for each {column.name!r}. {fix}, or add them up."
                 )
         warn_user(
-            f"{repeats:,} rows of X repeat the time of another, and are taken for further measurements of it. If they "
-            "are transactions, add them up for each time; if they are of several items, name their column in series."
+            f"{repeats:,} rows of X repeat the time of another, and are taken for further measurements. If "
+            "they are transactions, add them up for each time; if they are of several items, name their "
+            "column in series."
         )
 
     @property
@@ -270,7 +272,7 @@ class LongFrame:
 
     @cached_property
     def groups(self) -> dict[int, Array]:
-        """The rows of each item that have a time, sorted in a way that does not depend on the user's order."""
+        """The rows of each item that have a time, in an order that does not depend on the user's."""
         order = np.lexsort((self.y, *self.values.T, self.times, self.items))
         order = order[~np.isnan(self.times[order])]
         codes, starts = np.unique(self.items[order], return_index=True)

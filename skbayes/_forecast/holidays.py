@@ -31,7 +31,7 @@ def _country(code: str, years: Iterable[int] = ()) -> Any:
         import holidays
     except ImportError as error:
         raise ImportError(
-            f"holidays={code!r} needs the holidays package: pip install 'skbayes[holidays]'. Or give a mapping "
+            f"holidays={code!r} needs the holidays package: pip install holidays. Or give a mapping "
             "from dates to names."
         ) from error
     country, _, region = code.strip().upper().replace("_", "-").partition("-")
@@ -40,7 +40,7 @@ def _country(code: str, years: Iterable[int] = ()) -> Any:
         return holidays.country_holidays(country, region or None, years, language="en_US")
     except NotImplementedError:
         raise ValueError(
-            f"holidays={code!r} is not a code that the holidays package knows. Give a country, such as 'US', or "
+            f"holidays={code!r} is no code that the holidays package knows. Give a country, such as 'US', or "
             "a country and a region, such as 'DE-BY'."
         ) from None
 
@@ -78,7 +78,7 @@ class Holidays:
                 holidays.get(date(year, 1, 1))
         if not (isinstance(holidays, Mapping) or (hasattr(holidays, "items") and np.ndim(holidays) == 1)):
             raise TypeError(
-                "holidays must be None, a country's code such as 'US', or a mapping from dates to names such as "
+                "holidays must be None, a country's code such as 'US', or a mapping from dates to names like "
                 f"{{'2024-12-25': 'Christmas'}}; got {reprlib.repr(holidays)}."
             )
         if not (pairs := list(holidays.items())):

@@ -22,7 +22,7 @@ Rhythm = Callable[[float, int], Array]  # gives so many times after a time
 
 
 def _days_of_months(months: Array) -> Iterator[Array]:
-    """Yield a day of each month by each rule: a date, the first or last working day, or a weekday of one week."""
+    """Yield a day of each month by each rule: a date, the first or last working day, or an n-th weekday."""
     first, last = month_starts(months) // DAY, month_starts(months + 1) // DAY - 1
     yield last
     yield from (np.minimum(first + day, last) for day in range(30))

@@ -34,13 +34,13 @@ def training_rows(frame: LongFrame, design: Design) -> tuple[Rows, Array]:
 
 
 def new_rows(history: LongFrame, design: Design, new: LongFrame) -> NewRows:
-    """Return new rows, whose delays and gaps reach back into the history. They replace its rows at their times."""
+    """Return new rows, whose delays and gaps reach back into the history. They replace it at their times."""
     values, narrow = new.gapped(), np.empty((len(new.y), 2 + sum(each.width for each in design.covariates)))
     if not design.covariates:
         narrow[:, 0], narrow[:, 1] = new.times, 0
         return NewRows(new, narrow)
     known, has_delays = history.gapped(), any(each.delays for each in design.covariates)
-    rhythms = Rhythms(history, design.calendar and design.calendar.holidays)
+    rhythms = Rhythms(history, design.holidays)
     for code, rows in new.groups.items():
         past, times = history.groups.get(code, rows[:0]), new.times[rows]
         earlier, skipped = history.times[past], np.empty(0)

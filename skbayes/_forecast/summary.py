@@ -121,11 +121,13 @@ def report(
         {frame.time, frame.series, *(each.source for each in design.covariates)},
     )
     idle = [column.name for j, column in enumerate(frame.encoder.columns) if j not in used]
+    of_items = f" of {n_items:,} items" * (frame.series is not None)
+    on_items = f", on the {JUDGED_ITEMS} longest items" * (n_items > JUDGED_ITEMS)
     notes = [
-        f"{len(rows.y):,} rows{f' of {n_items:,} items' * (frame.series is not None)}, from {first} to {last}.",
+        f"{len(rows.y):,} rows{of_items}, from {first} to {last}.",
         f"Likelihood: {describe_likelihood(demand)}.",
-        f"Leave-one-out{f', on the {JUDGED_ITEMS} longest items' * (n_items > JUDGED_ITEMS)}: RMSE {format_cell(error, 3)}, "
-        f"and the {100 * (2 * upper - 1):g}% interval covers {coverage:.1%}. The future is harder: backtest measures it.",
+        f"Leave-one-out{on_items}: RMSE {format_cell(error, 3)}, and the {100 * (2 * upper - 1):g}% interval "
+        f"covers {coverage:.1%}. The future is harder: backtest measures it.",
         *[f"Not used, since they do not change in time: {', '.join(map(str, idle))}."] * bool(idle),
     ]
     tables = [

@@ -213,7 +213,7 @@ def _components(
     if not isinstance(output, SeriesOutput):
         return moments(output)
     return in_target_units(
-        output.outlook(X), moments(output), output.occurrence and moments(output.occurrence)
+        output.outlook(X), moments(output), moments(output.occurrence) if output.occurrence else None
     )
 
 

@@ -144,8 +144,8 @@ class StreamingMixin(BaseFeatureGP, ProbabilisticRegressor):
         O(n²). They are learned again, from all rows, once those have grown by a quarter, or if the new rows
         do not fit them: a negative target under a logarithm, a target far outside the others under "auto",
         a column's first gap, or news of a column that was constant or ignored. Under "auto" with a ``Trend``
-        or a ``Seasonal`` they are learned at every call, so the result is that of ``fit``. ``features`` keep their
-        first fit. Between two such fits the trees stay as they are, and the kernel and the levels learn.
+        or a ``Seasonal`` they are learned at every call, which gives what ``fit`` gives. ``features`` keep
+        their first fit. Between two such fits the trees stay, and the kernel and the levels learn.
         A call that raises changes nothing.
 
         Parameters

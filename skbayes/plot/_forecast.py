@@ -30,7 +30,7 @@ def rows_of_item(frame: Any, item: Any) -> tuple[int, Array]:
     if frame.series is None:
         raise ValueError(f"item={item!r} needs a forecaster with series.")
     (code,) = find_labels([label_of(item)], levels := frame.encoder.columns[frame.series].levels)
-    if code not in frame.groups:
+    if code is None or code not in frame.groups:
         raise ValueError(f"item={item!r} is not among those of both fit and X; fit saw {list(levels[:20])}.")
     return code, frame.groups[code]
 
@@ -58,7 +58,7 @@ def plot_forecast(
     item : label, default=None
         Which of several items to plot; by default that of the first row of X.
     history : int, default=None
-        How many of the latest rows are shown; by default five times as many as are forecast, and at least 100.
+        How many of the latest rows are shown; by default five times those of the forecast, at least 100.
     coverage : float, default=0.95
         The probability that the band holds.
     ax : matplotlib Axes, default=None

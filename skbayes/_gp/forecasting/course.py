@@ -65,7 +65,7 @@ class Course:
         return self.passing if self.passing is not None and self.has_passed else self.lasting
 
     def _readings(self, X: Array) -> tuple[list[Posterior], Array, Array, Array]:
-        """Return the posteriors and, at each row, the chance of the first, that of a new step and the widening."""
+        """Return the posteriors and, by row, the chance of the first, that of a new step and the widening."""
         risks, posteriors = self.risks, [each for each in (self.lasting, self.passing) if each is not None]
         ahead, chance = risks.rows_ahead(np.nan_to_num(X[:, self.column], nan=risks.end)), np.ones(len(X))
         if self.known_X is not None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from skbayes._gaussian.likelihoods.base import Latent
 from skbayes._gp.forecasting.components import Parts, in_target_units
-from skbayes._gp.forecasting.course import Belief
+from skbayes._gp.forecasting.course import Belief, Paths
 from skbayes._gp.forecasting.items import ItemForecast
 from skbayes._gp.forecasting.outlook import Joined, Outlook
 from skbayes._gp.forecasting.panel import Panel, fit_panel
@@ -34,7 +34,7 @@ class _Group(NamedTuple):
     chance: ItemForecast | None
 
     def outlook(self, include_noise: bool = True) -> Outlook:
-        occurrence = self.chance and _as_latent(self.chance.belief)
+        occurrence = _as_latent(self.chance.belief) if self.chance else None
         return Outlook(self.size.belief, self.size.item.likelihood, occurrence, include_noise)
 
 
@@ -91,7 +91,7 @@ class Demand:
         return [(group.rows, group.outlook()) for group in self._groups(X, items)]
 
     def left_out(self, chosen: Array) -> Joined:
-        """Return the distribution of the fitted rows of some items, each given the others and the shared course."""
+        """Return the distribution of each fitted row of some items, given the item's other rows."""
         groups, is_used = [], (self.is_sized & ~self.aside)[chosen]
         for rows, size, chance in self._groups(self.rows.X[chosen], self.rows.items[chosen]):
             occurrence = None
@@ -104,7 +104,9 @@ class Demand:
         """Return the components, in the units of the targets."""
         parts = {name: np.zeros((2, len(X))) for name in self.sizes.structure.components}
         for group in self._groups(X, items):
-            own = in_target_units(group.outlook(), group.size.parts(), group.chance and group.chance.parts())
+            own = in_target_units(
+                group.outlook(), group.size.parts(), group.chance.parts() if group.chance else None
+            )
             for name, part in own.items():
                 parts[name][:, group.rows] = part
         return parts
@@ -147,7 +149,7 @@ class Demand:
         common, share = rng.normal(size=(len(times), n_samples)), self.sizes.correlation
         scores: dict[int, Array] = {}
 
-        def paths(panel: Panel, forecast: ItemForecast, rows: Array):  # type: ignore[no-untyped-def]
+        def paths(panel: Panel, forecast: ItemForecast, rows: Array) -> Paths:
             if forecast.shared is not None and id(panel) not in scores:
                 scores[id(panel)] = panel.shared_scores(times, n_samples, rng)
             return forecast.paths(scores.get(id(panel), 0 * common)[places[rows]], rng)
@@ -157,7 +159,7 @@ class Demand:
             noise = np.sqrt(share) * common[places[rows]] + np.sqrt(1 - share) * rng.normal(
                 size=(len(rows), n_samples)
             )
-            chances = self.chances and group.chance and paths(self.chances, group.chance, rows)
+            chances = paths(self.chances, group.chance, rows) if self.chances and group.chance else None
             yield (
                 rows,
                 group.outlook(include_noise).joint_draws(

@@ -21,6 +21,7 @@ MAX_SPELL_SHARE = 0.2  # of the rows
 MIN_ROWS = 12  # Fewer rows cannot show what is ordinary.
 # The candidates are the latest rows, and those whose statistics exceed a score, up to a number of each kind.
 LATEST_ROWS, LEAST_SCORE, MAX_CANDIDATES = 4, 2.5, 60
+ROBUST_SLACK = 1.7  # The errors count as at most so many times as large as their quartile implies.
 RESOLUTION = 1e-9  # Below this share of the first misfit, what is left of it is rounding.
 
 
@@ -72,9 +73,11 @@ def _strongest(scores: Array, limit: int) -> Array:
     return found[np.argsort(-scores[found], kind="stable")[:limit]]
 
 
-def _shortlist(system: System, firsts: Array, earlier: Events, has_steps: bool) -> tuple[Array, Array]:
+def _shortlist(
+    errors: Array, variances: Array, firsts: Array, earlier: Events, has_steps: bool
+) -> tuple[Array, Array]:
     """Return the rows at which a step or a spell may start or end, and those that may be outliers."""
-    (errors, variances), n = system.left_out(), len(system.data)
+    n = len(errors)
     is_single = (earlier.ends - earlier.starts == 1) & earlier.is_aside
     points = np.union1d(
         _strongest(abs(errors) / np.sqrt(variances), MAX_CANDIDATES), earlier.starts[is_single]
@@ -101,7 +104,13 @@ def find_events(
     n, firsts = len(y), np.flatnonzero(np.diff(times, prepend=-np.inf))
     if len(firsts) < MIN_ROWS:
         return Events.none()
-    edges, points = _shortlist(system, firsts, earlier, has_steps)
+    errors, variances = system.left_out()
+    edges, points = _shortlist(errors, variances, firsts, earlier, has_steps)
+    # Many outliers would hide each other behind their misfit, but not behind the quartile of the errors.
+    scores = errors / np.sqrt(variances)
+    most_misfit = (
+        n * (ROBUST_SLACK * np.quantile(abs(scores - np.median(scores)), 0.75) / 1.15) ** 2 or np.inf
+    )
 
     def columns(rows: slice) -> Array:
         index = np.arange(*rows.indices(n))[:, None]
@@ -126,11 +135,16 @@ def find_events(
         spell = SPELL_ODDS - np.log(np.maximum(d * (d - 1), 1) * (1 + relative**2))
         prior = np.where(is_step[chosen], np.log(survival(d, relative)), np.where(d > 1, spell, OUTLIER_ODDS))
         # Student's t, since the scale of the errors is learned from the same rows.
-        square = np.maximum((dof + 1) * np.log1p(sizes**2 * precisions / (misfit * dof / n)), 1)
-        is_possible = (abs(sizes) > least) & (ends[chosen] - starts[chosen] < n)
+        square = np.maximum(
+            (dof + 1) * np.log1p(sizes**2 * precisions / (np.minimum(misfit, most_misfit) * dof / n)), 1
+        )
+        is_possible = (abs(sizes) > least) & (
+            d < len(firsts) - BRIEF_TIMES
+        )  # An earlier step is a first spell.
         return np.where(is_possible, (square - 1 - np.log(square)) / 2 + prior - CAUTION, -np.inf)
 
-    left, found, floor = gram.copy(), [], RESOLUTION * gram[-2, -2]
+    found: list[int] = []
+    left, floor = gram.copy(), RESOLUTION * gram[-2, -2]
     first_precisions = gram[plus, plus] + gram[minus, minus] - 2 * gram[plus, minus]
     while len(plus) and len(found) < n // 4 and left[-2, -2] > floor:
         precisions = left[plus, plus] + left[minus, minus] - 2 * left[plus, minus]
@@ -144,7 +158,7 @@ def find_events(
             break
         column = left[plus[best]] - left[minus[best]]
         left -= np.outer(column, column / precisions[best])
-        found.append(best)
+        found.append(int(best))
 
     chosen = np.array(found, int)
     while len(chosen):  # Later events can make an earlier one needless.

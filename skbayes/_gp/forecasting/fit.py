@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -25,7 +25,8 @@ from skbayes._gp.model.model import Model
 from skbayes._gp.prior import Prior
 from skbayes._utils.typing import Array
 
-# It returns the model of transformed targets; see ``Targets``. If it gets an earlier model, it keeps the structure of that.
+# It returns the model of transformed targets, whose ``Targets`` have this warp and level. If it gets an
+# earlier model, it keeps the structure of that.
 Builder: TypeAlias = Callable[[Data, Warp, float, Model | None], Model]
 
 MAX_ROUNDS = 4
@@ -167,18 +168,19 @@ class _Reading:
         if last is None or rescales:
             y = self.history.y[~self.aside]
             mean = float(y.mean()) if y.min() >= 0 and y.any() else np.inf
-            model = build(self.history.data(self.levelled, self.aside), self.warp, mean, last and last.model)
+            model = build(
+                self.history.data(self.levelled, self.aside), self.warp, mean, last.model if last else None
+            )
         else:
             model = last.model
         if last is not None:
             start = model.space.clip(_with_steps(last.posterior.prior, self.history, self.events))
             return replace(last, model=model).restarted(start, self.data, WARM_EVALUATIONS)
-        typical, given = (
-            each and _with_steps(each, self.history, self.events)
-            for each in (model.space.typical, model.space.given)
+        space, stepped = model.space, partial(_with_steps, history=self.history, events=self.events)
+        space = replace(
+            space, typical=stepped(space.typical), given=stepped(space.given) if space.given else None
         )
-        stepped = replace(model, space=replace(model.space, typical=typical, given=given))
-        return replace(fit_latent(model.settings, stepped, self.data), model=model)
+        return replace(fit_latent(model.settings, replace(model, space=space), self.data), model=model)
 
     @cached_property
     def _order(self) -> Array:
@@ -267,7 +269,9 @@ def fit_series(history: History, build: Builder) -> SeriesFit:
 def _course(reading: _Reading, latent: LatentFit) -> SeriesFit:
     """Add the other reading of the latest step, in which its rows are set aside."""
     history, events = reading.history, reading.events
-    risks = Risks.of(events, history.times, reading.excess(latent), reading.level)
+    risks = Risks.of(
+        events, history.times, reading.excess(latent), reading.level, reading.under(Warp()).events.sizes
+    )
     (errors, variances), ahead = reading.system(latent).left_out(), history.X[-1:].copy()
     ahead[:, history.column] += LEAD * risks.step
     _, variance, noise = np.ravel(latent.posterior.marginals_with_noise(ahead))
@@ -276,7 +280,7 @@ def _course(reading: _Reading, latent: LatentFit) -> SeriesFit:
     )
     course = Course(latent.posterior, None, risks, tails, history.column)
     fit = SeriesFit(course, reading.warp, latent, reading.aside)
-    if not risks.n_open or risks.still_open(np.inf) > 1 - NEGLIGIBLE_END:
+    if not 0 < 2 * risks.n_open < len(history.starts) or risks.still_open(np.inf) > 1 - NEGLIGIBLE_END:
         return fit
     is_latest = events.is_step & (events.starts == events.starts[events.is_step].max())
     other = replace(

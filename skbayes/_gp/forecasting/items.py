@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -30,15 +30,21 @@ class Item(NamedTuple):
     doubt: tuple[float, float] = 0.0, 0.0  # without rows, the variances of its level and of its noise
 
 
-def loadings(parts: Array) -> Array:
-    """Return the features by which an item follows each shared component more or less than the others do."""
-    return parts - np.eye(parts.shape[1])[0]
+def loadings(parts: Array, leak: Array) -> Array:
+    """Return the features by which an item follows each shared component more or less than the others do.
+
+    The trend lacks the ``leak`` from the targets at its own time, or an item could follow its own noise.
+    """
+    return np.column_stack([parts[:, 0] - 1 - leak, parts[:, 1:]])
 
 
 def widened(course: Course, widen: Callable[[Array], Array]) -> Course:
     """Return the course with other inputs in its posteriors, which then factorise again on demand."""
-    lasting, passing = (each and replace(each, X=widen(each.X)) for each in (course.lasting, course.passing))  # type: ignore
-    return replace(course, lasting=lasting, passing=passing)
+
+    def moved(posterior: Any) -> Any:
+        return None if posterior is None else replace(posterior, X=widen(posterior.X))
+
+    return replace(course, lasting=moved(course.lasting), passing=moved(course.passing))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,16 +55,24 @@ class ItemForecast:
     structure: Structure  # of its own course
     rows: Array
     shared: Shared | None = None  # None if there are no other items
-    timed: tuple[Array, Array] = field(default=(np.empty(0), np.empty(0)))  # sorted times, and Shared.timed
+    timed: tuple[Array, Array] | None = None  # sorted times, and Shared.timed at those
+
+    def _timed(self, X: Array) -> Array:
+        assert self.timed is not None
+        return self.timed[1][np.searchsorted(self.timed[0], X[:, 0])]
 
     def _shared_parts(self, X: Array) -> Array:
         assert self.shared is not None
-        return self.timed[1][np.searchsorted(self.timed[0], X[:, 0])] + self.shared.effects(X)
+        return self._timed(X)[:, :-1] + self.shared.effects(X)
 
     def widen(self, rows: Array) -> Array:
         """Return the inputs of the item's own course."""
         X = self.structure.basis(rows)
-        return X if self.shared is None else np.hstack([X, loadings(self._shared_parts(X))])
+        return (
+            X
+            if self.shared is None
+            else np.hstack([X, loadings(self._shared_parts(X), self._timed(X)[:, -1])])
+        )
 
     @cached_property
     def X(self) -> Array:
@@ -112,11 +126,13 @@ class ItemForecast:
     def belief(self) -> Belief:
         """The distribution at each row."""
         if self.item.course is None:
-            return self._with_others(Belief.gaussian(*np.zeros((2, len(self.rows))), self.item.doubt[1]))
+            return self._with_others(
+                Belief.gaussian(np.zeros(len(self.rows)), np.zeros(len(self.rows)), self.item.doubt[1])
+            )
         return self._with_others(self.course.belief(self.X))
 
     def left_out(self, is_used: Array) -> Belief:
-        """Return the belief at each row without its own target. The rows that ``is_used`` are the course's."""
+        """Return the belief at each row without its own target. ``is_used`` marks the course's rows."""
         if self.item.course is None:
             return self.belief
         posterior: Any = self.course.posterior
@@ -124,7 +140,9 @@ class ItemForecast:
         moments[:, is_used] = posterior.left_out()
         if not is_used.all():
             moments[:, ~is_used] = posterior.marginals(self.X[~is_used])
-        return self._with_others(Belief.gaussian(*moments, posterior.prior.noise, self.course.risks.spikes))
+        return self._with_others(
+            Belief.gaussian(moments[0], moments[1], posterior.prior.noise, self.course.risks.spikes)
+        )
 
     def own_covariance(self) -> Array:
         """Return the covariance of f without the shared course."""

@@ -36,7 +36,7 @@ def _mixture_quantiles(weights: Array, means: Array, stds: Array, shape: Shape, 
 
 @dataclass(frozen=True, eq=False)
 class Outlook(Predictive):
-    """A target is 0 or, with some chance, comes from the likelihood. Without noise, it is the mean of that."""
+    """A target is 0 or, with some chance, comes from the likelihood. Without noise, it is its mean."""
 
     belief: Belief
     likelihood: Warped

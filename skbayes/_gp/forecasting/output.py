@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ RARE_ZERO = 0.02  # A zero whose chance was below this is listed among the outli
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SeriesOutput(Output):
-    """Its posterior is the course's likelier one. Rows that are set aside, or are zeros, have a count of 0."""
+    """Its posterior is the course's likelier one. Zeros and rows that are set aside have a count of 0."""
 
     likelihood: Warped
     course: Course
@@ -45,13 +46,15 @@ class SeriesOutput(Output):
 
     def outlook(self, X: Array) -> Outlook:
         """Return the distribution of a new target at each row."""
-        return Outlook(self.course.belief(X), self.likelihood, self.occurrence and self.occurrence.latent(X))
+        return Outlook(
+            self.course.belief(X), self.likelihood, self.occurrence.latent(X) if self.occurrence else None
+        )
 
     def predictive(self, X: Array, include_noise: bool = True) -> Predictive:
         return self.outlook(X).without_noise(include_noise)
 
     def covariance(self, X: Array, include_noise: bool) -> Array:
-        of_chance = self.occurrence and self.occurrence.course.covariance(X)
+        of_chance = self.occurrence.course.covariance(X) if self.occurrence else None
         return (
             self.outlook(X)
             .without_noise(include_noise)
@@ -59,25 +62,29 @@ class SeriesOutput(Output):
         )
 
     def draw(self, X: Array, n_samples: int, rng: np.random.Generator, include_noise: bool) -> Array:
-        chances = self.occurrence and self.occurrence.course.paths(X, n_samples, rng)
+        chances = self.occurrence.course.paths(X, n_samples, rng) if self.occurrence else None
         paths = self.course.paths(X, n_samples, rng)
         return self.outlook(X).without_noise(include_noise).joint_draws(paths, chances, rng)
 
     def leave_one_out(self, X: Array, noise_scale: Array) -> Outlook:
         belief = Belief.gaussian(*self.without_own_rows(X, noise_scale), self.course.risks.spikes)
         return Outlook(
-            belief, self.likelihood, self.occurrence and self.occurrence.without_own_rows(X, noise_scale)
+            belief,
+            self.likelihood,
+            self.occurrence.without_own_rows(X, noise_scale) if self.occurrence else None,
         )
 
     def left_out(self, rows: TrainingRows, wanted: Array) -> Predictive:
         outlook, chosen = self.leave_one_out(rows.X, rows.noise_scale), np.flatnonzero(rows.counts)[wanted]
         weights, means, variances, noise, spikes = outlook.belief
         belief = Belief(weights[:, chosen], means[:, chosen], variances[:, chosen], noise[chosen], spikes)
-        return Outlook(belief, self.likelihood, outlook.occurrence and outlook.occurrence.take(chosen))
+        return Outlook(
+            belief, self.likelihood, outlook.occurrence.take(chosen) if outlook.occurrence else None
+        )
 
 
 def time_column(settings: Settings, n_columns: int) -> tuple[int, bool]:
-    """Return the column on which the kernel's trend, or else its first season, acts; and whether it is a trend."""
+    """Return the column of the kernel's trend, or else of its first season; and whether it has a trend."""
     root = Leaf(
         settings.kernel, settings.encoder or ColumnEncoder.for_numbers(n_columns), np.arange(n_columns)
     )
@@ -96,7 +103,7 @@ def fit_series_output(settings: Settings, rows: TrainingRows, mean: float | None
     common = Model.build(settings, rows.merged[0], None, mean) if has_hurdle else None
 
     def fitted(
-        chosen: Array, targets: Array, mean: float | None, **options: float
+        chosen: Array, targets: Array, mean: float | None, **options: Any
     ) -> tuple[SeriesFit, SeriesOutput]:
         def build(data: Data, warp: Warp, level: float, earlier: Model | None) -> Model:
             given, earlier = None if mean is None else float(warp(np.array(mean))), earlier or common
@@ -108,7 +115,7 @@ def fit_series_output(settings: Settings, rows: TrainingRows, mean: float | None
 
         history = History(
             X[chosen], targets[chosen], column, rows.counts[chosen], rows.noise_scale[chosen], **options
-        )  # type: ignore[arg-type]
+        )
         fit, counts = fit_series(history, build), np.zeros(len(y))
         counts[chosen] = history.counts * ~fit.aside
         sites = TrainingRows.of(

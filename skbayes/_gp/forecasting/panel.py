@@ -97,7 +97,7 @@ def _fit_alone(rows: Rows, structure: Structure, is_chance: bool, has_hurdle: Co
     item = _item(fit, structure, X @ weights, series_support(rows.y[~fit.aside], code in has_hurdle), 1.0)
     newcomer = _newcomer(rows, np.array([level]), np.array([roughness(rows.y)]), is_chance, level)
     shared = Shared(structure, fit.course, fit.warp, weights, 0 * weights[:, 0])
-    return Panel(structure, shared, {code: item}, newcomer, np.empty(0), np.empty((0, weights.shape[1])))
+    return Panel(structure, shared, {code: item}, newcomer, np.empty(0), np.empty((0, weights.shape[1] + 1)))
 
 
 def _followed_share(relative: Array, shared: Array) -> float:
@@ -110,38 +110,44 @@ def _followed_share(relative: Array, shared: Array) -> float:
 def fit_panel(
     rows: Rows, structure: Structure, is_chance: bool = False, has_hurdle: Collection[int] = ()
 ) -> Panel:
-    """Fit the targets, or the chances that they are not 0. Items in ``has_hurdle`` come without their zeros."""
+    """Fit the targets, or the chances that they are not 0. Items in ``has_hurdle`` come without zeros."""
     slices, times = rows.by_item(), np.unique(rows.X[:, 0])
     if len(slices) == 1:
         return _fit_alone(rows, structure, is_chance, has_hurdle)
     shared, row_levels = fit_shared(rows, structure, is_chance)
     width, timed = len(shared.weights), shared.timed(times)
 
-    def prepared(own: slice) -> tuple[History, float]:
-        """Return an item's history, and its multiple of the shared course. All at once would fill the memory."""
-        X, y, level = structure.basis(rows.X[own]), rows.y[own], row_levels[own][0]
-        parts = timed[np.searchsorted(times, X[:, 0])] + shared.effects(X)
+    def prepared(span: slice) -> tuple[History, float]:
+        """Return an item's history, and its multiple of the shared course. All at once would fill memory."""
+        X, y, level = structure.basis(rows.X[span]), rows.y[span], float(row_levels[span.start])
+        at_times = timed[np.searchsorted(times, X[:, 0])]
+        parts = at_times[:, :-1] + shared.effects(X)
         multiple = level * _followed_share(y / level, parts.sum(axis=1))
         options = {
             "baseline": multiple * parts.sum(axis=1),
             "power": shared.warp.power,
             "prior_rows": PRIOR_ROWS,
         }
-        return _history(np.hstack([X, loadings(parts)]), y, is_chance, **options), multiple
+        return _history(np.hstack([X, loadings(parts, at_times[:, -1])]), y, is_chance, **options), multiple
 
-    def departures(own: slice) -> Data:
-        history = prepared(own)[0]
+    def departures(span: slice) -> Data:
+        history = prepared(span)[0]
         return history.in_time_order(history.values(history.warp_of(history.y)))
 
     spans = list(slices.values())
-    levels, lengths = np.array([(row_levels[each.start], each.stop - each.start) for each in spans]).T
+    levels = row_levels[[each.start for each in spans]]
+    lengths = np.array([each.stop - each.start for each in spans])
     scales = np.array([roughness(departures(each).y) for each in spans])
-    size = LOADING_SPREAD * np.median(levels / np.where(scales > 0, scales, levels))
+    size = LOADING_SPREAD * float(np.median(np.divide(levels, np.where(scales > 0, scales, levels))))
     own = structure.with_terms(
         [effect(name, np.array([width + j]), size) for j, name in enumerate(structure.components)]
     )
     prior = pooled_prior(
-        own, [departures(spans[k]) for k in choose_pilots(lengths, levels)], levels, scales, lengths
+        own,
+        [departures(spans[k]) for k in choose_pilots(lengths * (scales > 0), levels)],
+        levels,
+        scales,
+        lengths,
     )
 
     items, (sums, counts), squares = {}, np.zeros((2, len(times))), 0.0
@@ -157,7 +163,7 @@ def fit_panel(
         sums += np.bincount(places, errors, len(times))
         counts += np.bincount(places, None, len(times))
         squares += errors @ errors
-    correlation = float(np.clip((sums @ sums - squares) / max(counts @ (counts - 1), 1), 0, 0.99))
+    correlation = float(np.clip((sums @ sums - squares) / max(float(counts @ (counts - 1)), 1), 0, 0.99))
     return Panel(own, shared, items, _newcomer(rows, levels, scales, is_chance), times, timed, correlation)
 
 

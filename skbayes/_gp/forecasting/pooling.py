@@ -11,7 +11,7 @@ from skbayes._gp.data import Data
 from skbayes._gp.fitting.maximize import maximize
 from skbayes._gp.forecasting.structure import Structure
 from skbayes._gp.model.model import Model
-from skbayes._gp.prior import MEAN, Evidence, Prior
+from skbayes._gp.prior import MEAN, NOISE, Evidence, Prior
 from skbayes._gp.solvers.kalman.solver import KalmanSolver
 from skbayes._utils.typing import Array
 
@@ -20,12 +20,13 @@ LOG_SPREAD = 0.8  # what is expected of the standard deviation of a hyperparamet
 SPREAD_WEIGHT = 2.0  # with the weight of this many items that determine it well
 LEAST_SCALE_SPREAD = 0.3  # of the log variance of items of one level
 UNKNOWN_ROUGHNESS = 0.1  # as a share of the level, of items whose targets never change
+MAX_LOADING = 0.5  # the largest standard deviation of a loading, in levels
 TOLERANCE = 0.5  # of each item's search
 
 
 def choose_pilots(lengths: Array, levels: Array) -> Array:
     """Return long items of all levels."""
-    long = np.flatnonzero(lengths >= np.quantile(lengths, 0.75) / 2)
+    long = np.flatnonzero(lengths >= np.quantile(lengths[lengths > 0] if lengths.any() else 0, 0.75) / 2)
     n_pilots = min(np.clip(round(PILOT_ROWS / lengths[long].mean()), MIN_PILOTS, MAX_PILOTS), len(long))
     return long[np.argsort(levels[long], kind="stable")][
         ((np.arange(n_pilots) + 0.5) * len(long) / n_pilots).astype(int)
@@ -35,7 +36,8 @@ def choose_pilots(lengths: Array, levels: Array) -> Array:
 def roughness(values: Array) -> float:
     """Return the size of the changes from row to row, with the few largest cut down."""
     changes = abs(np.diff(values, prepend=values[0]))
-    return float(np.sqrt(np.mean(changes.clip(max=3 * np.quantile(changes, 0.9) or None) ** 2)))
+    size = float(np.sqrt(np.mean(changes.clip(max=3 * np.quantile(changes, 0.9) or np.inf) ** 2)))
+    return size if size > 1e-12 * abs(values).max() else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +45,12 @@ class PooledPrior:
     """The model of an item whose roughness is 1, and how the roughness follows the level."""
 
     model: Model
+    n_loadings: int  # the last terms of its kernel
     trend: Array  # of the log roughness, as a line in the log level
     variance: float  # around that line
 
     def model_of(self, level: float, data: Data, *_: object) -> Model:
-        """Return the model of an item; a ``Builder``, given the level. Its roughness counts as its rows grow."""
+        """Return the model of an item; given the level, a ``Builder``. Its roughness counts by its rows."""
         values = data.y
         expected, own = np.polyval(self.trend, np.log(level)), roughness(values)
         share = self.variance / (self.variance + 1 / len(values)) * (own > 0) * (len(values) > 2)
@@ -56,11 +59,15 @@ class PooledPrior:
         shift = 2 * log_scale * space.scale_direction
         vector = space.typical.vector + shift
         vector[MEAN] = np.median(values)
+        # An item may follow a component not at all, or twice over. Beyond that it would follow noise.
+        upper, last = space.upper + shift, slice(NOISE - self.n_loadings, NOISE)
+        upper[last] = np.minimum(upper[last], 2 * np.log(MAX_LOADING * level))
+        vector = np.minimum(vector, upper)
         moved = replace(
             space,
             typical=space.typical.with_vector(vector),
-            lower=space.lower + shift,
-            upper=space.upper + shift,
+            lower=np.minimum(space.lower + shift, upper - 1),
+            upper=upper,
             spread=float(np.exp(log_scale)),
             all_noise=space.all_noise * float(np.exp(2 * log_scale)),
         )
@@ -100,11 +107,13 @@ def pooled_prior(
     covariance = np.diag(variances) + LEAST_SCALE_SPREAD**2 * np.outer(*2 * [space.scale_direction])
     precision = np.linalg.inv(covariance) * np.outer(is_known, is_known)
     pooled = replace(space, typical=centre, hyperprior_precision=precision, least_gain=TOLERANCE)
-    return PooledPrior(replace(model, space=pooled), *_roughness_by_level(levels, scales, lengths))
+    return PooledPrior(
+        replace(model, space=pooled), len(structure.components), *_roughness_by_level(levels, scales, lengths)
+    )
 
 
 def _roughness_by_level(levels: Array, scales: Array, lengths: Array) -> tuple[Array, float]:
-    """Regress the log roughness on the log level, with a slope near that between counts and relative errors."""
+    """Regress the log roughness on the log level. Its slope is 0.5 for counts and 1 for relative errors."""
     weights = np.minimum(lengths - 1, 20) * (scales > 0) + 1e-9
     x, y = np.log(levels), np.log(np.where(scales > 0, scales, UNKNOWN_ROUGHNESS * levels))
     dx, dy = x - np.average(x, weights=weights), y - np.average(y, weights=weights)

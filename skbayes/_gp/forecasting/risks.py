@@ -27,14 +27,18 @@ class Risks(NamedTuple):
     spikes: Array  # (3, k) the chance, the mean and the variance of each kind of outlier
 
     @staticmethod
-    def of(events: Events, times: Array, excess: Array, level: float) -> Risks:
-        """Return the risks, given each sorted row's time and the ``excess`` of its target over the fit."""
+    def of(events: Events, times: Array, excess: Array, level: float, sizes: Array) -> Risks:
+        """Return the risks, given each sorted row's time and the ``excess`` of its target over the fit.
+
+        ``sizes`` are those of the events in the units of y, and not on the scale of the fit.
+        """
         distinct, steps = np.unique(times), events.take(events.is_step)
         step = float(np.median(np.diff(distinct))) if len(distinct) > 1 else 1.0
         ages = len(distinct) - np.searchsorted(distinct, times[steps.starts])
-        n_open, size = (int(ages.min()), steps.sizes[ages.argmin()] / level) if len(ages) else (0, 0.0)
+        relative = sizes[events.is_step] / level
+        n_open, size = (int(ages.min()), relative[ages.argmin()]) if len(ages) else (0, 0.0)
         # A recent step counts as far as it is likely to be one.
-        real = survival(np.inf, steps.sizes / level) / survival(ages, steps.sizes / level) * (ages > 1)
+        real = survival(np.inf, relative) / survival(ages, relative) * (ages > 1)
         variance = real @ np.minimum(steps.sizes**2, level**2) / (real.sum() or 1)
         rate, spikes = real.sum() / (len(distinct) + QUIET_ROWS), _spikes(events, excess, level)
         return Risks(float(distinct[-1]), step, n_open, float(size), float(rate), float(variance), spikes)

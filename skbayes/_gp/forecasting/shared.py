@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.typing import Array
 
 COMMON_NOISE = 0.2  # About this share of an item's noise is common to all, and does not average out.
-N_SWEEPS = 4  # between the items' levels and their mean at each time
-CLIP = 3.0  # No item moves the mean by more than this many times its 95th percentile of such distances.
+N_SWEEPS = 6  # between the items' levels and their mean at each time
+CLIP = 3.0  # A row is far from the mean beyond this many times its item's 95th percentile of such distances.
 WITHIN_ITEMS = 100  # So many items show what the columns do that differ between items.
 
 
@@ -54,18 +54,18 @@ def _two_way_fit(rows: Rows, places: Array, is_robust: bool) -> tuple[Array, Arr
     )  # as if half a row were usual
     levels, weights = (totals / sizes)[items], np.ones(len(y))
     mean = np.bincount(places, y / levels) / np.bincount(places)
-    for _ in range(N_SWEEPS):
+    for sweep in range(N_SWEEPS):
         if y.min() >= 0:  # A short item may have seen only the high season.
             levels = (totals / np.maximum(np.bincount(items, mean[places]), 0.1 * sizes))[items]
         errors = y / levels - mean[places]
-        offsets = (np.bincount(items, errors) / sizes)[items]
-        errors = (
-            np.clip(errors - offsets, -(limit := bound(errors - offsets)), limit)
-            if is_robust
-            else errors - offsets
+        errors -= (np.bincount(items, errors) / sizes)[items]
+        # A far row first pulls with a limited force, and has no say once the mean has left it.
+        pulls = (
+            np.minimum(1, bound(errors) / np.maximum(abs(errors), 1e-300)) if is_robust else np.ones(len(y))
         )
-        variances = np.bincount(items, errors**2) / sizes
+        variances = np.bincount(items, (pulls * errors) ** 2) / sizes
         weights = (1 / (1 + variances / (np.quantile(variances, 0.25) or np.mean(variances) or 1)))[items]
+        weights *= pulls if sweep < N_SWEEPS - 2 else np.where(pulls < 1, 1e-3 * pulls, 1)
         mean = mean + np.bincount(places, weights * errors) / np.bincount(places, weights)
     return levels, weights / weights.mean(), mean.clip(min=0) if y.min() >= 0 else mean
 
@@ -81,11 +81,22 @@ class Shared:
     correction: Array  # (width,) the part of them that the course does not know of
 
     def timed(self, times: Array) -> Array:
-        """Return what the time alone gives to each component, (n, n_components)."""
-        X = np.pad(times[:, None], [(0, 0), (0, len(self.weights) - 1)])
-        parts = self.structure.parts(self.course.posterior, X, only_times=True)
+        """Return what the time alone gives to each component and, last, what its own mean adds to f."""
+        posterior: Any = self.course.posterior
+        X, leaks = np.pad(times[:, None], [(0, 0), (0, len(self.weights) - 1)]), np.zeros(len(times))
+        parts, is_known = (
+            self.structure.parts(posterior, X, only_times=True),
+            np.isin(times, posterior.X[:, 0]),
+        )
+        if is_known.any():
+            fitted = (
+                posterior.prior.mean + posterior.targets - posterior.row_noise * posterior.system.solution
+            )
+            leaks[is_known] = (fitted - posterior.left_out()[0])[
+                np.searchsorted(posterior.X[:, 0], times[is_known])
+            ]
         return np.column_stack(
-            [parts[name][0] if name in parts else 0 * times for name in self.structure.components]
+            [*(parts[name][0] if name in parts else 0 * times for name in self.structure.components), leaks]
         )
 
     def effects(self, X: Array) -> Array:
@@ -106,11 +117,9 @@ def fit_shared(rows: Rows, structure: Structure, is_chance: bool) -> tuple[Share
             np.add.at(X, places[each], features)
     X /= totals[:, None]
     X[:, 0], variances = times, COMMON_NOISE + (1 - COMMON_NOISE) / totals
-    scales, options = (
-        np.sqrt(variances / variances.min()),
-        {"has_events": not is_chance, "has_transform": not is_chance},
-    )
-    fit = fit_series(History(X, mean, 0, np.ones(len(X)), scales, **options), structure.model)  # type: ignore[arg-type]
+    scales, is_free = np.sqrt(variances / variances.min()), not is_chance
+    history = History(X, mean, 0, np.ones(len(X)), scales, has_events=is_free, has_transform=is_free)
+    fit = fit_series(history, structure.model)
     found = structure.weights(fit.course.posterior)
     shared = Shared(structure, fit.course, fit.warp, found, 0 * found[:, 0])
     return _with_own_columns(shared, rows, places, levels, X), levels
@@ -132,7 +141,7 @@ def _with_own_columns(shared: Shared, rows: Rows, places: Array, levels: Array, 
     if not differs.any():
         return shared
     X = structure.basis(rows.X[index])
-    f = shared.timed(means[:, 0]).sum(axis=1)[places[index]] + shared.effects(X).sum(axis=1)
+    f = shared.timed(means[:, 0])[:, :-1].sum(axis=1)[places[index]] + shared.effects(X).sum(axis=1)
     X, is_next = X[:, differs], np.diff(rows.items[index]) == 0
     correction, relative = np.zeros(differs.sum()), rows.y[index] / levels[index]
     for _ in range(3):

@@ -31,7 +31,7 @@ class FeatureMap(Protocol):
         """Return the wide rows."""
 
     def unknowns(self, rows: Array) -> dict[str, tuple[Array, float]]:
-        """Return, for components whose column has gaps, the share of their spread that is unknown at each row.
+        """Return, for each column that has gaps, the share of its effect's spread that each row leaves open.
 
         The length of time in which that part forgets its past comes with it.
         """
@@ -65,7 +65,9 @@ class Structure:
         """Return the model of these targets; a ``Builder``."""
         if earlier is not None:
             return earlier.for_targets(data, None, None, warp, level)
-        settings = Settings(self.kernel, True, False, None, "kalman", None, 1, np.random.default_rng(0), id)  # type: ignore[arg-type]
+        settings = Settings(
+            self.kernel, True, False, None, "kalman", None, 1, np.random.default_rng(0), lambda status: None
+        )
         component = TermsComponent.build(
             self.kernel, self.clock, self.terms, data, targets_of(data, None, warp, level)
         )
@@ -86,7 +88,7 @@ class Structure:
         return {name: balanced_sum(parts) for name, parts in named.items()}
 
     def parts(self, posterior: Posterior, X: Array, only_times: bool = False) -> dict[str, Array]:
-        """Return the mean and the standard deviation of each component, (2, n). The trend has the constant."""
+        """Return each component's mean and standard deviation, (2, n). The trend has the constant."""
         parts = {}
         for name, term in self.split(posterior.prior.kernel, only_times).items():
             mean, variance = posterior.apply(Component(term, X))

@@ -20,7 +20,10 @@ LEAD = 7  # rows ahead, at which a forecast is typical
 # over the root of the number of rows, and have Student's tails, which thin out beyond so many rows.
 WIDENING, TREND_DOF, TREND_ROWS = 2.2, 3.0, 400
 NOISE_ROWS = 10  # The fit uses up about so many rows, whose errors are then missing from the noise.
-NOISE_DOFS = np.array([100, 20, 10, 6.5, 5, 4, 3.3])  # Their reciprocals lie about evenly.
+NOISE_DOFS = np.array([np.inf, 20, 10, 6.5, 5, 4, 3.3])  # Their reciprocals lie about evenly.
+GAUSSIAN_ODDS = (
+    2.5  # The log prior odds of the first. Needless tails would inflate the mean under a logarithm.
+)
 VOLATILITY_MEMORIES = (24, 72, 200)  # in rows
 
 
@@ -33,13 +36,13 @@ class Tails(NamedTuple):
 
     @staticmethod
     def of(scores: Array, trend_share: float, n_rows: float) -> Tails:
-        """Return them from the standardised errors of the fit, and the trend's share in a typical forecast's."""
+        """Return them from the fit's standardised errors, and the trend's share in a typical forecast's."""
         scores = scores / (np.sqrt(np.mean(scores**2)) or 1)
-        noise = softmax([ordinary_log_density(scores[-5000:], dof).sum() for dof in NOISE_DOFS]) @ (
-            1 / NOISE_DOFS
-        )
+        evidences = np.array([ordinary_log_density(scores[-5000:], dof).sum() for dof in NOISE_DOFS])
+        noise = softmax(evidences + GAUSSIAN_ODDS * np.isinf(NOISE_DOFS)) @ (1 / NOISE_DOFS)
+        n_rows = max(n_rows, NOISE_ROWS)  # With fewer, the priors decide.
         trend = max(min(1, TREND_ROWS / n_rows) / TREND_DOF, noise)
-        dof, volatility = 1 / (trend_share * trend + (1 - trend_share) * noise), _volatility(scores)
+        dof, volatility = 1 / max(trend_share * trend + (1 - trend_share) * noise, 1e-3), _volatility(scores)
         return Tails(
             volatility * (1 + WIDENING / np.sqrt(n_rows)) ** 2,
             volatility * (1 + NOISE_ROWS / n_rows),

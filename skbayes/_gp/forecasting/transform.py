@@ -23,7 +23,7 @@ def transforms(y: Array) -> dict[float, Warp]:
 
 
 def series_support(y: Array, is_size: bool = False) -> Support:
-    """Return a floor at 0 unless a target lies below, and the steps of counts. A count's size is at least 1."""
+    """Return a floor at 0 unless a target lies below, and the steps of counts, whose sizes start at 1."""
     if y.min() < 0:
         return Support()
     are_counts = (y == y.round()).all() and np.median(y) < MAX_COUNT and len(np.unique(y)) < 0.7 * len(y)

@@ -10,7 +10,7 @@ from skbayes._utils.typing import Array
 
 @dataclass(frozen=True, eq=False)
 class Steps(Kernel):
-    """Shifts along one column, each from one of the ``times`` until its end. Their sizes are standard deviations."""
+    """Shifts along one column, each from one of the ``times`` until its end, with standard deviations."""
 
     times: Array
     ends: Array

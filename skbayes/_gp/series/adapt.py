@@ -41,13 +41,13 @@ PRIORS = {
     "smoothness": LogNormal(1.0, 1.1),
 }
 TUNED_ROWS, TUNED_STEP = 200, 2.4e6  # Those series have up to so many rows, a month or more apart.
-SPARSENESS_POWERS = {"slope": 0.8, "level_drift": 0.4, "slope_drift": 2.0}  # tuned on hourly to weekly series
+SPARSENESS_POWERS = {"slope": 0.8, "level_drift": 0.3, "slope_drift": 2.0}  # tuned on hourly to weekly series
 SEASON_MEMORY = 100.0  # in periods; it replaces the median of a trend's memory, which is in rows
 SLOPE_PER_GROWTH, SLOPE_DRIFT_PER_GROWTH = 0.3, 0.4  # what clear growth adds to those two medians
 NOISE_PER_STEP_VARIANCE = 2.5  # Under a Trend, the noise is scaled to this in place of the variance of y.
 CHANCE_SCORE = 3.0  # A random walk's mean growth seldom exceeds this many standard errors.
 STEP_SLACK = 0.03  # A step of 31 days is called a month, and one of 92 a quarter.
-# A series that is never negative changes in one step by at most these shares of its level: for good, and at all.
+# A series with no negative values moves in one step by up to these shares of its level: for good, and at all.
 # Any larger change is taken for noise.
 MAX_LASTING_SHARE, MAX_SIGNAL_SHARE = 0.1, 0.2
 MIN_STEP_VARIANCE = 1e-8  # as a share of the variance of y; a series without noise would give 0
@@ -62,7 +62,7 @@ def log_unit(warp: Warp) -> float:
 
 
 def signal_change(change: float, level: float) -> float:
-    """Return how much of the usual change from row to row may be more than noise, in a series of this level."""
+    """Return how much of the usual change from row to row may be more than noise, at this level."""
     return min(change, MAX_SIGNAL_SHARE * level)
 
 

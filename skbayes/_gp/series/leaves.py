@@ -94,7 +94,7 @@ def check_column(leaf: Leaf) -> None:
 
 
 def check_unit(leaf: Leaf, name: str) -> None:
-    """Refuse a duration on numbers, and a bare number as the period of dates. Warn of it as another length."""
+    """Refuse a duration on numbers, and a bare number as a period of dates. Warn of it as another length."""
     value, column = getattr(leaf.kernel, name), leaf.encoder.columns[0]
     if value is None:
         return

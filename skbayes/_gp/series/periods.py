@@ -21,6 +21,7 @@ OVERSAMPLING = 8  # which gives this many frequencies for each one that the seri
 N_PEAKS = 2  # the peaks of the periodogram that are followed up
 MAX_MULTIPLE = 12  # A peak may be any harmonic up to this one.
 BINS_PER_CYCLE = 36  # A season is judged by so many averages in each of its cycles.
+SEASON_DRIFT = 0.125  # in cycles a cycle
 MAX_HARMONICS = 84  # enough for every hour of a week
 HARMONIC_COST = 3.0  # the log likelihood that each harmonic of a known period must gain
 # The log prior odds of a season. A year covers the pattern of a quarter.
@@ -88,10 +89,10 @@ def _peaks(series: Series, longest: float) -> Iterator[float]:
         yield 1 / peak
 
 
-def _is_harmonic(series: Series, peak: float, period: float) -> bool:
-    """Return whether a peak is one of the period's, or lies as near as a drift of that season would put it."""
+def _is_harmonic(series: Series, peak: float, period: float, drift: float) -> bool:
+    """Return whether a peak keeps step with a harmonic of the period, if that may drift by this share."""
     order, cycles = np.round(period / peak), series.span / period
-    return 0 < order <= MAX_HARMONICS and abs(series.span / peak - order * cycles) < max(cycles / 8, 0.1)
+    return 0 < order <= MAX_HARMONICS and abs(series.span / peak - order * cycles) < max(drift * cycles, 0.1)
 
 
 def _polish(series: Series, period: float, max_harmonics: int, cycles: float) -> float:
@@ -127,12 +128,12 @@ def _fundamental(
 
 
 def _proposed(
-    series: Series, max_harmonics: int, bounds: tuple[float, float], known: Sequence[float]
+    series: Series, max_harmonics: int, bounds: tuple[float, float], known: dict[float, float]
 ) -> Iterator[tuple[float, float]]:
-    """Yield the periods that the periodogram proposes, with their odds. It passes over those of the known."""
+    """Yield the periods that the periodogram proposes, with their odds. It skips the known, by their drifts."""
     odds = WHOLE_ODDS + RIVAL_ODDS * bool(known)
     for peak in _peaks(series, bounds[1]):
-        if not any(_is_harmonic(series, peak, other) for other in known) and (
+        if not any(_is_harmonic(series, peak, *other) for other in known.items()) and (
             period := _fundamental(series, peak, max_harmonics, bounds)
         ):
             yield float(f"{round(period / series.step) * series.step:.10g}"), odds
@@ -182,7 +183,9 @@ def next_period(
         scored.append(_score(rest, period, odds, max_harmonics))
         if scored[-1].score > 0 and period <= CALENDAR["day"]:  # A longer one would claim its harmonics.
             break
-    known = [*taken, *(period for score, period in scored if score > 0)] or [np.inf] * bool(named)
+    # What a season that was taken leaves of its drift lies beside its harmonics.
+    known = {period: 0.0 for score, period in scored if score > 0} | dict.fromkeys(taken, SEASON_DRIFT)
+    known = known or dict.fromkeys([np.inf] * bool(named), 0.0)
     bounds = bounds[0], min(bounds[1], series.span / (3 if known else 2))
     scored += [_score(rest, *each, max_harmonics) for each in _proposed(rest, max_harmonics, bounds, known)]
     best = max((each for each in scored if each.score > 0 or each.period in usual), default=None)

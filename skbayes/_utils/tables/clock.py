@@ -72,7 +72,7 @@ def on_clock(seconds: Array, column: Numbers | Labels, zone: str) -> Array:
 
 
 def instants(clock: Array, zone: str) -> tuple[Array, Array]:
-    """Return the first and the last time in UTC at which a zone's clock shows each time; NaN if it never does."""
+    """Return the first and the last time in UTC at which a zone's clock shows each time, or else NaN."""
     before, after = (clock - zone_offsets(clock + shift, zone) for shift in (-DAY, DAY))
     before, after = (
         np.where(each + zone_offsets(each, zone) == clock, each, np.nan) for each in (before, after)

@@ -122,7 +122,7 @@ def _offset(match: re.Match[str]) -> float | None:
 
 
 def written_offset(time: object) -> float | None:
-    """Return the seconds by which a time, or its text, says that it is ahead of UTC; None if it does not say."""
+    """Return the seconds by which a time, or its text, says that it is ahead of UTC, if it does."""
     if isinstance(time, str):
         return _offset(match) if (match := _timestamp(time.strip())) else None
     offset = time.utcoffset() if isinstance(time, datetime) and time == time else None

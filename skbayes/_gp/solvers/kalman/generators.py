@@ -212,7 +212,7 @@ class Generators:
         return matrices
 
     def covariance(self, A: Array, B: Array, wanted: Array | None = None) -> Array:
-        """Return the covariances that go with the ``wanted`` entries of the state, between columns of times."""
+        """Return the covariances of the ``wanted`` entries of the state, between columns of times."""
         K = np.zeros((*A.shape[:-1], B.shape[-2]))
         for state, entries in zip(self.states, self.entries, strict=True):
             if wanted is None or wanted[entries.start]:
