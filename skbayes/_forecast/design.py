@@ -21,7 +21,7 @@ from skbayes._gp.kernels.season import FIXED_MEMORY, Season
 from skbayes._gp.kernels.stationary import Matern
 from skbayes._gp.kernels.structural import Seasonal, Trend
 from skbayes._gp.model.terms import NamedTerm, effect
-from skbayes._gp.series.harmonics import Series, parabolas, without_effects
+from skbayes._gp.series.harmonics import Series, parabolas, without_effects, without_typos
 from skbayes._gp.series.leaves import Leaf, season_name
 from skbayes._gp.series.periods import USUAL_ODDS, calendar_odds, further_periods
 from skbayes._gp.series.seasons import SEARCH_HARMONICS
@@ -92,11 +92,9 @@ def _pooled_series(frame: LongFrame, sources: list[int]) -> Series:
     times, values = [], []
     for rows in frame.longest(200):
         rows = rows[~np.isnan(frame.y[rows])]
-        low, high = np.quantile(y := frame.y[rows], [0.02, 0.98])
-        y = np.clip(y, 2 * low - high, 2 * high - low) if high > low else y
         others = frame.values[rows][:, sources]
         others = np.where(np.isnan(others), [frame.encoder.columns[j].fill for j in sources], others)
-        y = without_effects(frame.times[rows], y, parabolas(others))
+        y = without_effects(frame.times[rows], without_typos(frame.y[rows]), parabolas(others))
         times.append(frame.times[rows])
         values.append((y - y.mean()) / (y.std() or 1))
     return Series.of(np.concatenate(times), np.concatenate(values), np.ones(sum(map(len, times))))

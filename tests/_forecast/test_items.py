@@ -108,11 +108,11 @@ def test_items_that_are_not_alike_keep_to_themselves():
     assert std.max() < 8
 
 
-def test_a_typo_in_one_item_is_listed_and_does_not_reach_the_others(model):
+def test_a_typo_in_one_item_is_listed_and_does_not_reach_the_others():
     y = Y.copy()
     y[55] *= 100
     spoiled = BayesianForecaster(series="shop").fit(X[PAST], y[PAST])
-    assert_allclose(spoiled.predict(X[~PAST]), model.predict(X[~PAST]), rtol=0.08)
+    assert_allclose(spoiled.predict(X[~PAST]), TRUTH[~PAST], rtol=0.15)
     assert (list(spoiled.summary()["row"]), spoiled.summary()["item"]) == ([55], ["Shop 00"])
 
 

@@ -21,6 +21,7 @@ from skbayes._gp.forecasting.shared import Rows, Shared, fit_shared
 from skbayes._gp.forecasting.structure import Structure
 from skbayes._gp.forecasting.transform import series_support
 from skbayes._gp.model.terms import effect
+from skbayes._gp.series.harmonics import without_typos
 from skbayes._gp.solvers.base import draw_jointly
 from skbayes._utils.typing import Array
 
@@ -132,7 +133,7 @@ def fit_panel(
 
     def departures(span: slice) -> Data:
         history = prepared(span)[0]
-        return history.in_time_order(history.values(history.warp_of(history.y)))
+        return history.in_time_order(without_typos(history.values(history.warp_of(history.y))))
 
     spans = list(slices.values())
     levels = row_levels[[each.start for each in spans]]

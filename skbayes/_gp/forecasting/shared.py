@@ -48,15 +48,17 @@ def _two_way_fit(rows: Rows, places: Array, is_robust: bool) -> tuple[Array, Arr
 
     if is_robust:
         y = np.clip(y, -CLIP * (limit := bound(y)), CLIP * limit)
-    totals = np.bincount(items, abs(y))
-    totals = np.where(
-        totals > 0, totals, (totals.sum() / sizes.sum() or 1) / 2
-    )  # as if half a row were usual
-    levels, weights = (totals / sizes)[items], np.ones(len(y))
+    least, say = (abs(y).mean() or 1) / 2, np.ones(len(y))  # Items of zeros get half of a usual row.
+
+    def levels_under(mean: Array) -> Array:
+        totals, expected = np.bincount(items, abs(y) * say), np.bincount(items, mean * say)
+        return (np.where(totals > 0, totals, least) / np.maximum(expected, 0.1 * sizes))[items]
+
+    levels = levels_under(np.ones(len(y)))
     mean = np.bincount(places, y / levels) / np.bincount(places)
     for sweep in range(N_SWEEPS):
-        if y.min() >= 0:  # A short item may have seen only the high season.
-            levels = (totals / np.maximum(np.bincount(items, mean[places]), 0.1 * sizes))[items]
+        # A short item may have seen only the high season.
+        levels = levels_under(mean[places] if y.min() >= 0 else np.ones(len(y)))
         errors = y / levels - mean[places]
         errors -= (np.bincount(items, errors) / sizes)[items]
         # A far row first pulls with a limited force, and has no say once the mean has left it.
@@ -65,7 +67,8 @@ def _two_way_fit(rows: Rows, places: Array, is_robust: bool) -> tuple[Array, Arr
         )
         variances = np.bincount(items, (pulls * errors) ** 2) / sizes
         weights = (1 / (1 + variances / (np.quantile(variances, 0.25) or np.mean(variances) or 1)))[items]
-        weights *= pulls if sweep < N_SWEEPS - 2 else np.where(pulls < 1, 1e-3 * pulls, 1)
+        say = pulls if sweep < N_SWEEPS - 3 else np.where(pulls < 1, 1e-3 * pulls, 1)
+        weights *= say
         mean = mean + np.bincount(places, weights * errors) / np.bincount(places, weights)
     return levels, weights / weights.mean(), mean.clip(min=0) if y.min() >= 0 else mean
 

@@ -185,6 +185,12 @@ def without_effects(times: Array, values: Array, features: Array) -> Array:
     return values - features @ np.linalg.solve(gram[:-1, :-1], gram[:-1, -1])
 
 
+def without_typos(values: Array) -> Array:
+    """Return the values, with any that lie far outside the range of the others moved to its edge."""
+    low, high = np.quantile(values, [0.02, 0.98], method="nearest")
+    return np.clip(values, (3 * low - high) / 2, (3 * high - low) / 2) if high > low else values
+
+
 def parabolas(columns: Array) -> Array:
     """Return the standardised columns, and their squares."""
     scaled = (columns - columns.mean(axis=0)) / np.where(columns.std(axis=0) > 0, columns.std(axis=0), 1)

@@ -130,7 +130,7 @@ def _fundamental(
 def _proposed(
     series: Series, max_harmonics: int, bounds: tuple[float, float], known: dict[float, float]
 ) -> Iterator[tuple[float, float]]:
-    """Yield the periods that the periodogram proposes, with their odds. It skips the known, by their drifts."""
+    """Yield the periodogram's periods with their odds, but for the ``known`` ones and their drifts."""
     odds = WHOLE_ODDS + RIVAL_ODDS * bool(known)
     for peak in _peaks(series, bounds[1]):
         if not any(_is_harmonic(series, peak, *other) for other in known.items()) and (
