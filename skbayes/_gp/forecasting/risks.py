@@ -9,7 +9,7 @@ import numpy as np
 from skbayes._gp.forecasting.events import Events, survival
 from skbayes._utils.typing import Array
 
-N_MISTAKES = 2  # So many of the largest outliers are taken for mistakes, which will not happen again,
+N_MISTAKES = 1  # The largest outlier is taken for a mistake, which will not happen again,
 MAX_REAL_SIZE = 20.0  # and so is any of more than about this many times the level.
 QUIET_ROWS = 200.0  # The rate of steps is that of the series together with so many rows that have none.
 LEAST_CHANCE = 2e-3  # A less likely future is left out.
