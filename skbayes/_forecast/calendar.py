@@ -17,7 +17,7 @@ from skbayes._utils.typing import Array
 NEIGHBORS = np.array([-3, -2, -1, 1, 2, 3])  # the days around a holiday that it may affect
 MAX_NAMES = 100  # Only so many of the commonest holidays get effects of their own.
 DAILY_HARMONICS = 12
-DAWN = 4 * 3600  # The small hours belong to the day before, as people live them.
+DAWN = 5 * 3600  # The small hours belong to the day before, as people live them.
 
 
 class Block(NamedTuple):
@@ -90,7 +90,7 @@ class Calendar:
         if self.n_daily:
             yield Block("season (week)", np.hstack([weekends, crossed(weekends, shape)]), 1.0)
         yield Block(
-            "season (year)", crossed(weekends, shape_features(times, YEAR, 6 * self.has_years, "year")), 0.2
+            "season (year)", crossed(weekends, shape_features(times, YEAR, 12 * self.has_years, "year")), 0.2
         )
         if self.holidays is not None:
             yield from self._holiday_blocks(times, self.holidays.around(times))

@@ -112,7 +112,7 @@ def test_a_typo_in_one_item_is_listed_and_does_not_reach_the_others():
     y = Y.copy()
     y[55] *= 100
     spoiled = BayesianForecaster(series="shop").fit(X[PAST], y[PAST])
-    assert_allclose(spoiled.predict(X[~PAST]), TRUTH[~PAST], rtol=0.15)
+    assert abs(spoiled.predict(X[~PAST]) / TRUTH[~PAST] - 1).mean() < 0.07
     assert (list(spoiled.summary()["row"]), spoiled.summary()["item"]) == ([55], ["Shop 00"])
 
 

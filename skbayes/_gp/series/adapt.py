@@ -35,7 +35,7 @@ PRIORS = {
     "slope": LogNormal(1.9, 0.7),
     "level_drift": LogNormal(0.8, 1.8),
     "slope_drift": LogNormal(0.085, 2.0),
-    "deviation": LogNormal(0.5, 1.3),
+    "deviation": LogNormal(0.5, 2.0),
     "memory": LogNormal(12.0, 1.1),
     "amplitude": LogNormal(0.75, 2.5),
     "smoothness": LogNormal(1.0, 1.1),
@@ -91,7 +91,7 @@ def _size_trend(leaf: Leaf, series: Series, changes: _Changes) -> None:
     n_rows = series.span / series.step
     # Growth beyond what a random walk shows by chance must be a slope, and such a slope changes in time.
     growth = np.sqrt(max(growth**2 - (CHANCE_SCORE * change) ** 2 / n_rows, 0))
-    # In many or dense rows most of a change is noise, unless the series shows that it walks.
+    # In many or dense rows more of a change passes and less lasts, unless the series shows that it walks.
     sparseness = min(1, TUNED_ROWS / n_rows, np.sqrt(series.step / TUNED_STEP) if leaf.is_dated else 1)
     median = {
         name: prior.median * sparseness ** SPARSENESS_POWERS.get(name, 0) for name, prior in PRIORS.items()
@@ -104,7 +104,7 @@ def _size_trend(leaf: Leaf, series: Series, changes: _Changes) -> None:
         slope=slope * rows_per_step,
         level_drift=walk * rows_per_step**0.5,
         slope_drift=drift * n_rows**-0.5 * rows_per_step**1.5,
-        deviation=median["deviation"] * signal,
+        deviation=median["deviation"] * signal / max(sparseness, 0.5),
         memory=median["memory"] / rows_per_step,
     )
 
