@@ -43,8 +43,8 @@ for ax, name, fitted in zip(axes, ("Default kernel", "Trend() + Seasonal()"), (d
     ax.set_title(f"{name}: RMSE {error:.0f} on the crosses, which are held out")
 
 # %%
-# Each term of the kernel has a posterior of its own. They are on the scale of the transformed target, where
-# the season has the same size at every level.
+# Each term of the kernel has a posterior of its own. They add up to the forecast, so the season grows with
+# the level.
 
 plot_components(model, X)
 plt.show()

@@ -83,13 +83,14 @@ class FeatureGPRegressor(
         How the targets scatter around f. "auto" weighs what the data support: a transformed target, noise
         that varies with the input, heavy tails, steps as in counts, a floor and a ceiling. It is "gaussian"
         if they support none of these, or if a kernel, ``noise_variance`` or ``noise_scale`` is given; with
-        ``Trend`` or ``Seasonal`` it still picks a transform. "student" resists outliers, "lognormal" is for
-        positive targets with relative errors, and "poisson" is for counts, overdispersed or not.
+        ``Trend`` or ``Seasonal`` it finds a transform, outliers, steps and zeros. "student" resists outliers,
+        "lognormal" is for positive targets with relative errors, and "poisson" is for counts, overdispersed
+        or not.
 
     Attributes
     ----------
     kernel_ : scikit-learn kernel, or a list with one per output
-        The fitted kernel, without the noise, the pooled effects and the trees.
+        The fitted kernel, without the noise, the pooled effects, the trees and the steps of a series.
         Under a transform, it has the units of y near a typical target.
     noise_variance_ : float or ndarray of shape (n_outputs,)
         The variance of the noise; where that varies, its mean over the training rows.

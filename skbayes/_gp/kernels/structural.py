@@ -311,7 +311,7 @@ class Seasonal(StructuralKernel):
     """A pattern that repeats with some period, averages to zero over it, and may slowly change its shape.
 
     It is a sum of harmonics whose coefficients drift. It takes one column, of dates or numbers. Seasons add:
-    without a period, it becomes a sum in ``kernel_`` if the series has several clear calendar seasons.
+    without a period, it becomes a sum in ``kernel_`` if the series has several clear seasons.
 
     :class:`~skbayes.FeatureGPRegressor` learns whichever parameters are None, under priors that are scaled
     to the series. The others stay as given. See :doc:`/forecasting`.
@@ -319,8 +319,8 @@ class Seasonal(StructuralKernel):
     Parameters
     ----------
     period : float, Timedelta or str, default=None
-        On dates, a Timedelta or one of "minute", "hour", "day", "week", "month", "quarter" and "year". On
-        numbers, a number in their unit. None finds it in the data, and tries calendar periods first.
+        On dates, a Timedelta or one of "minute", "hour", "day", "week", "month", "quarter" and "year". These
+        follow the calendar and the local clock. On numbers, a number in their unit. None finds it in the data.
     amplitude : float, default=None
         The standard deviation of the pattern, in the units of y.
     smoothness : float, default=None
