@@ -98,7 +98,16 @@ def fit_series_output(settings: Settings, rows: TrainingRows, mean: float | None
     X, y, (column, has_trend) = rows.X, rows.Y[:, 0], time_column(settings, rows.merged[0].X.shape[1])
     kept = np.flatnonzero(rows.counts)
     kept = kept[np.lexsort((y[kept], rows.groups[kept], X[kept, column]))]
+    # The first copy of a row stands for all of them, so that a weight equals repeating its row.
+    is_first = np.append(True, (np.diff(rows.groups[kept]) != 0) | (np.diff(y[kept]) != 0))
+    first_copy = np.arange(len(y))
+    first_copy[kept] = kept[is_first][is_first.cumsum() - 1]
+    kept, weights = kept[is_first], np.bincount(first_copy, rows.counts, len(y))
     has_hurdle = has_excess_zeros(y[kept])
+
+    def with_copies(chosen: Array) -> Array:
+        return np.isin(first_copy, chosen)
+
     # The zeros show the seasons as well as the sizes do, so the periods come from the targets as they are.
     common = Model.build(settings, rows.merged[0], None, mean) if has_hurdle else None
 
@@ -114,30 +123,34 @@ def fit_series_output(settings: Settings, rows: TrainingRows, mean: float | None
             )
 
         history = History(
-            X[chosen], targets[chosen], column, rows.counts[chosen], rows.noise_scale[chosen], **options
+            X[chosen], targets[chosen], column, weights[chosen], rows.noise_scale[chosen], **options
         )
-        fit, counts = fit_series(history, build), np.zeros(len(y))
-        counts[chosen] = history.counts * ~fit.aside
+        fit = fit_series(history, build)
+        counts = rows.counts * with_copies(chosen[~fit.aside])
         sites = TrainingRows.of(
             X, np.where(counts > 0, fit.warp(targets), 0)[:, None], counts, rows.noise_scale
         )
-        likelihood = fit.course.tails.likelihood(fit.warp, series_support(targets[counts > 0], has_hurdle))
+        likelihood = fit.course.tails.likelihood(fit.warp, series_support(history.y[~fit.aside], has_hurdle))
         course = replace(fit.course, known_X=sites.merged[0].X)
-        aside = np.sort(chosen[fit.aside])
+        aside = np.flatnonzero(with_copies(chosen[fit.aside]))
         return fit, SeriesOutput(course.posterior, sites, likelihood=likelihood, aside=aside, course=course)
 
     sized = kept[y[kept] > 0] if has_hurdle else kept
     fit, output = fitted(sized, y, mean, spacing=series_support(y[sized]).spacing, has_steps=has_trend)
     used = sized[~fit.aside]
-    evidence = fit.latent.log_evidence + float(rows.counts[used] @ fit.warp.log_slope(y[used]))
+    evidence = fit.latent.log_evidence + float(weights[used] @ fit.warp.log_slope(y[used]))
     if has_hurdle:
         launched = kept[is_launched(y[kept])]
         occurrence = fitted(launched, 1.0 * (y > 0), None, has_events=False, has_transform=False)[1]
         chance = occurrence.without_own_rows(X, rows.noise_scale).mean[launched]
         chance = np.where(y[launched] > 0, chance, 1 - chance).clip(RARE_ZERO / 20, 1)
         rare = launched[(y[launched] == 0) & (chance < RARE_ZERO)]
-        output = replace(output, occurrence=occurrence, aside=np.union1d(sized[fit.aside], rare))
-        evidence += float(rows.counts[launched] @ np.log(chance))
+        output = replace(
+            output,
+            occurrence=occurrence,
+            aside=np.flatnonzero(with_copies(np.append(sized[fit.aside], rare))),
+        )
+        evidence += float(weights[launched] @ np.log(chance))
     prior, latent = output.posterior.prior, fit.latent
     given_f = output.likelihood.predictive(
         Latent(values := fit.warp(y[used][-1000:]), 0 * values, prior.noise)

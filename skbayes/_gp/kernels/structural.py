@@ -320,7 +320,7 @@ class Seasonal(StructuralKernel):
     ----------
     period : float, Timedelta or str, default=None
         On dates, a Timedelta or one of "minute", "hour", "day", "week", "month", "quarter" and "year". These
-        follow the calendar and the local clock. On numbers, a number in their unit. None finds it in the data.
+        follow the calendar and the local clock. On numbers, a number in their unit. None finds it.
     amplitude : float, default=None
         The standard deviation of the pattern, in the units of y.
     smoothness : float, default=None

@@ -104,6 +104,14 @@ def test_a_typo_among_repeated_rows_is_set_aside_alone():
     assert list(regressor().fit(X, y).summary()["row"]) == [100]
 
 
+def test_a_weight_equals_repeating_its_row():
+    y, counts = (TRUTH + noise(132, 5)) * (T % 5 > 0) * (1 + 9 * (T == 41)), T % 3
+    weighted = regressor().fit(MONTHS, y, sample_weight=counts)
+    repeated = regressor().fit(MONTHS.iloc[T.repeat(counts)], y.repeat(counts))
+    assert_allclose(weighted.predict(MONTHS, True), repeated.predict(MONTHS, True), rtol=1e-6, atol=1e-6)
+    assert len(repeated.summary()["row"]) == 2 * len(weighted.summary()["row"]) == 2
+
+
 def test_a_step_is_found_beside_a_kernel_that_has_no_state():
     X = MONTHS.assign(price=np.random.default_rng(1).uniform(8, 12, 132))[["price", "date"]]
     truth = TRUTH - 5 * (X.price.to_numpy() - 10) ** 2 + 200 * (T >= 90)
