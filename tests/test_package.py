@@ -58,6 +58,7 @@ LAYERS = {
     ],
     "_forecast": [
         "*",
+        "frame",
         "calendar rhythm backtest",
         "columns future",
         "delays",

@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from skbayes._forecast.backtest import backtest
 from skbayes._forecast.design import design_of
-from skbayes._forecast.frame import LongFrame, read_gapped_targets, with_index
+from skbayes._forecast.frame import LongFrame
 from skbayes._forecast.future import Container, next_rows
+from skbayes._forecast.inputs import read_gapped_targets, with_index
 from skbayes._forecast.rows import NewRows, new_rows, training_rows
 from skbayes._forecast.summary import describe_likelihood, report
 from skbayes._gaussian.likelihoods.base import Predictive
@@ -184,8 +185,9 @@ class BayesianForecaster(ProbabilisticRegressor):
     def future(self, horizon: int) -> Any:
         """Return the next rows of each item, after its last target.
 
-        They keep the rhythm of the data: month ends, business days and opening hours included. The other
-        columns are left blank. Fill in those that you know, or else the forecast allows for not knowing them.
+        They keep the rhythm of the data: month ends, business days and opening hours included. Other columns
+        are blank, unless they have been constant within an item. Fill in those that you know, or else the
+        forecast allows for not knowing them.
 
         Parameters
         ----------

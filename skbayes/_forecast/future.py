@@ -11,6 +11,7 @@ import numpy as np
 from skbayes._forecast.frame import LongFrame, cells_of
 from skbayes._forecast.holidays import Holidays
 from skbayes._forecast.rhythm import Rhythm, rhythm_of
+from skbayes._gp.kernels.structural import YEAR
 from skbayes._utils.tables.clock import instants
 from skbayes._utils.tables.frames import Records, is_table, objects
 from skbayes._utils.tables.schema import Column
@@ -79,13 +80,12 @@ def next_rows(frame: LongFrame, holidays: Holidays | None, horizon: int, in_utc:
     """Return the values of each item's rows after its last target. What is not known of them is NaN."""
     rhythms, zone, blocks = Rhythms(frame, holidays), frame.encoder.columns[frame.time].zone, []
     end = frame.times[~np.isnan(frame.y)].max()
+    # Each spring takes an hour's rows away.
+    spare = int(np.ceil(HOUR / frame.step)) * (2 + int(horizon * frame.step / YEAR)) if zone else 0
     for code, rows in frame.groups.items():
         known, times = frame.values[rows], frame.times[rows]
         last = times[~np.isnan(frame.y[rows])].max(initial=-np.inf)
-        clock = shown = rhythms[code](
-            last if np.isfinite(last) else end,
-            horizon + (0 if not zone else 2 + int(HOUR / frame.step) * (1 + int(horizon * frame.step / 1e7))),
-        )
+        clock = shown = rhythms[code](last if np.isfinite(last) else end, horizon + spare)
         if zone:
             first, second = instants(clock, zone)
             if frame.step <= HOUR:  # An hour is skipped in spring, and comes twice in autumn.

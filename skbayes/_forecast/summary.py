@@ -8,8 +8,8 @@ import numpy as np
 from skbayes._forecast.design import Design
 from skbayes._forecast.frame import LongFrame
 from skbayes._gp.forecasting.demand import Demand
-from skbayes._gp.forecasting.fit import without_steps
 from skbayes._gp.forecasting.outlook import Joined
+from skbayes._gp.forecasting.reading import without_steps
 from skbayes._utils.reports import Report, Table, format_cell
 from skbayes._utils.typing import Array
 

@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.gaussian_process import kernels as sk
 
 from skbayes._gp.forecasting.components import Parts, in_target_units
-from skbayes._gp.forecasting.fit import without_steps
 from skbayes._gp.forecasting.output import SeriesOutput
+from skbayes._gp.forecasting.reading import without_steps
 from skbayes._gp.gaps import over_gaps
 from skbayes._gp.kernels.base import Kernel, Sum
 from skbayes._gp.kernels.columns import OnColumns, Selected, select

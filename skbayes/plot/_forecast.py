@@ -9,7 +9,8 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from sklearn.utils import check_consistent_length, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from skbayes._forecast.frame import cells_of, read_gapped_targets
+from skbayes._forecast.frame import cells_of
+from skbayes._forecast.inputs import read_gapped_targets
 from skbayes._utils.tables.calendar import DAY
 from skbayes._utils.tables.levels import find_labels, label_of
 from skbayes._utils.typing import Array

@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from skbayes._gp.forecasting.system import System
 from skbayes._utils.typing import Array
@@ -86,7 +87,7 @@ def _shortlist(
         return points[:0], points
     # The sum of C^-1 y from a row on has about one variance all along the series, except near its ends.
     sums = abs(np.cumsum((errors / variances)[::-1])[::-1][firsts])
-    strongest = _strongest(0.6745 * sums / (np.median(sums) or 1), MAX_CANDIDATES // 2)
+    strongest = _strongest(ndtri(0.75) * sums / (np.median(sums) or 1), MAX_CANDIDATES // 2)
     longer = earlier.take(~is_single)
     edges = [firsts[strongest], firsts[-LATEST_ROWS:], firsts[:LATEST_ROWS], longer.starts, longer.ends]
     # The last row's step is its outlier too.
@@ -108,9 +109,8 @@ def find_events(
     edges, points = _shortlist(errors, variances, firsts, earlier, has_steps)
     # Many outliers would hide each other behind their misfit, but not behind the quartile of the errors.
     scores = errors / np.sqrt(variances)
-    most_misfit = (
-        n * (ROBUST_SLACK * np.quantile(abs(scores - np.median(scores)), 0.75) / 1.15) ** 2 or np.inf
-    )
+    robust_std = np.quantile(abs(scores - np.median(scores)), 0.75) / ndtri(0.875)
+    most_misfit = n * (ROBUST_SLACK * robust_std) ** 2 or np.inf
 
     def columns(rows: slice) -> Array:
         index = np.arange(*rows.indices(n))[:, None]
@@ -138,9 +138,8 @@ def find_events(
         square = np.maximum(
             (dof + 1) * np.log1p(sizes**2 * precisions / (np.minimum(misfit, most_misfit) * dof / n)), 1
         )
-        is_possible = (abs(sizes) > least) & (
-            d < len(firsts) - BRIEF_TIMES
-        )  # An earlier step is a first spell.
+        # What a step in the first rows would explain is a spell before it.
+        is_possible = (abs(sizes) > least) & (d < len(firsts) - BRIEF_TIMES)
         return np.where(is_possible, (square - 1 - np.log(square)) / 2 + prior - CAUTION, -np.inf)
 
     found: list[int] = []
@@ -169,12 +168,7 @@ def find_events(
             chosen, sizes, 1 / covariance.diagonal(), max(gram[-2, -2] - sizes @ rows[:, -2], floor)
         )
         if odds.min() > 0:
-            return Events(
-                starts[chosen],
-                ends[chosen],
-                sizes,
-                is_step[chosen],
-                ~is_step[chosen] & (durations[chosen] <= BRIEF_TIMES),
-            )
+            is_aside = ~is_step[chosen] & (durations[chosen] <= BRIEF_TIMES)
+            return Events(starts[chosen], ends[chosen], sizes, is_step[chosen], is_aside)
         chosen = np.delete(chosen, odds.argmin())
     return Events.none()

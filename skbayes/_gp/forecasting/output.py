@@ -12,7 +12,8 @@ from skbayes._gaussian.likelihoods.warp import Warp
 from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gp.data import Data
 from skbayes._gp.forecasting.course import Belief, Course
-from skbayes._gp.forecasting.fit import History, SeriesFit, fit_series
+from skbayes._gp.forecasting.fit import SeriesFit, fit_series
+from skbayes._gp.forecasting.history import History
 from skbayes._gp.forecasting.outlook import Outlook
 from skbayes._gp.forecasting.transform import series_support
 from skbayes._gp.forecasting.zeros import has_excess_zeros, is_launched

@@ -14,7 +14,8 @@ from skbayes._gaussian.likelihoods.warp import Warp
 from skbayes._gaussian.likelihoods.warped import Warped
 from skbayes._gp.data import Data
 from skbayes._gp.forecasting.events import MIN_ROWS
-from skbayes._gp.forecasting.fit import History, SeriesFit, fit_series
+from skbayes._gp.forecasting.fit import SeriesFit, fit_series
+from skbayes._gp.forecasting.history import History
 from skbayes._gp.forecasting.items import Item, ItemForecast, loadings, widened
 from skbayes._gp.forecasting.pooling import choose_pilots, pooled_prior, roughness
 from skbayes._gp.forecasting.shared import Rows, Shared, fit_shared

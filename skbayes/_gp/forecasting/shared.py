@@ -9,7 +9,8 @@ import numpy as np
 
 from skbayes._gaussian.likelihoods.warp import Warp
 from skbayes._gp.forecasting.course import Course
-from skbayes._gp.forecasting.fit import History, fit_series
+from skbayes._gp.forecasting.fit import fit_series
+from skbayes._gp.forecasting.history import History
 from skbayes._gp.forecasting.structure import Structure
 from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.typing import Array

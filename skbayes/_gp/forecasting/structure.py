@@ -10,7 +10,7 @@ import numpy as np
 
 from skbayes._gaussian.likelihoods.warp import Warp
 from skbayes._gp.data import Data
-from skbayes._gp.forecasting.fit import without_steps
+from skbayes._gp.forecasting.reading import without_steps
 from skbayes._gp.kernels.base import Kernel
 from skbayes._gp.kernels.columns import Selected
 from skbayes._gp.kernels.elementary import Linear
