@@ -125,6 +125,12 @@ def test_a_closed_day_is_shared_with_an_item_that_has_not_yet_had_one():
     assert BayesianForecaster(series="shop").fit(X[seen], y[seen]).predict(sundays).max() < 0.05 * Y.mean()
 
 
+def test_zeros_before_each_items_launch_do_not_lower_its_forecast():
+    y = Y * (X.day >= DAYS[[10, 20, 30, 40]].repeat(63))
+    model = BayesianForecaster(series="shop").fit(X[PAST], y[PAST])
+    assert abs(model.predict(X[~PAST]) / TRUTH[~PAST] - 1).mean() < 0.08
+
+
 def test_a_total_over_items_allows_for_what_they_share():
     X, _, y = shops(6, noise=0.03, common=0.15)
     model = BayesianForecaster(series="shop").fit(X, y)

@@ -146,7 +146,7 @@ def fit_panel(
     )
     prior = pooled_prior(
         own,
-        [departures(spans[k]) for k in choose_pilots(lengths * (scales > 0), levels)],
+        [departures(spans[k]) for k in choose_pilots(lengths, levels, scales > 0)],
         levels,
         scales,
         lengths,

@@ -24,9 +24,10 @@ MAX_LOADING = 0.5  # the largest standard deviation of a loading, in levels
 TOLERANCE = 0.5  # of each item's search
 
 
-def choose_pilots(lengths: Array, levels: Array) -> Array:
-    """Return long items of all levels."""
-    long = np.flatnonzero(lengths >= np.quantile(lengths[lengths > 0] if lengths.any() else 0, 0.75) / 2)
+def choose_pilots(lengths: Array, levels: Array, varies: Array) -> Array:
+    """Return long items of all levels; if any of them ``varies``, only such."""
+    is_usable = varies | ~varies.any()
+    long = np.flatnonzero(is_usable & (lengths >= np.quantile(lengths[is_usable], 0.75) / 2))
     n_pilots = min(np.clip(round(PILOT_ROWS / lengths[long].mean()), MIN_PILOTS, MAX_PILOTS), len(long))
     return long[np.argsort(levels[long], kind="stable")][
         ((np.arange(n_pilots) + 0.5) * len(long) / n_pilots).astype(int)
