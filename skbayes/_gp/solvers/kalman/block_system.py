@@ -57,7 +57,9 @@ class BlockSystem:
         """The diagonal of ``C^-1``."""
         forward = self.forward
         squares = [forward.inverse(batch)[0].diagonal(axis1=1, axis2=2).copy() for batch in forward.batches()]
-        return forward.flat(np.vstack(squares) - np.square(self._solved[1]).sum(axis=2))
+        diagonal = forward.flat(np.vstack(squares))
+        # Without noise the difference can be all rounding.
+        return np.maximum(diagonal - forward.flat(np.square(self._solved[1]).sum(axis=2)), 1e-15 * diagonal)
 
     def products(self, columns: Callable[[slice], Array], width: int, only_squares: bool = False) -> Array:
         """Return ``V' C^-1 V``, or its diagonal, from a function that gives some rows of V.
