@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from skbayes._forecast.frame import LongFrame
+from skbayes._utils.lookup import nearest_places
 from skbayes._utils.reports import Table
 from skbayes._utils.typing import Array
 
@@ -23,7 +24,7 @@ def _repeated(frame: LongFrame, is_past: Array, future: Array, period: float) ->
             wanted = (
                 times - period * np.ceil((times - known[-1] - frame.step / 2) / period) if period else times
             )
-            values[new] = frame.y[past[np.searchsorted((known[1:] + known[:-1]) / 2, wanted)]]
+            values[new] = frame.y[past[nearest_places(known, wanted)]]
     return values[future]
 
 

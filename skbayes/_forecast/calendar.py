@@ -17,6 +17,7 @@ from skbayes._utils.typing import Array
 NEIGHBORS = np.array([-3, -2, -1, 1, 2, 3])  # the days around a holiday that it may affect
 MAX_NAMES = 100  # Only so many of the commonest holidays get effects of their own.
 DAILY_HARMONICS = 12
+DAILY_STEP = 1.5 * DAY  # Rows that lie closer than this each belong to one day.
 DAWN = 5 * 3600  # The small hours belong to the day before, as people live them.
 
 
@@ -68,7 +69,7 @@ class Calendar:
             }
         )
         names = [name for name in sorted(counts, key=lambda name: -counts[name]) if counts[name]][:MAX_NAMES]
-        has_weekends = bool(step < 1.5 * DAY and is_off.any() and not is_off.all())
+        has_weekends = bool(step < DAILY_STEP and is_off.any() and not is_off.all())
         return Calendar(step, n_daily, has_weekends, bool(np.ptp(times) > YEAR), holidays, tuple(names))
 
     def days(self, times: Array) -> Array:
@@ -98,17 +99,17 @@ class Calendar:
     @property
     def _neighbors(self) -> Array:
         # A longer row may be named after its end, so its neighbours also serve for the holiday itself.
-        return NEIGHBORS if self.step < 1.5 * DAY else np.array([-1, 1])
+        return NEIGHBORS if self.step < DAILY_STEP else np.array([-1, 1])
 
     def marks(self, times: Array, days: Array) -> Array:
         """Return whether one of the sorted days falls into each row, and then into each of its neighbours."""
-        length = 1 if self.step < 1.5 * DAY else self.step / DAY
+        length = 1 if self.step < DAILY_STEP else self.step / DAY
         starts = self.days(times)[:, None] - length * np.append(0, self._neighbors)
         return 1.0 * (np.searchsorted(days, starts + length) > np.searchsorted(days, starts))
 
     def _holiday_blocks(self, times: Array, days: dict[str, Array]) -> Iterator[Block]:
         """Yield the effects that all holidays share, and how each departs from them."""
-        is_daily, today, neighbors = self.step < 1.5 * DAY, self.days(times), self._neighbors
+        is_daily, today, neighbors = self.step < DAILY_STEP, self.days(times), self._neighbors
         others = np.unique(
             np.concatenate([[], *(each for name, each in days.items() if name not in self.names)])
         )

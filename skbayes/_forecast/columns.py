@@ -11,6 +11,7 @@ from scipy.linalg import lapack
 
 from skbayes._forecast.calendar import Block, Calendar, crossed
 from skbayes._utils.blocks import evenly_spaced
+from skbayes._utils.lookup import nearest_places
 from skbayes._utils.typing import Array
 
 N_KNOTS, N_BENDS = 12, 5  # A curve is a line plus so many of the leading shapes of a spline.
@@ -41,7 +42,8 @@ class Curve(NamedTuple):
         knots = np.append(np.quantile(x, levels), low + (high - low) * levels)[
             : N_KNOTS * (len(np.unique(x)) > 2)
         ]
-        raw = Curve(knots, (high - low) / 16 or 1.0, reach, np.zeros(1), np.eye(len(knots) + 1))(x)
+        unmixed = Curve(knots, (high - low) / 16 or 1.0, reach, np.zeros(1), np.eye(len(knots) + 1))
+        raw = unmixed(x)
         centres = raw.mean(axis=0)
         covariance = (raw - centres).T @ (raw - centres) / len(x)
         unit = np.eye(len(covariance))
@@ -49,7 +51,7 @@ class Curve(NamedTuple):
         variances, shapes = np.linalg.eigh(straightened.T @ covariance @ straightened)
         bends = straightened @ shapes[:, ::-1][:, :N_BENDS] / np.sqrt(max(variances.sum(), 1e-9))
         mixing = np.column_stack([unit[0] / np.sqrt(covariance[0, 0] or 1), bends])
-        return Curve(knots, (high - low) / 16 or 1.0, reach, centres, mixing)
+        return unmixed._replace(centres=centres, mixing=mixing)
 
     def __call__(self, values: Array) -> Array:
         x = values.clip(*self.reach)[:, None]
@@ -141,7 +143,7 @@ class Covariate:
         """Return the nearest known value at each sorted time, and how far it can be trusted, (n, 2)."""
         if not len(known := np.flatnonzero(~np.isnan(values))):
             return np.column_stack([np.full(len(times), self.mean), np.zeros(len(times))])
-        nearest = known[np.searchsorted((times[known][1:] + times[known][:-1]) / 2, times)]
+        nearest = known[nearest_places(times[known], times)]
         nearest[known] = known
         return np.column_stack([values[nearest], np.exp(-abs(times - times[nearest]) / self.memory)])
 

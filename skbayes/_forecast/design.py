@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.gaussian_process import kernels as sk
 
-from skbayes._forecast.calendar import Block, Calendar
+from skbayes._forecast.calendar import DAILY_STEP, Block, Calendar
 from skbayes._forecast.columns import FEW_COLUMNS, Covariate
 from skbayes._forecast.delays import with_delays
 from skbayes._forecast.frame import LongFrame
@@ -128,7 +128,7 @@ def _deviations(calendar: Calendar | None) -> list[NamedTerm]:
     if calendar.n_daily:  # Each day departs smoothly from the usual shape.
         shape = Selected(Season(DAY, min(calendar.n_daily, 4), smoothness=1.5, memory=1.5), TIME)
         return [*terms, matern(max(3 * calendar.step, 7200), 1.5, 0.4), NamedTerm("season (day)", shape, 0.3)]
-    return [*terms, matern(3 * DAY, 0.5, 0.25)] if calendar.step < 1.5 * DAY else terms
+    return [*terms, matern(3 * DAY, 0.5, 0.25)] if calendar.step < DAILY_STEP else terms
 
 
 def design_of(frame: LongFrame, holidays: Any) -> tuple[Design, Structure]:

@@ -31,10 +31,8 @@ from skbayes._utils.threads import one_blas_thread
 from skbayes._utils.typing import Array, Seed
 from skbayes._utils.validation import check_coverage
 
-TOTAL_DRAWS, DRAWS_AT_ONCE = (
-    4000,
-    2**23,
-)  # A total has so many draws; at most so many numbers are held at once.
+TOTAL_DRAWS = 4000
+DRAWS_AT_ONCE = 2**23  # the most numbers that are held for one item
 
 
 class Total(NamedTuple):
@@ -438,8 +436,7 @@ class BayesianForecaster(ProbabilisticRegressor):
         return 1
 
     def _predictives(self, X: NewRows, include_noise: bool) -> list[Predictive]:
-        outlooks = self._demand.outlooks(X.narrow, X.frame.items)
-        return [Joined([(rows, outlook.without_noise(include_noise)) for rows, outlook in outlooks])]
+        return [Joined(self._demand.outlooks(X.narrow, X.frame.items, include_noise))]
 
     def _mean(self, X: NewRows) -> Array:
         return self._predictives(X, True)[0].mean()[:, None]
@@ -474,7 +471,6 @@ class BayesianForecaster(ProbabilisticRegressor):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = (
-            False  # It does not claim allow_nan, since a time must not be missing.
-        )
+        # It does not claim allow_nan, since a time must not be missing.
+        tags.target_tags.multi_output = False
         return tags

@@ -11,6 +11,7 @@ from sklearn.utils import check_consistent_length
 
 from skbayes._forecast.inputs import named_position, time_position
 from skbayes._utils.extremes import check_magnitude
+from skbayes._utils.lookup import rows_by_code
 from skbayes._utils.tables.calendar import DAY
 from skbayes._utils.tables.encoder import ColumnEncoder, read_table
 from skbayes._utils.tables.frames import column_names, objects
@@ -180,9 +181,7 @@ class LongFrame:
     def groups(self) -> dict[int, Array]:
         """The rows of each item that have a time, in an order that does not depend on the user's."""
         order = np.lexsort((self.y, *self.values.T, self.times, self.items))
-        order = order[~np.isnan(self.times[order])]
-        codes, starts = np.unique(self.items[order], return_index=True)
-        return dict(zip(codes.tolist(), np.split(order, starts[1:]), strict=True))
+        return rows_by_code(self.items, order[~np.isnan(self.times[order])])
 
     def longest(self, n_items: int) -> list[Array]:
         """Return the rows of the items that have the most targets."""
@@ -196,10 +195,6 @@ class LongFrame:
     def step(self) -> float:
         """The usual distance between the times."""
         gaps = np.diff(np.unique(self.times[~np.isnan(self.times)]))
-        return (
-            float(np.median(gaps))
-            if len(gaps)
-            else DAY
-            if self.encoder.columns[self.time].kind == "date"
-            else 1.0
-        )
+        if len(gaps):
+            return float(np.median(gaps))
+        return DAY if self.encoder.columns[self.time].kind == "date" else 1.0

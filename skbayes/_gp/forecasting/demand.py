@@ -19,6 +19,7 @@ from skbayes._gp.forecasting.shared import Rows
 from skbayes._gp.forecasting.structure import Structure
 from skbayes._gp.forecasting.zeros import has_excess_zeros, is_launched
 from skbayes._gp.solvers.base import check_joint_size
+from skbayes._utils.lookup import rows_by_code
 from skbayes._utils.typing import Array
 
 
@@ -76,9 +77,7 @@ class Demand:
         return aside
 
     def _groups(self, X: Array, items: Array) -> Iterator[_Group]:
-        order = np.argsort(items, kind="stable")
-        codes, starts = np.unique(items[order], return_index=True)
-        groups = dict(zip(codes.tolist(), np.split(order, starts[1:]), strict=True))
+        groups = rows_by_code(items)
         chances = repeat(None) if self.chances is None else self.chances.forecasts(X, groups)
         for (code, rows), size, chance in zip(
             groups.items(), self.sizes.forecasts(X, groups), chances, strict=False
@@ -86,9 +85,9 @@ class Demand:
             has_zeros = self.chances is not None and (self.all_have_zeros or code in self.chances.items)
             yield _Group(rows, size, chance if has_zeros else None)
 
-    def outlooks(self, X: Array, items: Array) -> list[tuple[Array, Outlook]]:
+    def outlooks(self, X: Array, items: Array, include_noise: bool = True) -> list[tuple[Array, Outlook]]:
         """Return the rows of each item, and their distribution."""
-        return [(group.rows, group.outlook()) for group in self._groups(X, items)]
+        return [(group.rows, group.outlook(include_noise)) for group in self._groups(X, items)]
 
     def left_out(self, chosen: Array) -> Joined:
         """Return the distribution of each fitted row of some items, given the item's other rows."""
@@ -116,7 +115,7 @@ class Demand:
         check_joint_size(len(X))
         times, places = np.unique(X[:, 0], return_inverse=True)
         panels = [self.sizes] + ([self.chances] if self.chances else [])
-        shared = [panel.shared_correlation(times) for panel in panels]
+        shared = [panel.shared.correlation(times) for panel in panels]
         blocks, loads = [], np.zeros((3, len(X)))
         for group in self._groups(X, items):
             rows, outlook, of_latents = group.rows, group.outlook(include_noise), []
@@ -151,7 +150,7 @@ class Demand:
 
         def paths(panel: Panel, forecast: ItemForecast, rows: Array) -> Paths:
             if forecast.shared is not None and id(panel) not in scores:
-                scores[id(panel)] = panel.shared_scores(times, n_samples, rng)
+                scores[id(panel)] = panel.shared.scores(times, n_samples, rng)
             return forecast.paths(scores.get(id(panel), 0 * common)[places[rows]], rng)
 
         for group in self._groups(X, items):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -182,10 +182,6 @@ class Outlook(Predictive):
             return sizes
         given = self._chance_given(chances.deviations / (np.sqrt(chances.variances) + TINY))
         return sizes * (rng.random(shape) < given if self.include_noise else given)
-
-    def without_noise(self, include_noise: bool) -> Outlook:
-        """Return itself, or the distribution of its mean."""
-        return self if include_noise else replace(self, include_noise=False)
 
 
 def _rescaled(covariance: Array, stds: Array) -> Array:

@@ -45,27 +45,22 @@ class SeriesOutput(Output):
     def is_mixture(self) -> bool:
         return True
 
-    def outlook(self, X: Array) -> Outlook:
+    def outlook(self, X: Array, include_noise: bool = True) -> Outlook:
         """Return the distribution of a new target at each row."""
-        return Outlook(
-            self.course.belief(X), self.likelihood, self.occurrence.latent(X) if self.occurrence else None
-        )
+        occurrence = self.occurrence.latent(X) if self.occurrence else None
+        return Outlook(self.course.belief(X), self.likelihood, occurrence, include_noise)
 
     def predictive(self, X: Array, include_noise: bool = True) -> Predictive:
-        return self.outlook(X).without_noise(include_noise)
+        return self.outlook(X, include_noise)
 
     def covariance(self, X: Array, include_noise: bool) -> Array:
         of_chance = self.occurrence.course.covariance(X) if self.occurrence else None
-        return (
-            self.outlook(X)
-            .without_noise(include_noise)
-            .joint_covariance(self.course.covariance(X), of_chance)
-        )
+        return self.outlook(X, include_noise).joint_covariance(self.course.covariance(X), of_chance)
 
     def draw(self, X: Array, n_samples: int, rng: np.random.Generator, include_noise: bool) -> Array:
         chances = self.occurrence.course.paths(X, n_samples, rng) if self.occurrence else None
         paths = self.course.paths(X, n_samples, rng)
-        return self.outlook(X).without_noise(include_noise).joint_draws(paths, chances, rng)
+        return self.outlook(X, include_noise).joint_draws(paths, chances, rng)
 
     def leave_one_out(self, X: Array, noise_scale: Array) -> Outlook:
         belief = Belief.gaussian(*self.without_own_rows(X, noise_scale), self.course.risks.spikes)

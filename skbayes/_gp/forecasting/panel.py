@@ -23,7 +23,6 @@ from skbayes._gp.forecasting.structure import Structure
 from skbayes._gp.forecasting.transform import series_support
 from skbayes._gp.model.terms import effect
 from skbayes._gp.series.harmonics import without_typos
-from skbayes._gp.solvers.base import draw_jointly
 from skbayes._utils.typing import Array
 
 LOADING_SPREAD = 0.1  # the prior median of how far items differ in their share of a shared component
@@ -55,18 +54,6 @@ class Panel:
             yield ItemForecast(
                 self.items.get(code, self.newcomer), self.structure, X[rows], shared, (times, timed)
             )
-
-    def shared_correlation(self, times: Array) -> Array:
-        """Return the correlation of the shared course between distinct times."""
-        covariance = self.shared.course.covariance(
-            np.pad(times[:, None], [(0, 0), (0, len(self.shared.weights) - 1)])
-        )
-        stds = np.sqrt(covariance.diagonal().clip(min=1e-300))
-        return covariance / stds / stds[:, None]
-
-    def shared_scores(self, times: Array, n_samples: int, rng: np.random.Generator) -> Array:
-        """Return joint draws of the shared course at distinct times, as standard scores."""
-        return draw_jointly(np.zeros(len(times)), self.shared_correlation(times), n_samples, rng)
 
 
 def _history(X: Array, y: Array, is_chance: bool, **options: Any) -> History:

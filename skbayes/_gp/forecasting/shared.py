@@ -12,6 +12,7 @@ from skbayes._gp.forecasting.course import Course
 from skbayes._gp.forecasting.fit import fit_series
 from skbayes._gp.forecasting.history import History
 from skbayes._gp.forecasting.structure import Structure
+from skbayes._gp.solvers.base import draw_jointly
 from skbayes._utils.blocks import evenly_spaced
 from skbayes._utils.typing import Array
 
@@ -84,10 +85,23 @@ class Shared:
     weights: Array  # (width, n_components)
     correction: Array  # (width,) the part of them that the course does not know of
 
+    def _without_features(self, times: Array) -> Array:
+        return np.pad(times[:, None], [(0, 0), (0, len(self.weights) - 1)])
+
+    def correlation(self, times: Array) -> Array:
+        """Return that of the course between distinct times."""
+        covariance = self.course.covariance(self._without_features(times))
+        stds = np.sqrt(covariance.diagonal().clip(min=1e-300))
+        return covariance / stds / stds[:, None]
+
+    def scores(self, times: Array, n_samples: int, rng: np.random.Generator) -> Array:
+        """Return joint draws of the course at distinct times, as standard scores."""
+        return draw_jointly(np.zeros(len(times)), self.correlation(times), n_samples, rng)
+
     def timed(self, times: Array) -> Array:
         """Return what the time alone gives to each component and, last, what its own mean adds to f."""
         posterior: Any = self.course.posterior
-        X, leaks = np.pad(times[:, None], [(0, 0), (0, len(self.weights) - 1)]), np.zeros(len(times))
+        X, leaks = self._without_features(times), np.zeros(len(times))
         parts, is_known = (
             self.structure.parts(posterior, X, only_times=True),
             np.isin(times, posterior.X[:, 0]),

@@ -25,6 +25,11 @@ def season_phases(times: Array, period: float, calendar: str | None) -> tuple[Ar
     return (times[..., None] / period, 1 / period) if calendar is None else calendar_phases(times, calendar)
 
 
+def waves_per_harmonic(calendar: str | None) -> int:
+    """Return how many columns of ``season_waves`` each harmonic has."""
+    return 4 if calendar in ("month", "quarter") else 2
+
+
 def season_waves(times: Array, period: float, calendar: str | None, n_harmonics: int) -> Array:
     """Return the cosine and the sine of each phase for each harmonic in turn, (..., n_waves)."""
     waves = harmonics(season_phases(times, period, calendar)[0], n_harmonics).view(np.complex128)
@@ -62,7 +67,7 @@ class Season(Kernel):
 
     @property
     def _log_orders(self) -> Array:
-        per_harmonic = 4 if self.calendar in ("month", "quarter") else 2
+        per_harmonic = waves_per_harmonic(self.calendar)
         return np.log(np.arange(per_harmonic * self.n_harmonics) // per_harmonic + 1)
 
     def waves(self, times: Array) -> Array:

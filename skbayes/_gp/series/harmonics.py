@@ -15,7 +15,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from skbayes._gaussian.factorize import cholesky
-from skbayes._gp.kernels.season import season_waves
+from skbayes._gp.kernels.season import season_waves, waves_per_harmonic
 from skbayes._gp.kernels.structural import uneven_calendar
 from skbayes._utils.typing import Array
 
@@ -125,7 +125,7 @@ class Series:
         """Fit the best number of harmonics up to a limit, if each costs so much log likelihood."""
         n_harmonics = min(max_harmonics, self.visible_harmonics(period), self.max_harmonics)
         calendar = uneven_calendar(period)
-        width = 4 if calendar in ("month", "quarter") else 2  # the columns of one harmonic
+        width = waves_per_harmonic(calendar)
         n_harmonics = min(n_harmonics, -(-2 * self.max_harmonics // width))
         waves = season_waves(self.times - (0 if calendar else self.times[0]), period, calendar, n_harmonics)
         columns = np.column_stack([self._powers, waves, self.values])

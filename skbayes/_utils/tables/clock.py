@@ -39,10 +39,8 @@ def zone_offsets(seconds: Array, zone: str) -> Array:
         return np.array([delta.total_seconds() for delta in deltas])
 
     days, places = np.unique(np.nan_to_num(seconds) // DAY * DAY, return_inverse=True)
-    offsets, changes = (
-        look_up(days)[places],
-        (look_up(days) != look_up(days + DAY))[places] & ~np.isnan(seconds),
-    )
+    at_midnight = look_up(days)
+    offsets, changes = at_midnight[places], (at_midnight != look_up(days + DAY))[places] & ~np.isnan(seconds)
     offsets[changes] = look_up(seconds[changes])
     return offsets
 

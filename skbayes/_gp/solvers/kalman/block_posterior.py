@@ -16,6 +16,7 @@ from skbayes._gp.solvers.kalman.block_filter import BlockFilter
 from skbayes._gp.solvers.kalman.block_system import BlockSystem
 from skbayes._gp.solvers.kalman.generators import Generators
 from skbayes._utils.blocks import BLAS_SIZED, row_blocks
+from skbayes._utils.lookup import rows_by_code
 from skbayes._utils.threads import one_blas_thread
 from skbayes._utils.typing import Array
 
@@ -108,13 +109,12 @@ class BlockPosterior(KernelExpansion):
         """Return the mean and the variance of the part of the function that goes with a summand."""
         forward = self.system.forward
         indices = np.searchsorted(forward.edges[1:-1], X[:, self.column], side="right")
-        order = np.argsort(indices, kind="stable")
         moments, wanted = np.empty((2, len(X))), forward.generators.entries_of(term)
         with one_blas_thread():
-            for members in np.split(order, np.flatnonzero(np.diff(indices[order])) + 1):
+            for k, members in rows_by_code(indices).items():
                 for rows in row_blocks(len(members), forward.b + len(wanted[1]), BLAS_SIZED // 4):
                     chosen = members[rows]
-                    moments[:, chosen] = self._moments_in_block(*wanted, X[chosen], indices[chosen[0]])
+                    moments[:, chosen] = self._moments_in_block(*wanted, X[chosen], k)
         return moments[0], np.maximum(moments[1], 0)
 
     def _moments_in_block(self, entries: Array, weights: Array, X: Array, k: int) -> tuple[Array, Array]:
@@ -126,9 +126,8 @@ class BlockPosterior(KernelExpansion):
         known = reading @ forward.explained[k]
         with_block = generators.covariance(times, forward.times[k], entries) - known @ forward.reading[k].T
         with_block = with_block @ forward.whitener[k].T
-        means = (
-            reading @ system.means[k] + with_block @ system.whitened[k]
-        )  # of each feature, and the targets
+        # The means of each feature, and of the targets.
+        means = reading @ system.means[k] + with_block @ system.whitened[k]
         variance = generators.covariance(times[:, None], times[:, None], entries)[:, 0, 0]
         variance -= (known * reading).sum(axis=1) + np.square(with_block).sum(axis=1)
         if k < forward.m - 1:  # A forecast has no later rows, and needs no backward pass.
