@@ -32,7 +32,7 @@ from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier, XGBRegressor
 
 from skbayes import BayesSearchCV, default_space
-from skbayes._optimize.space.axes import make_axis
+from skbayes._optimize.space.notation import make_axis
 from skbayes._search.rounds.boosters import as_booster
 from skbayes._search.spaces import portfolios
 from skbayes._search.spaces.default import find_parts

@@ -13,6 +13,7 @@ from skbayes._linear.classifier import BayesianLinearClassifier
 from skbayes._linear.regressor import BayesianLinearRegressor
 from skbayes._optimize.optimizer import BayesianOptimizer
 from skbayes._optimize.space.dimensions import Categorical, Integer, Real
+from skbayes._optimize.space.rules import AtMost, Sum
 from skbayes._search.estimator import BayesSearchCV
 from skbayes._search.running.minimize import minimize
 from skbayes._search.spaces.default import default_space
@@ -23,6 +24,7 @@ from skbayes._utils.tables.transformer import TableEncoder
 __version__ = "0.2.0"
 
 __all__ = [
+    "AtMost",
     "BayesSearchCV",
     "BayesianForecaster",
     "BayesianLinearClassifier",
@@ -35,6 +37,7 @@ __all__ = [
     "Integer",
     "Real",
     "StoredPart",
+    "Sum",
     "TableEncoder",
     "ThompsonBandit",
     "default_space",

@@ -66,7 +66,7 @@ LAYERS = {
         "rows summary",
         "estimator",
     ],
-    "_optimize": ["space", "*"],
+    "_optimize": ["space", "pareto", "outcomes", "trials", "model", "*"],
     "_search": [
         "*",
         "planning",

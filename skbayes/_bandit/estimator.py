@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_scalar
 
 from skbayes._bandit.forgetting import age_by_time
-from skbayes._bandit.inputs.arm_features import read_catalogue
+from skbayes._bandit.inputs.arm_features import read_arm_features
 from skbayes._bandit.inputs.arms import arms_in, as_labels, check_arms, encode, position_of
 from skbayes._bandit.inputs.decisions import (
     check_decisions,
@@ -194,7 +194,7 @@ class ThompsonBandit(ClassifierMixin, Stored, BaseEstimator):
     def _given_arms(self) -> Any:
         """Return the arms that the parameters name, or None."""
         if self.arms is None and self.arm_features is not None:
-            return read_catalogue(self.arm_features).arms
+            return read_arm_features(self.arm_features).keys
         return self.arms
 
     def _start(self, arms: Any) -> None:

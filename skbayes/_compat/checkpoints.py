@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from skbayes._compat import fingerprint as format_1
-from skbayes._optimize.space.axes import is_pair
 from skbayes._optimize.space.nesting import flatten
+from skbayes._optimize.space.notation import is_pair
 from skbayes._search.definition import SearchDefinition
 from skbayes._search.rounds.staged_fit import N_LOSSES
 from skbayes._search.storing import checkpoint, evaluations, resume

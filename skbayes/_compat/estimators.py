@@ -18,6 +18,7 @@ from skbayes._features.neural import NeuralFeatures
 from skbayes._gaussian.regressor import ProbabilisticRegressor
 from skbayes._linear.regressor import BayesianLinearRegressor
 from skbayes._linear.terms import plain_encoder
+from skbayes._optimize.experiment.results import Run
 from skbayes._optimize.optimizer import BayesianOptimizer
 from skbayes._optimize.space.space import Space
 from skbayes._search.estimator import BayesSearchCV
@@ -30,7 +31,7 @@ moved("_utils.tables.encoder:Column", "_utils.tables.schema:Column")
 @migration(BayesianOptimizer, from_format=1)
 def _widen_points_of_optimizer(optimizer: Any) -> None:
     for name in ("_initial", "_told", "_pending"):
-        setattr(optimizer, name, list(points_from_format_1(optimizer._space, getattr(optimizer, name))))
+        setattr(optimizer, name, list(points_from_format_1(Space(optimizer._grid), getattr(optimizer, name))))
 
 
 @migration(BayesSearchCV, from_format=1)
@@ -66,9 +67,15 @@ def _add_stages(features: Any) -> None:
 
 
 @migration(BayesianOptimizer, from_format=2)
-def _add_errors(optimizer: Any) -> None:
-    vars(optimizer).setdefault("_errors", {})
-    vars(optimizer).setdefault("_outside", frozenset())
+def _gather_runs(optimizer: Any) -> None:
+    state = vars(optimizer)
+    state["_retired"], outcomes, errors = {}, optimizer._outcomes, state.pop("_errors", {})
+    state.pop("_outside", None)
+    results = enumerate(zip(state.pop("_told"), state.pop("_values"), strict=True))
+    unknown = np.zeros(len(outcomes.names))
+    state["_runs"] = [
+        Run(p, result, outcomes.read(result), errors.get(row, unknown)) for row, (p, result) in results
+    ]
 
 
 @migration(BayesSearchCV, from_format=2)

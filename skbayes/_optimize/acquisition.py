@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from skbayes._optimize.surrogate import Surrogate
+from skbayes._optimize.model.surrogate import Surrogate
 from skbayes._utils.typing import Array
 
 ACQUISITIONS = ("ei", "pi", "ucb", "thompson")

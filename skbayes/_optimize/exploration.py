@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skbayes._optimize.local_search import WHOLE_CUBE, Box
-from skbayes._optimize.surrogate import Surrogate
+from skbayes._optimize.model.surrogate import Surrogate
 from skbayes._optimize.trials import Trials
 
 # In each cycle of this many trials, one may leave the trust region, and one may lie as close to earlier
@@ -17,6 +17,7 @@ TRUST_RADIUS = 0.33  # half the width of the box around the best trial, in the u
 # What the last trials learn can no longer be used, so they explore less.
 FINAL_SHARE = 0.1  # of the budget
 FINAL_STD_FACTOR = 0.4  # multiplies the surrogate's standard deviation
+LIST_STD_FACTOR = 1.5  # Among described choices, there is little to refine and much to find.
 # The next rules serve scores with plateaus, which the measured tasks hardly have.
 PLATEAU_TIES = 3  # This many settings that tie for the best make a plateau.
 PLATEAU_SHARE = 0.7  # After this share of the budget, it is too late to leave a plateau.
@@ -45,7 +46,7 @@ def _trust_region(surrogate: Surrogate) -> Box:
     """Return a box around the best trial, as in TuRBO (Eriksson et al. 2019) but of a fixed size."""
     centre = surrogate.incumbents[0]
     radii = np.full(len(centre), TRUST_RADIUS)
-    radii[surrogate.space.nominal] = 1
+    radii[surrogate.region.space.nominal] = 1
     return Box(np.maximum(centre - radii, 0), np.minimum(centre + radii, 1))
 
 
@@ -63,6 +64,6 @@ def choose_exploration(surrogate: Surrogate, trials: Trials, budget: float) -> E
     may_refine = n_trials % CYCLE == 1 or (is_final and not trials.resolution)
     return Exploration(
         _trust_region(surrogate) if n_trials % CYCLE else WHOLE_CUBE,
-        FINAL_STD_FACTOR if is_final else 1,
+        FINAL_STD_FACTOR if is_final else LIST_STD_FACTOR if surrogate.region.space.described else 1,
         0 if may_refine else _min_std(trials),
     )

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import special
 
 from skbayes._optimize.acquisition import log_expected_improvement
+from skbayes._optimize.model.surrogate import N_INCUMBENTS, is_inside
 from skbayes._optimize.outcome_models import OutcomeModels
 from skbayes._optimize.pareto import is_undominated, undominated_boxes
-from skbayes._optimize.surrogate import N_INCUMBENTS, is_inside
 from skbayes._utils.blocks import row_blocks
 from skbayes._utils.typing import Array
 
@@ -54,17 +54,24 @@ class Improvement:
     def __init__(self, models: OutcomeModels, is_noisy: bool, rng: np.random.Generator) -> None:
         self.models, trials, outcomes = models, models.trials, models.outcomes
         usable = is_inside(models.units) & ~trials.failed
-        units, values = models.units[usable], trials.values[usable]
+        tried, values = models.units[usable], trials.values[usable]
+        units = tried if models.region.is_whole or not len(tried) else models.region.snap(tried)
         if len(units):
-            # Noisy readings would set a lucky standard, so their predictions stand in for them.
-            values = np.where(np.isnan(values) | is_noisy, models.medians(units), values)
+            # Noisy readings would set a lucky standard, so their predictions stand in for them. So they do
+            # for mistakes, and for runs under other fixed values.
+            is_moved = ~np.isclose(units, tried).all(axis=1, keepdims=True)
+            is_doubted = np.isnan(values) | models.is_mistake[usable] | is_moved | is_noisy
+            values = np.where(is_doubted, models.medians(units), values)
+            units, values = units[is_in := models.region.admits(units)], values[is_in]
         rows = rng.permutation(outcomes.front(values))[:MAX_FRONT]
         scores = outcomes.scores(values)[:, : outcomes.n_objectives]
         self.front = scores[rows]
         self.starts = units[rows]
         self.std_factor = 1.0 if len(trials.points) % DOUBT_CYCLE else DOUBT_FACTOR  # for several objectives
         if outcomes.n_objectives == 1 or not len(rows):
-            self.starts = np.vstack([self.starts, self._most_promising(models.space.snap(models.units))])
+            self.starts = np.vstack(
+                [self.starts, self._most_promising(models.region.stand_ins(models.units))]
+            )
         if outcomes.n_objectives > 1 and len(rows):
             is_wide = len(trials.points) % WIDE_CYCLE == 0 or len(rows) <= outcomes.n_objectives
             worst = (scores if is_wide else _proper(self.front)).min(axis=0)
@@ -88,20 +95,35 @@ class Improvement:
         It has a closed form on the warped scale. Between two levels, the warp is taken as straight.
         """
         surrogate, levels = self.models.surrogates[column], self.levels[column]
-        warp = surrogate.warp
+        warp, (mean, std) = surrogate.warp, surrogate.process.predict(units)
+        if column in self.models.outcomes.targets:
+            excess = np.exp(self._log_gain_in_nearness(column, mean, self.std_factor * std, -levels[:, None]))
+            return np.vstack([excess, np.zeros(len(units))])
         warped = warp.forward(levels)
-        mean, std = surrogate.process.predict(units)
         excess = np.exp(log_expected_improvement(mean, self.std_factor * std, warped[:, None]))
         slopes = warp.slope(np.append(levels[:-1] / 2 + levels[1:] / 2, levels[-1]))
         strips = np.maximum(-np.diff(excess, axis=0, append=0), 0) / slopes[:, None]
         return np.vstack([np.cumsum(strips[::-1], axis=0)[::-1], np.zeros(len(units))])
 
+    def _log_gain_in_nearness(self, column: int, mean: Array, std: Array, distances: Array) -> Array:
+        """Return ``log E[max(distance - |value - target|, 0)]``, under the warp's tangent there."""
+        warp, target = self.models.surrogates[column].warp, np.array([self.models.outcomes.targets[column]])
+        slope, miss = warp.slope(target), -np.abs(mean - warp.forward(target))
+        reach = np.maximum(
+            distances / warp.unit * slope, 1e-3 * std
+        )  # A narrower tent would lose its digits.
+        # The tent is a second difference of ramps.
+        near, middle, far = (log_expected_improvement(miss, std, side * reach) for side in (-1, 0, 1))
+        share = 1 - 2 * np.exp(middle - near) + np.exp(far - near)
+        return near + np.log(np.maximum(share, 1e-12) / slope)
+
     def _log_gain(self, units: Array) -> Array:
         if self.front.shape[1] == 1:
             surrogate = self.models.surrogates[0]
-            return log_expected_improvement(
-                *surrogate.process.predict(units), surrogate.warp.forward(self.front[0])
-            )
+            mean, std = surrogate.process.predict(units)
+            if self.models.outcomes.targets:
+                return self._log_gain_in_nearness(0, mean, std, -self.front[0])
+            return log_expected_improvement(mean, std, surrogate.warp.forward(self.front[0]))
         excesses = [self._expected_excess(column, units) for column in range(self.front.shape[1])]
         gain = np.zeros(len(units))
         # The objectives are independent, so the expected gain in a box is a product over its sides.

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skbayes._optimize.space.space import Space
+from skbayes._optimize.space.region import Region
+from skbayes._optimize.space.walk import step_among
 from skbayes._utils.typing import Array
 
 N_CANDIDATES = 560  # the points of the first round; each later round has a quarter as many
@@ -17,7 +18,7 @@ START_DISTANCE = 0.15  # The points from which the gradient is followed lie at l
 NUDGE = 1e-6  # the step of a finite difference
 FIRST_STEP = 0.05  # the length of a step before the curvature is known
 STEP_LENGTHS = np.append(0, 4 * 0.4 ** np.arange(10))  # the multiples of a step that are tried
-MAX_ENUMERATED = 2000  # In a space of at most this many points, every point is evaluated.
+N_SCREENED = 5000  # the described choices that are tried at the best settings of the other parameters
 JUMP_RATE = 0.15  # the probability that a step draws a nominal parameter afresh
 
 
@@ -38,13 +39,17 @@ class Polish(NamedTuple):
 WHOLE_CUBE = Box()
 
 
-def _neighbours(space: Space, centres: Array, step: float, size: int, rng: np.random.Generator) -> Array:
-    units = centres[rng.integers(len(centres), size=size)]
+def _neighbours(region: Region, centres: Array, step: float, size: int, rng: np.random.Generator) -> Array:
+    space, parents = region.space, centres[rng.integers(len(centres), size=size)]
     # Steps along a random share of the axes serve both ridges and separable functions.
-    moves = rng.random(units.shape) < rng.uniform(0.15, 1, (size, 1))
-    units += moves * rng.normal(size=units.shape) * step
+    moves = rng.random(parents.shape) < rng.uniform(0.15, 1, (size, 1))
+    units = parents + moves * rng.normal(size=parents.shape) * step
+    for j, axis in space.described.items():
+        units[:, j] = np.where(moves[:, j], axis.neighbours(parents[:, j], rng), parents[:, j])
     jumps = rng.random((size, len(space.nominal))) < JUMP_RATE
     units[:, space.nominal] = np.where(jumps, rng.random(jumps.shape), units[:, space.nominal])
+    if region.walkers is not None and len(region.walkers):  # Most of those steps would leave a narrow region.
+        units[::2] = parents[::2] + step / STEP_SIZES[0] * step_among(region.walkers, len(units[::2]), rng)
     return units
 
 
@@ -57,10 +62,8 @@ def _far_apart(units: Array, size: int) -> Array:
     return np.array(chosen)
 
 
-def _climb(
-    function: Callable[[Array], Array], units: Array, axes: Array, box: Box, n_steps: int
-) -> tuple[Array, Array]:
-    """Take BFGS steps along some axes from all rows at once, and return where they end, with the values.
+def _climb(function: Callable[[Array], Array], units: Array, axes: Array, box: Box, n_steps: int) -> Array:
+    """Take BFGS steps along some axes from all rows at once, and return where they end.
 
     They follow a narrow ridge, like the edge of a feasible region, off which random steps would fall.
     SciPy's optimisers take one start at a time, and would call the function far more often.
@@ -77,7 +80,8 @@ def _climb(
     values = values_at(x[:, None])[:, 0]
     for step in range(n_steps):
         nudges = np.where(x < 0.5, NUDGE, -NUDGE)
-        slopes = (values_at(x[:, None] + nudges[:, None] * identity) - values[:, None]) / nudges
+        with np.errstate(invalid="ignore"):
+            slopes = (values_at(x[:, None] + nudges[:, None] * identity) - values[:, None]) / nudges
         slopes[~np.isfinite(slopes)] = 0  # A neighbour may be forbidden.
         if step == 0:
             last_slopes = slopes
@@ -94,36 +98,51 @@ def _climb(
         last_x, last_slopes = x, slopes
         x, values = places[np.arange(len(x)), found.argmax(axis=1)], found.max(axis=1)
     units[:, axes] = x
-    return units, values
+    return units
 
 
 def local_search(
-    space: Space,
+    region: Region,
     function: Callable[[Array], Array],
     starts: Array,
     rng: np.random.Generator,
     box: Box = WHOLE_CUBE,
     polish: Polish | None = None,
 ) -> tuple[Array, Array]:
-    """Return the units that were tried and their values, best first."""
-    if space.size <= MAX_ENUMERATED:
-        units = rng.permutation(space.to_units(space.all_points()))
-        values = function(units)
+    """Return the rows of the region that were tried and their values, best first."""
+
+    def where_admitted(rows: Array) -> Array:
+        return np.where(region.admits(rows), function(rows), -np.inf)
+
+    def best(size: int) -> Array:
+        return units[np.argsort(-values, kind="stable")[: min(size, max(np.isfinite(values).sum(), 1))]]
+
+    def joined(rows: Array) -> tuple[Array, Array]:
+        rows = region.snap(rows)
+        return np.vstack([units, rows]), np.concatenate([values, where_admitted(rows)])
+
+    space = region.space
+    if region.few is not None:
+        units = rng.permutation(space.to_units(region.few))
+        values = where_admitted(units) if len(units) else np.zeros(0)
     else:
         spread = box.low + (box.high - box.low) * rng.random((N_CANDIDATES // 2, len(space.axes)))
-        near = _neighbours(space, starts, STEP_SIZES[0], N_CANDIDATES // 2, rng)
-        units = space.snap(np.vstack([spread, np.clip(near, *box)]))
-        values = function(units)
+        near = _neighbours(region, starts, STEP_SIZES[0], N_CANDIDATES // 2, rng)
+        units = np.vstack([region.sample(spread, rng), region.snap(np.clip(near, *box))])
+        values = where_admitted(units)
+        for j, axis in space.described.items():
+            screened = np.repeat(best(1), size := min(N_SCREENED, axis.n_distinct), axis=0)
+            screened[:, j] = (np.arange(size) + rng.random(size)) / size
+            units, values = joined(screened)
         for step in STEP_SIZES:
-            parents = units[np.argsort(-values, kind="stable")[:N_PARENTS]]
-            steps = space.snap(np.clip(_neighbours(space, parents, step, N_CANDIDATES // 4, rng), *box))
-            units, values = np.vstack([units, steps]), np.concatenate([values, function(steps)])
-        axes = np.flatnonzero([not axis.is_discrete for axis in space.axes])
-        if polish and len(axes) and (n_finite := np.isfinite(values).sum()):
-            climbers = _far_apart(units[np.argsort(-values, kind="stable")[:n_finite]], polish.n_starts)
-            ends, heights = _climb(
-                lambda rows: function(space.snap(rows)), climbers, axes, box, polish.n_steps
+            units, values = joined(
+                np.clip(_neighbours(region, best(N_PARENTS), step, N_CANDIDATES // 4, rng), *box)
             )
-            units, values = np.vstack([units, space.snap(ends)]), np.concatenate([values, heights])
-    order = np.argsort(-values, kind="stable")
+        axes = np.flatnonzero(np.isnan(region.held) & [not axis.is_discrete for axis in space.axes])
+        if polish and len(axes) and np.isfinite(values).any():
+            climbers = _far_apart(best(len(units)), polish.n_starts)
+            units, values = joined(
+                _climb(lambda rows: where_admitted(region.snap(rows)), climbers, axes, box, polish.n_steps)
+            )
+    order = np.argsort(-values, kind="stable")[: (values > -np.inf).sum()]
     return units[order], values[order]

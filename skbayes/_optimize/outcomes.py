@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 
 from skbayes._optimize.pareto import is_undominated
+from skbayes._optimize.space.axes import is_number
+from skbayes._optimize.space.dimensions import is_finite
 from skbayes._utils.typing import Array
 
 SIGNS = {"minimize": -1, "maximize": 1}
@@ -20,12 +22,18 @@ PLAIN_NAME = "value"  # the name of an objective that the user did not name
 MAX_OBJECTIVES = 4  # With more, nearly every result is on the front, and its volume is slow to find.
 
 
-def _check_direction(direction: Any) -> dict[str, str]:
+def _is_target(way: Any) -> bool:
+    return is_number(way) and is_finite(way)
+
+
+def _check_direction(direction: Any) -> dict[str, Any]:
     named = dict(direction) if isinstance(direction, Mapping) else {PLAIN_NAME: direction}
-    if not named or not all(isinstance(way, str) and way in SIGNS for way in named.values()):
+    if not named or not all(
+        _is_target(way) or (isinstance(way, str) and way in SIGNS) for way in named.values()
+    ):
         raise ValueError(
-            "direction must be 'minimize' or 'maximize', or a dict that gives one of them for each "
-            f"objective, such as {{'yield': 'maximize'}}; got {direction!r}."
+            "direction must be 'minimize', 'maximize', a number to aim at, or a dict with one of these "
+            f"for each objective, such as {{'yield': 'maximize'}}; got {direction!r}."
         )
     if len(named) > MAX_OBJECTIVES:
         raise ValueError(
@@ -68,15 +76,18 @@ class Outcomes:
             raise TypeError(f"The names in direction and constraints must be strings; got {self.names}.")
         self.n_objectives = len(objectives)
         self.is_named = isinstance(direction, Mapping) or len(self.names) > 1
-        # A *score* is a value times its sign, so that higher is better. Other outcomes keep their values.
-        self.signs = np.array([SIGNS[objectives.get(name, "maximize")] for name in self.names])
+        # A *reading* is a value times its sign. It is the *score*, of which more is better, unless the
+        # outcome has a target. Then the score is minus the distance to that.
+        ways = [objectives.get(name, "maximize") for name in self.names]
+        self.signs = np.array([SIGNS.get(way, 1) for way in ways])
+        self.targets = {column: float(way) for column, way in enumerate(ways) if _is_target(way)}
         self.lows, self.highs = np.transpose([limits.get(name, (-np.inf, np.inf)) for name in self.names])
         self.limited = [column for column, name in enumerate(self.names) if name in limits]
 
     @property
     def is_plain(self) -> bool:
-        """Whether there is one objective and no limit."""
-        return self.n_objectives == 1 and not self.limited
+        """Whether there is one objective, without a target, and no limit."""
+        return self.n_objectives == 1 and not (self.limited or self.targets)
 
     def numbers(self, result: Any, argument: str = "value") -> list[float | None]:
         """Return the number for each outcome, or None, from a dict or from a lone outcome's number."""
@@ -105,9 +116,16 @@ class Outcomes:
             raise ValueError(f"value has none of the outcomes {self.names}. For a failed run, give NaN.")
         return np.array([np.nan if e is None else e if np.isfinite(e) else np.inf for e in entries])
 
-    def scores(self, values: Array) -> Array:
+    def readings(self, values: Array) -> Array:
         """Return the values with their signs, and NaN where they are not finite."""
         return np.where(np.isfinite(values), self.signs * values, np.nan)
+
+    def scores(self, values: Array) -> Array:
+        """Return the readings, with minus its distance in the place of one that has a target."""
+        scores = self.readings(values)
+        for column, target in self.targets.items():
+            scores[..., column] = -np.abs(scores[..., column] - target)
+        return scores
 
     def is_feasible(self, values: Array) -> Array:
         """Tell which rows are known to meet every limit."""

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skbayes._optimize.acquisition import make_acquisition
-from skbayes._optimize.local_search import MAX_ENUMERATED, local_search
+from skbayes._optimize.local_search import local_search
+from skbayes._optimize.model.surrogate import CONFIDENCE_WIDTH, Surrogate, fit_ranking
 from skbayes._optimize.outcome_models import OutcomeModels
-from skbayes._optimize.space.space import Space
-from skbayes._optimize.surrogate import CONFIDENCE_WIDTH, Surrogate, fit_ranking
+from skbayes._optimize.space.region import Region
 from skbayes._optimize.trials import Trials
 from skbayes._utils.threads import one_blas_thread
 from skbayes._utils.typing import Array
@@ -23,9 +23,11 @@ N_SAMPLES = 2048  # the random points over which an average across the space is 
 
 def plausible_gain(surrogate: Surrogate, is_new: Callable[[Array], bool]) -> float:
     """Return how far the highest upper bound of an untried point lies above the best score."""
-    space = surrogate.space
-    units, bounds = local_search(space, surrogate.upper_bound, surrogate.incumbents, np.random.default_rng(0))
-    untried = (bound for point, bound in zip(space.from_units(units), bounds, strict=True) if is_new(point))
+    region = surrogate.region
+    units, bounds = local_search(
+        region, surrogate.upper_bound, surrogate.incumbents, np.random.default_rng(0)
+    )
+    untried = (bound for point, bound in zip(region.points(units), bounds, strict=True) if is_new(point))
     top = max(next(untried, surrogate.best), surrogate.best)
     best, bound = surrogate.warp.inverse(np.array([surrogate.best, top])).tolist()
     return float(bound - best)
@@ -47,7 +49,7 @@ class ResponseSurface:
 
     def __init__(
         self,
-        space: Space,
+        region: Region,
         trials: Trials,
         acquisition: str,
         models: OutcomeModels | None = None,
@@ -57,10 +59,11 @@ class ResponseSurface:
         self.scores = trials.outcomes.scores(self.trials.values)[:, column]
         if not np.isfinite(self.scores).any():
             raise ValueError("No trial has a finite result yet, so there is nothing to predict from.")
-        self.space, self.acquisition, self.sign = space, acquisition, trials.outcomes.signs[column]
+        self.region, self.space = region, region.space
+        self.acquisition, self.sign = acquisition, trials.outcomes.signs[column]
         with one_blas_thread():
             self.surrogate: Surrogate = (
-                models.surrogates[column] if models else fit_ranking(space, self.trials)
+                models.surrogates[column] if models else fit_ranking(region, self.trials)
             )
         self._is_in_play = (models or self.surrogate).is_in_play
 
@@ -68,12 +71,12 @@ class ResponseSurface:
         return self.sign * self.surrogate.warp.inverse(warped)
 
     def share_in_play(self) -> float:
-        """Return the share of the space that confidence bounds have not ruled out."""
-        space = self.space
-        if space.size <= MAX_ENUMERATED:
-            units = space.to_units(space.all_points())
+        """Return the share of the region that confidence bounds have not ruled out."""
+        region, rng = self.region, np.random.default_rng(0)
+        if region.few is not None:
+            units = region.stand_ins(self.space.to_units(region.few))
         else:
-            units = space.snap(np.random.default_rng(0).random((2 * N_SAMPLES, len(space.axes))))
+            units = region.stand_ins(region.sample(rng.random((2 * N_SAMPLES, len(self.space.axes))), rng))
         # The best point is always in play, however small its neighbourhood.
         return float(max(self._is_in_play(units).sum(), 1) / len(units))
 
@@ -101,10 +104,10 @@ class ResponseSurface:
         first, second = np.random.default_rng(0).random((2, N_SAMPLES, len(space.axes)))
         names = np.array([self._branch_name(), *space.names[1:]], dtype=object)
         mean = self.surrogate.process.mean
-        base = mean(space.snap(first))
+        base = mean(self.region.snap(first))
         # A parameter's effect is the mean squared change in the prediction when it alone is drawn afresh.
         effects = {
-            name: np.mean((mean(space.snap(np.where(names == name, second, first))) - base) ** 2)
+            name: np.mean((mean(self.region.snap(np.where(names == name, second, first))) - base) ** 2)
             for name in dict.fromkeys(names[space.free])
             if name is not None
         }

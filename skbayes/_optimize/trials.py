@@ -11,6 +11,22 @@ from skbayes._optimize.outcomes import Outcomes, has_failed
 from skbayes._utils.typing import Array
 
 EXACT = np.finfo(float).tiny  # the error of a reading that is known to have none, since 0 means unknown
+# A reading is a penalty for a failed run if it is this many times the size of all better ones,
+CLIFF, TIED_CLIFF = 1e6, 100.0  # or this many times, where the very same number comes again.
+# Real readings tower over zeros that rounding has left, too. So a penalty must be a large number in itself,
+LEAST_PENALTY, SURE_PENALTY = 100.0, 1e12  # and a vast one if most distinct readings would be penalties.
+
+
+def _are_penalties(readings: Array) -> Array:
+    """Tell which readings, of which lower is worse, are too huge to have been measured."""
+    levels, counts = np.unique(readings[np.isfinite(readings)], return_counts=True)
+    if len(levels) < 3:
+        return np.zeros(len(readings), dtype=bool)
+    depths, ranks = -levels[:-2], np.arange(len(levels) - 2)
+    sizes = np.maximum(np.abs(levels[1:-1]), abs(levels[-1]))  # the largest of the readings above each level
+    is_cliff = depths / np.where((ranks == 0) & (counts[0] > 1), TIED_CLIFF, CLIFF) > sizes
+    is_cliff &= depths >= np.where(2 * ranks < len(levels) - 1, LEAST_PENALTY, SURE_PENALTY)
+    return readings <= levels[:-2][is_cliff].max(initial=-np.inf)
 
 
 @dataclass(eq=False)
@@ -34,15 +50,30 @@ class Trials:
         """The first objective, signed so that higher is better; NaN where there is none."""
         return self.outcomes.scores(self.values)[:, 0]
 
+    @cached_property
+    def _is_penalty(self) -> Array:
+        outcomes, readings = self.outcomes, self.outcomes.readings(self.values)
+        is_penalty = np.column_stack(list(map(_are_penalties, readings.T)))
+        for column in {*outcomes.targets, *range(outcomes.n_objectives, len(outcomes.names))}:
+            is_penalty[:, column] |= _are_penalties(
+                -readings[:, column]
+            )  # Here either sign may be the bad one.
+        return is_penalty
+
+    @cached_property
+    def readings(self) -> Array:
+        """What the surrogates model: the signed values, with NaN for a failure and for its penalty."""
+        return np.where(self._is_penalty, np.nan, self.outcomes.readings(self.values))
+
     @property
     def failed(self) -> Array:
-        return has_failed(self.values) & ~self.pending
+        return (has_failed(self.values) | self._is_penalty.any(axis=1)) & ~self.pending
 
     @cached_property
     def noisy_outcomes(self) -> list[bool | None]:
         """Whether each outcome is noisy, to judge by its errors and repeats; None if it has neither."""
         verdicts: list[bool | None] = []
-        for values, errors in zip(self.values.T, self.errors.T, strict=True):
+        for values, errors in zip(self.readings.T, self.errors.T, strict=True):
             rows = np.flatnonzero(np.isfinite(values))
             firsts: dict[bytes, int] = {}
             first_rows = [firsts.setdefault(self.points[row].tobytes(), row) for row in rows.tolist()]

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from skbayes._optimize.space.axes import Axis, identity, is_number
+from skbayes._optimize.space.region import Region
+from skbayes._optimize.space.rules import Allowed, read_allowed
 from skbayes._optimize.space.space import Space
 from skbayes._search.rounds.choice import rounds_name, stages_of
 from skbayes._utils.typing import Array
@@ -48,21 +50,30 @@ class Candidates:
     - ``stored`` holds every point of the ledger. It has the axes of ``searched``, and a last, empty branch,
       whose one point stands for the estimator as it is.
 
-    ``arguments`` are those of each fit, on which it depends whether rounds can be free.
+    ``arguments`` are those of each fit, on which it depends whether rounds can be free. They cannot if
+    ``allowed`` may have a say in them.
     """
 
     def __init__(
-        self, estimator: Any, written: Space, has_free_rounds: bool, arguments: Mapping[str, Any]
+        self,
+        estimator: Any,
+        written: Space,
+        has_free_rounds: bool,
+        arguments: Mapping[str, Any],
+        allowed: Allowed = None,
     ) -> None:
         self.written, self.own_params = written, estimator.get_params()
         self.rounds: dict[
             int, tuple[str, list[int]]
         ] = {}  # a branch's parameter for the rounds, and its stages
-        for index, branch in enumerate(written.branches if has_free_rounds else []):
-            if name := rounds_name(estimator, written, branch, arguments):
+        rules, functions = read_allowed(allowed)
+        for index, branch in enumerate(written.branches if has_free_rounds and not functions else []):
+            name = rounds_name(estimator, written, branch, arguments)
+            if name and not any(name in rule.parameters for rule in rules):
                 self.rounds[index] = name, stages_of(written.axes[branch[name]])
         grid = [self._without_rounds(index, branch) for index, branch in enumerate(written.grid)]
         self.searched = Space(grid) if self.rounds else written
+        self.region = Region(self.searched, allowed)
 
     @cached_property
     def stored(self) -> Space:
@@ -83,6 +94,12 @@ class Candidates:
         """Tell whether these parameters would leave the estimator as it is."""
         own = self.own_params
         return all(name in own and _is_same(value, own[name]) for name, value in params.items())
+
+    def is_allowed(self, point: Array) -> bool:
+        """Tell whether a point meets ``allowed``. Own settings outside the space go by the nearest inside."""
+        if self.is_outside(point):
+            point = nearest_point(self.searched, self.own_params)
+        return bool(self.region.holds(point[None])[0])
 
     def is_outside(self, points: Array) -> Any:
         """Tell which points are the estimator's own settings where these lie outside the space."""
@@ -120,6 +137,8 @@ class Candidates:
             return point, 1.0
         most = min(most, self.rounds[int(point[0])][1][-1] / rounds)
         slow[j] = _nearest_code(axis, rate / max(most, 1))
+        if not self.is_allowed(slow):
+            return point, 1.0
         return slow, rate / axis.value(slow[j]) if axis.value(slow[j]) > 0 else 1.0
 
     def from_written(self, point: Array) -> Array:

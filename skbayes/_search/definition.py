@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from skbayes._optimize.space.dimensions import Integer
 from skbayes._optimize.space.distributions import is_distribution
+from skbayes._optimize.space.region import MAX_ENUMERATED, Region
 from skbayes._optimize.space.space import Space
 from skbayes._search.candidates import Candidates
 from skbayes._search.folds import Split, Workload, screening_split
@@ -18,6 +21,7 @@ from skbayes._search.spaces.default import Part, find_parts, joint_portfolio, jo
 from skbayes._search.ties import SimplestTied
 from skbayes._search.validation import check_names
 from skbayes._utils.random_state import as_generator
+from skbayes._utils.typing import Array
 
 
 class SearchDefinition:
@@ -76,14 +80,27 @@ class SearchDefinition:
     def set_candidates(self, has_free_rounds: bool) -> None:
         """Settle what is searched. This is done again if a checkpoint has its rounds the other way."""
         self.candidates = Candidates(
-            self.search.estimator, self.space, has_free_rounds, self.workload.arguments
+            self.search.estimator, self.space, has_free_rounds, self.workload.arguments, self.search.allowed
         )
         self.start = Start(self.search, self.candidates, self.portfolio)
         self.adds_own = self.start.has_own and bool(self.candidates.is_outside(self.candidates.own_point))
-        size = self.candidates.searched.size
-        self.is_whole_grid = size + self.adds_own <= self.n_iter and (
-            self.search.n_iter is not None or size == 1
-        )
+        self.grid = self._whole_grid()
+        self.is_whole_grid = self.grid is not None
+
+    def _whole_grid(self) -> Array | None:
+        """Return all points that are allowed, if the search has room for them."""
+        region, room = self.candidates.region, (self.search.n_iter or 1 + self.adds_own) - self.adds_own
+        grid = region.listed(max(room, MAX_ENUMERATED) if region.functions else room)
+        grid = None if grid is None else grid[region.holds(grid)]
+        is_lost = grid is None and region.walkers is not None and not len(region.walkers)
+        if is_lost and (known := [p for p in self.start.points if not self.candidates.is_outside(p)]):
+            self.candidates.region = Region(region.space, region.allowed, known=np.array(known))
+        elif is_lost or (grid is not None and not len(grid)):
+            raise ValueError(
+                "allowed refused every setting that was examined. Write sums and orderings with Sum, or "
+                "give one allowed setting in initial_params."
+            )
+        return grid if grid is not None and len(grid) <= room else None
 
     def split_of(self, job: Job) -> Split:
         split = self.splits[job.fold] if job.fold < len(self.splits) else screening_split(self.splits[0])

@@ -17,7 +17,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target
 
-from skbayes._optimize.space.axes import ChoiceAxis
+from skbayes._optimize.space.choices import ChoiceAxis
 from skbayes._optimize.space.space import Space
 from skbayes._search.goals import Goals
 from skbayes._search.predictions import labels_of

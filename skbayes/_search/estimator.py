@@ -21,6 +21,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skbayes._optimize.acquisition import ACQUISITIONS, DEFAULT_ACQUISITION
+from skbayes._optimize.space.rules import Allowed, AtMost, Sum
 from skbayes._search.ensemble import Blend, check_ensemble
 from skbayes._search.folds import Split, Workload
 from skbayes._search.goals import TIMES, Goals
@@ -170,6 +171,9 @@ class BayesSearchCV(Stored, BaseSearchCV):
     objectives : list of str, default=None
         Up to four such names, to search for the best trade-offs: metrics are maximised and times minimised.
         The winner is the best in the first, unless ``refit`` says otherwise.
+    allowed : Sum, AtMost, callable or list of them, default=None
+        What a candidate must meet. A function takes a dict of parameters and returns True or False. If
+        at most ``n_iter`` points of a grid are allowed, those are run whole.
 
     Attributes
     ----------
@@ -236,6 +240,7 @@ class BayesSearchCV(Stored, BaseSearchCV):
         "ensemble": ["boolean"],
         "constraints": [dict, None],
         "objectives": [list, tuple, None],
+        "allowed": [Sum, AtMost, callable, list, tuple, None],
     }
 
     def __init__(
@@ -265,6 +270,7 @@ class BayesSearchCV(Stored, BaseSearchCV):
         ensemble: bool = False,
         constraints: dict[str, tuple[float | None, float | None]] | None = None,
         objectives: Sequence[str] | None = None,
+        allowed: Allowed = None,
     ) -> None:
         super().__init__(
             estimator=estimator,
@@ -292,6 +298,7 @@ class BayesSearchCV(Stored, BaseSearchCV):
         self.ensemble = ensemble
         self.constraints = constraints
         self.objectives = objectives
+        self.allowed = allowed
 
     def __sklearn_clone__(self) -> BayesSearchCV:
         cloned = super().__sklearn_clone__()

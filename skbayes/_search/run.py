@@ -140,21 +140,21 @@ class Run(SearchDefinition):
             self.complete(contenders)
 
     def _make_planner(self, n_workers: int) -> Planner:
-        search, space = self.search, self.candidates.searched
+        search = self.search
         score_table = ScoreTable(len(self.splits), self.goals)
         if math.isfinite(self.deadline):
             refit_folds = n_rows(self.workload.X) / max(len(self.splits[0].train), 1) if search.refit else 0
             n_refits = MAX_MEMBERS if search.ensemble else 1
             self.time_budget = TimeBudget(search.max_time, self.deadline, n_workers, refit_folds, n_refits)
-        if self.is_whole_grid:
+        if self.grid is not None:
             planner = Planner(self.ledger, score_table)
             own = [self.candidates.own_point] if self.adds_own else []
-            self.grid_order = planner.add_grid(np.vstack([*own, space.all_points()]))
+            self.grid_order = planner.add_grid(np.vstack([*own, self.grid]))
             return planner
         acquisition, cost_weight = search.acquisition, COST_WEIGHT
         if search.n_iter is None and acquisition in (DEFAULT_ACQUISITION, "ei"):
             acquisition, cost_weight = "ei", 1.0  # This is the logarithm of the expected gain per second.
-        proposer = Proposer(space, self.ledger.seed, acquisition, cost_weight=cost_weight)
+        proposer = Proposer(self.candidates.region, self.ledger.seed, acquisition, cost_weight=cost_weight)
         can_screen = self.screening_split is not None and search.racing and self.goals.is_plain
         has_timeout = search.fit_timeout is not None
         settings = SearchSettings(

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils.multiclass import type_of_target
 
-from skbayes._optimize.space.axes import is_pair
+from skbayes._optimize.space.notation import is_pair
 from skbayes._optimize.space.space import Space
 from skbayes._search.folds import Split, Workload
 from skbayes._search.predictions import PredictionScorer

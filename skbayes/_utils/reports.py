@@ -44,6 +44,7 @@ class Table:
     title: str
     columns: Mapping[str, Any]
     printed: Sequence[int] | None = None  # the rows worth printing, if not all are
+    has_interval: bool = True  # whether columns called "lower" and "upper" are the ends of one
 
     def __getitem__(self, name: str) -> Any:
         return self.columns[name]
@@ -58,7 +59,8 @@ class Table:
 
     def _row(self, i: int) -> list[str]:
         """Return a row as text. An estimate and its interval get enough digits to differ."""
-        digits = digits_for(self["lower"][i], self["upper"][i]) if "lower" in self.columns else 4
+        has_interval = self.has_interval and {"lower", "upper"} <= self.columns.keys()
+        digits = digits_for(self["lower"][i], self["upper"][i]) if has_interval else 4
         return [
             format_cell(column[i], digits if name in ("mean", "lower", "upper") else 4)
             for name, column in self.columns.items()

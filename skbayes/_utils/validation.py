@@ -1,5 +1,6 @@
 """Checks of the input that several estimators take: rows, targets, weights and coverages."""
 
+from collections.abc import Iterable
 from numbers import Real
 from typing import Any
 
@@ -146,3 +147,7 @@ def read_censored(censored: Any, Y: Array) -> Array | None:
             f"exceed y; got {strays.tolist()[0]!r}."
         )
     return np.broadcast_to(np.isin(words, ["true", "1", "1.0"]).reshape(len(Y), -1), Y.shape)
+
+
+def is_collection(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)

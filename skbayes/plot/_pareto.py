@@ -67,7 +67,8 @@ def plot_pareto(search: Any, outcomes: Sequence[str] | None = None, *, ax: Axes 
         raise ValueError(f"No result has all of {[goals.names[column] for column in columns]} yet.")
     titles = labels(goals.names)
     for column in range(goals.n_objectives):
-        titles[column] += f" ({'higher' if goals.signs[column] > 0 else 'lower'} is better)"
+        better = f"nearer to {goals.targets[column]:g}" if column in goals.targets else "higher"
+        titles[column] += f" ({better if goals.signs[column] > 0 else 'lower'} is better)"
     ax, (x, y) = get_axes(ax), values[:, columns[:2]].T
     is_front = np.isin(np.arange(len(values)), goals.front(values)) & is_drawn
     is_missed = ((values < goals.lows) | (values > goals.highs)).any(axis=1) & is_drawn
@@ -81,7 +82,7 @@ def plot_pareto(search: Any, outcomes: Sequence[str] | None = None, *, ax: Axes 
         points = ax.scatter(x[is_front], y[is_front], c=colors, edgecolors=DARK, zorder=3, label=meaning)
         if len(columns) == 3:
             ax.figure.colorbar(points, ax=ax, label=titles[columns[2]])
-    if goals.n_objectives == 2 and sorted(columns[:2]) == [0, 1]:
+    if goals.n_objectives == 2 and sorted(columns[:2]) == [0, 1] and not goals.targets:
         # From the best x on, each point's y holds until the next: the edge of what the front dominates.
         order = np.argsort(-goals.signs[columns[0]] * x[is_front])
         ax.step(x[is_front][order], y[is_front][order], where="post", color=BLUE, lw=1)

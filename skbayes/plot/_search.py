@@ -86,7 +86,7 @@ def plot_progress(search: Any, *, ax: Axes | None = None) -> Axes:
     >>> result = minimize(lambda p: (p["x"] - 1) ** 2, {"x": Real(-3, 3)}, n_iter=10, random_state=0)
     >>> ax = plot_progress(result)
     """
-    trials, ax = read_progress(search), get_axes(ax)
+    trials, ax = read_progress(search).as_distances(), get_axes(ax)
     spent, gains = np.cumsum(trials.costs), trials.sign * trials.values
     has_failed = np.isnan(gains)
     best = np.fmax.accumulate(np.where(trials.is_stopped | ~trials.is_feasible, np.nan, gains))
@@ -275,7 +275,7 @@ def plot_surrogate(search: Any, *, ax: Axes | None = None) -> Axes:
     x, place = scale.positions, ax.get_xaxis_transform()
     scale.label_axis(ax.xaxis)
     _draw_curve(ax, scale, _bands(profile), "surrogate")
-    tried, values = scale.tried(), trials.sign * surface.trials.scores
+    tried, values = scale.tried(), trials.sign * surface.trials.outcomes.readings(surface.trials.values)[:, 0]
     ax.plot(tried, values, "o", ms=5, color=DARK, label="results")
     _mark_edge(ax, tried[np.isnan(values)], 0.025, "x", RED, "failed")
     _limit_view(ax, _bands(profile), trials.sign, values)

@@ -1,7 +1,7 @@
 """Read the trials of a search or an optimiser, and place their parameters on the axes of a plot."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,14 @@ class SearchProgress:
     value_name: str
     cost_name: str
     surface: Callable[[], ResponseSurface]  # fits a surrogate, so it is called only where needed
+    target: float | None = None  # the value to come near to, if that is the goal
+
+    def as_distances(self) -> "SearchProgress":
+        """Return the trials with their distances from the target as values, if there is one."""
+        if self.target is None:
+            return self
+        name = f"distance of {self.value_name} from {self.target:g}"
+        return replace(self, values=abs(self.values - self.target), sign=-1, value_name=name, target=None)
 
 
 def _source(search: Any) -> Any:
@@ -57,7 +65,7 @@ def read_progress(search: Any) -> SearchProgress:
     """Return the trials of a fitted search, an optimiser, or a result of ``minimize``."""
     source = _source(search)
     if isinstance(source, BayesianOptimizer):
-        values = source._outcomes.signs[0] * source._trials([]).scores
+        values = source._outcomes.signs[0] * source._outcomes.readings(source._trials([]).values)[:, 0]
         if not len(values):
             raise ValueError("The optimiser has no results yet; tell it one first.")
         costs, is_stopped = np.ones(len(values)), np.zeros(len(values), bool)
@@ -71,6 +79,7 @@ def read_progress(search: Any) -> SearchProgress:
             label(source._outcomes.names[0]),
             "trials",
             lambda: source._surface,
+            source._outcomes.targets.get(0),
         )
     history = source._read_history()
     metric = source.scoring if isinstance(source.scoring, str) else history.metric

@@ -13,10 +13,11 @@ from search_helpers import SQUARE, bowl
 from skbayes import BayesianOptimizer, Real
 from skbayes._optimize.improvement import Improvement
 from skbayes._optimize.local_search import Box, Polish, local_search
-from skbayes._optimize.measurement import Readings
 from skbayes._optimize.model.belief import log_probability_between
 from skbayes._optimize.model.kernel import hyperprior
+from skbayes._optimize.model.readings import NOISY, Readings
 from skbayes._optimize.pareto import is_undominated, undominated_boxes
+from skbayes._optimize.space.region import Region
 from skbayes._optimize.space.space import Space
 
 LINE = {"x": Real(0, 1)}
@@ -87,10 +88,10 @@ def test_what_repeats_say_of_noise(readings, verdict):
 def test_the_gradient_of_the_warped_evidence():
     rng, space = np.random.default_rng(0), Space(SQUARE)
     scores = np.exp(rng.normal(size=12))
-    readings = Readings(space, space.snap(rng.random((12, 3))), scores, np.tile([0, 0.2], 6), scores)
-    at = readings.prior(True).mean + 0.5
-    numeric = optimize.approx_fprime(at, lambda h: readings.loss(h)[0], 1e-6)
-    np.testing.assert_allclose(readings.loss(at)[1], numeric, atol=2e-3)
+    readings = Readings(space, space.snap(rng.random((12, 3))), scores, np.tile([0, 0.2], 6))
+    at = readings.prior(NOISY).mean + 0.5
+    numeric = optimize.approx_fprime(at, lambda h: readings.loss()(h)[0], 1e-6)
+    np.testing.assert_allclose(readings.loss()(at)[1], numeric, atol=2e-3)
 
 
 @pytest.mark.parametrize(("low", "high"), [(-1, 2), (30, np.inf), (-np.inf, -30), (20, 21)])
@@ -100,7 +101,7 @@ def test_the_probability_between_limits(low, high):
 
 
 def test_the_shared_smoothness_is_a_correlated_normal_prior():
-    prior = hyperprior(Space(SQUARE), smoothness_std=1.0)
+    prior = hyperprior(Space(SQUARE), *NOISY[:2], smoothness_std=1.0)
     deviation = np.random.default_rng(0).normal(size=len(prior.mean))
     covariance = np.eye(len(deviation)) + np.outer(prior.shared, prior.shared)
     gradient = np.linalg.solve(covariance, deviation)
@@ -124,7 +125,7 @@ def test_polishing_follows_a_narrow_ridge_within_the_box(high, top):
         a, b = units[:, 1:].T
         return np.where(b > 0.9, -np.inf, -((a - 0.7) ** 2) - 1e3 * (b - a**2) ** 2)
 
-    search = Space(SQUARE), ridge, np.full((1, 3), 0.2), np.random.default_rng(0), Box(0.0, high)
+    search = Region(Space(SQUARE)), ridge, np.full((1, 3), 0.2), np.random.default_rng(0), Box(0.0, high)
     units, values = local_search(*search, Polish(4, 20))
     assert units[0, 1:] == pytest.approx([top, top**2], abs=1e-3) and values[0] == ridge(units[:1])
 
@@ -150,12 +151,15 @@ def test_a_hopeless_recommendation_comes_with_a_warning():
 
 
 def test_the_front_spreads_along_the_true_one():
-    optimizer = BayesianOptimizer(SQUARE, TWO_GOALS, constraints={"cost": (None, 0.8)}, random_state=0)
-    run(optimizer, lambda a, b: {"gain": a, "cost": a**2 + (b - 0.3) ** 2}, 6, 3)
-    gains, costs = np.transpose([list(result.values()) for _, result in optimizer.pareto_front_])
-    assert costs.max() <= 0.8 and np.median(costs - gains**2) < 0.01
-    assert np.diff(np.sort([0, *gains, 0.8**0.5])).max() < 0.25
-    assert abs(optimizer.recommend()["b"] - 0.3) < 0.1
+    widest_gaps = []
+    for seed in range(3):
+        optimizer = BayesianOptimizer(SQUARE, TWO_GOALS, constraints={"cost": (None, 0.8)}, random_state=seed)
+        run(optimizer, lambda a, b: {"gain": a, "cost": a**2 + (b - 0.3) ** 2}, 6, 3)
+        gains, costs = np.transpose([list(result.values()) for _, result in optimizer.pareto_front_])
+        assert costs.max() <= 0.8 and np.median(costs - gains**2) < 0.01
+        assert abs(optimizer.recommend()["b"] - 0.3) < 0.1
+        widest_gaps.append(np.diff(np.sort([0, *gains, 0.8**0.5])).max())
+    assert np.mean(widest_gaps) < 0.2
     with pytest.raises(AttributeError, match="pareto_front_"):
         optimizer.best_params_  # noqa: B018
 

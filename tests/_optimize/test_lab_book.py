@@ -50,6 +50,9 @@ FORMS = {
     "capitals": lambda: read(BOOK.upper()),
     "decimal commas": lambda: read(EUROPEAN, sep=";", decimal=","),
     "decimal commas, unannounced": lambda: read(EUROPEAN, sep=";"),
+    "units in the headers": lambda: read(BOOK.replace("heat", "Heat (°C)").replace("yield", "Yield [%]")),
+    "units in the cells": lambda: read(BOOK.replace("20.5", "20.5 °C").replace("72.25", "72.25%")),
+    "placeholders": lambda: read(BOOK.replace("Ethanol,,", "Ethanol,pending,-")),
     "polars": lambda: pytest.importorskip("polars").read_csv(io.StringIO(BOOK)),
 }
 
@@ -65,9 +68,8 @@ def test_every_form_of_a_book_gives_the_same_runs(form):
 @pytest.mark.parametrize(
     ("good", "bad", "message"),
     [
-        ("72.25", "72%", "Row 4, column 'yield': '72%' is not a number"),
-        ("72.25", '"1,250"', "Row 4, column 'yield'.*decimal mark"),
-        ("72.25", '"72,25"', "Row 0, column 'yield'.*one decimal mark"),
+        ("72.25", "<72", "Row 4, column 'yield': '<72' is not a number"),
+        ("20.5,1,water,61.5,0.97\nB,60,", "20.5 C,1,water,61.5,0.97\nB,60 F,", "Column 'heat' mixes units"),
         ("B,70", "B,95", "Row 4, column 'heat'.*outside='keep'"),
         ("B,70", "B,70.2", "Row 4, column 'heat'"),
         ("B,70", "B,", "Row 4, column 'heat': the cell is empty"),
@@ -114,10 +116,105 @@ def test_a_late_outcome_completes_its_result():
     assert [result for _, result in optimizer.history_] == [{"yield": 60, "purity": 0.99}, {"yield": 65}]
 
 
-@pytest.mark.parametrize(("old", "new"), [("61.5", "65.1"), ("20.5", "25")])
-def test_an_edited_run_is_pointed_out(old, new):
-    with pytest.warns(UserWarning, match="'heat': 20.5.*edited"):
-        told(read(), read(BOOK.replace(old, new)))
+EDITS = {
+    "a reading": lambda book: book.replace(61.5, 65.1).replace("61.5", "65.1"),
+    "a setting": lambda book: book.replace(20.5, 25),
+    "a cleared reading": lambda book: book.replace("80", None).replace(0.9, np.nan),
+    "a deleted run": lambda book: book.drop(1),
+    "the first run deleted": lambda book: book[1:],
+    "a deleted pending row": lambda book: book[:-1],
+    "a deleted and a new run": lambda book: pd.concat([book.drop(1), book[1:2].assign(heat=22, purity=0.5)]),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_book_replaces_what_it_said_before(edit):
+    edited = EDITS[edit](read())
+    optimizer, fresh = pickle.loads(pickle.dumps(told(read()))), told(edited)
+    for each in (optimizer, fresh):
+        each.tell({"heat": 30, "stirs": 3, "solvent": "water"}, {"yield": 1, "purity": 0.5})
+    optimizer.tell(edited)
+    assert sorted(map(repr, optimizer.history_)) == sorted(map(repr, fresh.history_))
+    assert repr(optimizer) == repr(fresh)
+
+
+def runs(start, stop, shift=0.0):
+    x = np.arange(start, stop)
+    return pd.DataFrame({"x": x / 7, "value": np.sqrt(x) + shift}, index=x)
+
+
+@pytest.mark.parametrize(
+    ("frames", "n_results"),
+    [
+        ([runs(0, 4), runs(4, 8), runs(0, 4)], 8),  # a sheet for each day
+        ([runs(0, 4), runs(0, 4, 0.1)], 8),  # replicates on a sheet of their own
+        ([runs(0, 4), runs(4, 8), runs(0, 9)], 9),  # the sheets joined
+        ([runs(0, 6), runs(1, 7), runs(2, 8)], 8),  # the tail of a growing book
+        ([runs(0, 4), runs(0, 4).assign(value=np.nan)], 4),  # replicates that are planned
+    ],
+)
+def test_other_sheets_delete_nothing(frames, n_results):
+    optimizer = BayesianOptimizer({"x": Real(0, 2)})
+    for frame in frames:
+        optimizer.tell(frame)
+    assert len(optimizer.history_) == n_results
+
+
+def test_a_small_part_of_a_book_deletes_nothing_and_says_so():
+    optimizer = BayesianOptimizer({"x": Real(0, 2)})
+    optimizer.tell(runs(0, 9))
+    with pytest.warns(UserWarning, match="all earlier runs are kept"):
+        optimizer.tell(runs(0, 3))
+    assert len(optimizer.history_) == 9
+
+
+def test_a_book_corrects_but_keeps_results_that_were_told_apart():
+    optimizer, book = BayesianOptimizer({"x": Real(0, 2)}), runs(0, 6)
+    optimizer.tell(book[["x"]], book["value"].tolist())
+    optimizer.tell(book[:5].replace(1.0, 1.5))
+    assert [value for _, value in optimizer.history_] == book["value"].replace(1.0, 1.5).tolist()
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["x,y,y,y", "x,y 1,y 2,y 3", "x,Y (%),Y (%),Y (%)", "x,y,y_2,y_3", "x,y rep1 (g),y rep2 (g),y rep3 (g)"],
+)
+@pytest.mark.parametrize("library", ["pandas", "polars", "pandas, as written"])
+def test_repeated_columns_are_replicates(header, library):
+    text = header + "\n0,1,2,3\n1,,5,\n2,,,\n"
+    book = pytest.importorskip("polars").read_csv(io.StringIO(text)) if library == "polars" else read(text)
+    book = book.set_axis(header.split(","), axis=1) if "written" in library else book
+    optimizer = BayesianOptimizer({"x": Real(0, 2)}, {"y": "minimize"})
+    for _ in range(2):
+        optimizer.tell(book)
+    assert optimizer.history_ == [({"x": x}, {"y": y}) for x, y in [(0, 1), (0, 2), (0, 3), (1, 5)]]
+    assert repr(optimizer) == "<BayesianOptimizer: 4 results, 1 pending>"
+
+
+def test_columns_that_only_look_alike_are_kept_apart():
+    optimizer = BayesianOptimizer({"x": Real(0, 9), "x_2": Real(0, 9)}, {"CO": "minimize"})
+    optimizer.tell(read("x,x_2,CO2,CO,CO (predicted),co\n1,2,3,4,5,6"))
+    assert optimizer.history_ == [({"x": 1, "x_2": 2}, {"CO": 4})]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x (g),x (kg),value\n1,2,3", "any could be 'x'"),
+        ("x,x,value\n1,2,3", "2 columns named 'x'"),
+        ('x,value\n1,"1,250"\n2,"1,375"', "two ways"),
+    ],
+)
+def test_what_can_be_read_in_two_ways_is_refused(text, message):
+    with pytest.raises(ValueError, match=message):
+        BayesianOptimizer({"x": Real(0, 9)}).tell(read(text))
+
+
+def test_all_bad_cells_are_reported_at_once():
+    with pytest.raises(ValueError, match="Nothing was recorded") as caught:
+        told(read(BOOK.replace("20.5,1,water", ",0,watr").replace("72.25", "good")))
+    places = {line.split(":")[0] for line in str(caught.value).splitlines()[:-1]}
+    assert places == {"Row 4, column 'yield'", *(f"Row 0, column {name!r}" for name in SPACE)}
 
 
 def test_a_second_file_may_repeat_a_setting():
@@ -166,13 +263,13 @@ def test_a_bound_that_lost_digits_in_a_file_is_that_bound(digits):
         optimizer.tell(read("x,value\n0.3333,1"))
 
 
-def test_a_book_that_comes_back_rounded_is_pointed_out():
+def test_a_book_that_comes_back_rounded_replaces_itself():
     optimizer = BayesianOptimizer({"x": Real(0, 1)})
     book = pd.DataFrame({"x": [1 / 7, 3 / 7, 5 / 7], "value": [1 / 3, np.inf, 5.03]})
     optimizer.tell(book)
     optimizer.tell(book[2:].assign(value=5.0))  # a repeat on a sheet of its own
-    with pytest.warns(UserWarning, match="rounded since it was told"):
-        optimizer.tell(book.round(3))
+    optimizer.tell(book.round(3))
+    assert [value for _, value in optimizer.history_] == [0.333, np.inf, 5.03, 5.0]
 
 
 @pytest.mark.parametrize("column", ["heat", "yield"])

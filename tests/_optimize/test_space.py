@@ -10,6 +10,7 @@ from sklearn.svm import SVC
 
 from skbayes import BayesianOptimizer, BayesSearchCV, Categorical, Integer, Real
 from skbayes._compat.points import points_from_format_1
+from skbayes._optimize.space.region import Region
 from skbayes._optimize.space.space import Space
 
 MIXED = [
@@ -48,7 +49,7 @@ def test_choices_arrive_as_written():
 
 def test_numbers_among_other_choices_are_ordered():
     space = Space({"depth": [8, None, 2, "auto", 4]})
-    inputs = space.inputs(space.to_units(space.all_points()))
+    inputs = space.inputs(space.to_units(Region(space).listed()))
     assert inputs[2, 0] < inputs[4, 0] < inputs[0, 0]
     assert inputs[:, 1:].ravel().tolist() == [0, 1, 0, 2, 0]
 
@@ -56,7 +57,7 @@ def test_numbers_among_other_choices_are_ordered():
 def test_a_grid_is_listed_in_scikit_learns_order():
     grid = [{"b": [2, 1], "a": ("x", "y", "x")}, {}, {"c": range(3)}]
     space = Space(grid)
-    assert [space.params(point) for point in space.all_points()] == list(ParameterGrid(grid))
+    assert [space.params(point) for point in Region(space).listed()] == list(ParameterGrid(grid))
 
 
 def test_huge_ranges_are_not_expanded():
@@ -185,6 +186,7 @@ def test_in_the_optimizer_a_pair_is_an_interval():
 def test_an_optimizer_that_was_stored_with_a_pair_as_choices_keeps_them():
     state = BayesianOptimizer({"a": [0.5, 2.0]}).__getstate__()
     state |= {"space": {"a": (0.5, 2.0)}, "_grid": [{"a": (0.5, 2.0)}], "_format": 2}
+    state |= {"_told": [], "_values": []}
     (optimizer := object.__new__(BayesianOptimizer)).__setstate__(state)
     assert sorted(params["a"] for params in optimizer.ask(2)) == [0.5, 2.0]
 
@@ -220,10 +222,10 @@ def test_steps_give_the_decimals_that_a_user_would_type(first, stride, n_steps, 
     for high, prior in [(expected[-1], "uniform"), (expected[-1] + 0.7 * stride / scale, "log-uniform")]:
         dimension = Real(expected[0], high, prior, step=stride / scale)
         space = Space({"x": dimension})
-        assert [space.params(point)["x"] for point in space.all_points()] == expected
+        assert [space.params(point)["x"] for point in Region(space).listed()] == expected
         assert set(values_at(dimension, np.linspace(0, 1, 50))) <= set(expected)
         np.testing.assert_array_equal(
-            space.from_units(space.to_units(space.all_points())), space.all_points()
+            space.from_units(space.to_units(Region(space).listed())), Region(space).listed()
         )
 
 
@@ -251,7 +253,7 @@ def test_nested_choices_are_short_for_a_list_of_dicts():
     others = [{"shrinking": [True], "tol": [0.1]}, {"shrinking": [False]}]
     flat = [{"C": [1, 2]} | kernel | other for kernel in kernels for other in others]
     space = Space(nested)
-    assert [space.params(point) for point in space.all_points()] == list(ParameterGrid(flat))
+    assert [space.params(point) for point in Region(space).listed()] == list(ParameterGrid(flat))
     assert space.names.count("C") == 1
 
 
@@ -262,7 +264,7 @@ def test_numbers_outside_an_interval_can_be_kept():
     assert space.to_units(point[None])[0, 1:3] == pytest.approx([1.25, 2])
     assert space.point({"x": 55, "k": 0}, keep_outside=True)[0] == 1  # the branch that holds it
     with pytest.raises(ValueError, match="outside the space"):
-        space.point({"x": -1, "k": 1}, keep_outside=True)
+        Space(space.grid[0]).point({"x": -1, "k": 1}, keep_outside=True)
 
 
 def test_the_first_release_stored_two_histograms_in_one_column():

@@ -13,9 +13,11 @@ from skbayes import Real
 from skbayes._optimize.acquisition import log_expected_improvement
 from skbayes._optimize.model.gaussian_process import JITTER, GaussianProcess
 from skbayes._optimize.model.kernel import hyperprior
-from skbayes._optimize.model.warp import Warp
+from skbayes._optimize.model.readings import RANKED
+from skbayes._optimize.model.surrogate import fit_ranking
+from skbayes._optimize.model.warp import ScoreWarp
+from skbayes._optimize.space.region import Region
 from skbayes._optimize.space.space import Space
-from skbayes._optimize.surrogate import fit_ranking
 from skbayes._optimize.trials import Trials
 
 SPACE = Space({"x": Real(0, 1), "depth": [1, 2, 4, None], "kind": ["a", "b", "c"]})
@@ -29,7 +31,7 @@ def trials(n, seed=0):
 
 def random_process(n):
     units, values, rng = trials(n)
-    prior = hyperprior(SPACE)
+    prior = hyperprior(SPACE, *RANKED[:2])
     process = GaussianProcess(
         SPACE, units, SPACE.inputs(units), values, rng.random(n) / 10, rng.normal(*prior[:2]), 0.3
     )
@@ -68,14 +70,16 @@ def test_without_a_stretch_the_correlation_is_scikit_learns_matern():
 def test_hyperparameters_of_another_length_are_fitted_afresh():
     units, scores, _ = trials(12)
     seen = Trials(SPACE.from_units(units), scores, np.zeros(12), np.zeros(12, bool))
-    fresh = fit_ranking(SPACE, seen).process.hyperparameters
-    resumed = fit_ranking(SPACE, seen, start=np.zeros(len(fresh) + 1), refit=False)
+    fresh = fit_ranking(Region(SPACE), seen).process.hyperparameters
+    resumed = fit_ranking(Region(SPACE), seen, start=np.zeros(len(fresh) + 1), refit=False)
     np.testing.assert_array_equal(resumed.process.hyperparameters, fresh)
 
 
 def test_draws_have_the_posteriors_moments():
     units, scores, rng = trials(12)
-    surrogate = fit_ranking(SPACE, Trials(SPACE.from_units(units), scores, np.zeros(12), np.zeros(12, bool)))
+    surrogate = fit_ranking(
+        Region(SPACE), Trials(SPACE.from_units(units), scores, np.zeros(12), np.zeros(12, bool))
+    )
     new = trials(6, seed=1)[0]
     draws = np.array([surrogate.process.draw(rng)(new) for _ in range(300)])
     mean, std = surrogate.process.predict(new)
@@ -96,16 +100,18 @@ def test_log_expected_improvement(mean):
 )
 def test_the_warp_is_monotone_invertible_and_free_of_units(numbers, unit):
     scores = np.append(np.sort(numbers), np.nan)
-    warp = Warp(scores)
+    warp = ScoreWarp.for_ranking(scores)
     warped = warp.forward(scores)
     assert (np.diff(warped[:-1]) >= 0).all() and warped[-1] < warped[0]
     np.testing.assert_allclose(warp.inverse(warped[:-1]), scores[:-1], atol=1e-9 * np.ptp(numbers))
-    np.testing.assert_allclose(Warp(scores * unit).forward(scores * unit), warped, atol=1e-3)
+    np.testing.assert_allclose(ScoreWarp.for_ranking(scores * unit).forward(scores * unit), warped, atol=1e-3)
 
 
 @pytest.mark.parametrize("flatten_poor", [False, True])
 def test_penalties_do_not_flatten_the_real_scores(flatten_poor):
     real = np.array([0.9, 0.9 - 1e-16, 0.8, 0.7, 0.5])
-    warp = Warp(np.append(real, -1e12 - np.arange(20)), flatten_poor)
+    scores = np.append(real, -1e12 - np.arange(20))
+    seen = Trials(SPACE.from_units(trials(25)[0]), scores, np.zeros(25), np.zeros(25, bool))
+    warp = fit_ranking(Region(SPACE), seen, flatten_poor=flatten_poor).warp
     assert warp.knee == pytest.approx(0.2)
     assert -np.diff(warp.forward(real))[1] > 0.1

@@ -12,11 +12,11 @@ import numpy as np
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from skbayes._bandit.inputs.values import is_collection
 from skbayes._utils.memory import check_memory
 from skbayes._utils.tables.labels import as_known, one_spelling
 from skbayes._utils.tables.levels import label_of
 from skbayes._utils.typing import Array
+from skbayes._utils.validation import is_collection
 
 
 def check_arms(arms: Any, name: str = "arms") -> list[Any]:

@@ -10,10 +10,11 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from skbayes._bandit.inputs.arms import encode
-from skbayes._bandit.inputs.values import check_positive_number, is_collection
+from skbayes._bandit.inputs.values import check_positive_number
 from skbayes._utils.memory import check_memory
 from skbayes._utils.tables.frames import column_names, is_table
 from skbayes._utils.typing import Array
+from skbayes._utils.validation import is_collection
 
 
 def check_decisions(

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skbayes._bandit.inputs.values import is_collection
 from skbayes._utils.tables.date_text import read_date_text
 from skbayes._utils.tables.dates import times_as_seconds
 from skbayes._utils.tables.frames import as_array
 from skbayes._utils.tables.levels import fold, label_of
 from skbayes._utils.tables.notation import Notation, Unclear
 from skbayes._utils.typing import Array
+from skbayes._utils.validation import is_collection
 
 LEAST_PERIOD_PLAYS = 5  # A long log is refused if its periods have fewer plays than this on average.
 COLUMN_NAMES = {"date", "datetime", "hour", "month", "period", "time", "timestamp", "week"}

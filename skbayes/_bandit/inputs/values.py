@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from numbers import Real
 from typing import Any
 
@@ -13,10 +12,6 @@ from skbayes._utils.tables.dates import refuse_times
 from skbayes._utils.typing import Array
 
 ONE = np.ones(1)  # Repeating this takes a third of the time of np.ones.
-
-
-def is_collection(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
 
 
 def count_rows(X: Any) -> int:

@@ -1,18 +1,23 @@
-"""Match new runs with those that the optimiser holds: pending ones, and results that are told again."""
+"""Enter new runs among those that the optimiser holds: pending ones, and results that are told again."""
 
 from __future__ import annotations
 
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from decimal import Decimal
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
+from skbayes._optimize.experiment.results import Run
+from skbayes._optimize.rounding import rounding_errors
+from skbayes._optimize.space.axes import is_number
 from skbayes._optimize.space.space import Space
 from skbayes._utils.typing import Array
 
-ROUNDING = 0.01  # A result settles a pending setting within this share of each range, as people round them.
+NEAR = 0.1  # A run settles a pending setting within this share of each range.
+MANY_STEPS = 50  # On an axis with fewer steps, the next one is another setting.
 
 
 def _key(numbers: Iterable[float]) -> tuple[str, ...]:
@@ -20,83 +25,164 @@ def _key(numbers: Iterable[float]) -> tuple[str, ...]:
     return tuple(f"{number:.10g}" for number in numbers)
 
 
-def still_pending(space: Space, pending: list[Array], points: list[Array]) -> list[Array]:
-    """Return the pending points that are left when each of these takes the place of one."""
+def _stay_pending(space: Space, pending: list[Array], points: list[Array]) -> Array:
+    """Tell which pending points are left when each of these takes the place of an equal or a near one."""
+    is_left = np.ones(len(pending), dtype=bool)
     if not pending or not points:
-        return pending
-    left, unmatched = defaultdict(list), []
+        return is_left
+    left, unmatched = defaultdict(list), {}
     for index, point in enumerate(pending):
         left[space.key(point)].append(index)
-    is_left = np.ones(len(pending), dtype=bool)
     for point in points:
-        if equals := left[space.key(point)]:
-            is_left[equals.pop(0)] = False
-        else:
-            unmatched.append(point)
+        if (key := space.key(point)) not in left:
+            unmatched[key] = point  # The replicates of a run settle one proposal.
+        elif left[key]:
+            is_left[left[key].pop(0)] = False
     units = space.to_units(np.array(pending))
-    margins = [0 if axis.is_discrete else ROUNDING for axis in space.axes]
-    for point in unmatched:
+    margins = [NEAR * (axis.size >= MANY_STEPS and not axis.is_nominal) for axis in space.axes]
+    for point in unmatched.values():
         distances = np.abs(units - space.to_units(point[None]))
         if (is_near := is_left & (distances <= margins).all(axis=1)).any():
             is_left[np.where(is_near, distances.sum(axis=1), np.inf).argmin()] = False
-    return [point for point, stays in zip(pending, is_left, strict=True) if stays]
+    return is_left
 
 
-def earlier_entries(
-    space: Space, history: list[tuple[Array, Array]], runs: list[tuple[Array, Array]], is_lab_book: bool
-) -> dict[int, int]:
-    """Map the numbers of runs to the entries of the history that stand for them. Both hold (point, values).
+def settle(
+    space: Space, runs: list[Run], added: list[Run], proposals: list[Array]
+) -> tuple[list[Run], list[Array]]:
+    """Return the runs with those that were added, and the proposals, less what these have settled."""
+    # A book that lists a pending row beside a new one means both.
+    waiting = [n for n, run in enumerate(runs) if run.result is None and added and run.book != added[0].book]
+    stays = _stay_pending(space, proposals + [runs[n].point for n in waiting], [run.point for run in added])
+    settled = set(compress(waiting, ~stays[len(proposals) :]))
+    return [run for n, run in enumerate(runs) if n not in settled] + added, list(compress(proposals, stays))
 
-    A run takes the place of an entry to which it adds outcomes. A run of a lab book also takes that of an
-    equal entry. Counted twice, those readings would pass for repeats without noise.
+
+def _agrees(old: Run, new: Run) -> bool:
+    """Tell whether a run is a pending one, or has the same readings wherever both have some."""
+    both = ~np.isnan(old.values) & ~np.isnan(new.values)
+    return old.result is None or (bool(both.any()) and _key(old.values[both]) == _key(new.values[both]))
+
+
+def _adds_outcomes(old: Run, new: Run) -> bool:
+    was_known, is_known = ~np.isnan(old.values), ~np.isnan(new.values)
+    return _agrees(old, new) and bool((is_known >= was_known).all() and (is_known > was_known).any())
+
+
+def _updated(old: Run, new: Run, book: int) -> Run:
+    return new._replace(errors=np.where(new.errors > 0, new.errors, old.errors), book=book)
+
+
+def enter_runs(runs: list[Run], new: list[Run]) -> tuple[list[Run], list[Run]]:
+    """Return the earlier runs, and those to add. A result that adds outcomes to an earlier one replaces it.
+
+    Counted twice, its readings would pass for repeats without noise.
     """
-    unmatched = defaultdict(list)
-    for entry, (point, values) in enumerate(history):
-        if is_lab_book or np.isnan(values).any():
-            unmatched[_key(point)].append(entry)
-    matches: dict[int, int] = {}
-    for adds_outcomes in [False, True] if is_lab_book else [True]:
-        for run, (point, values) in enumerate(runs):
-            for entry in [] if run in matches else unmatched[_key(point)]:
-                old = history[entry][1]
-                is_known = ~np.isnan(old)
-                is_fuller = not np.isnan(values[~is_known]).all()
-                if is_fuller == adds_outcomes and _key(values[is_known]) == _key(old[is_known]):
-                    matches[run] = entry
-                    unmatched[_key(point)].remove(entry)
-                    break
-    if is_lab_book:
-        missing = [history[entry] for entries in unmatched.values() for entry in entries]
-        new = [run for number, run in enumerate(runs) if number not in matches]
-        edited = _first_edited(missing, new) if matches else None
-        if edited is not None or (edited := _first_rounded(missing, new)) is not None:
+    runs, added, partial = list(runs), [], defaultdict(list)
+    for number, old in enumerate(runs if new and len(new[0].values) > 1 else []):
+        if old.result is not None and np.isnan(old.values).any():
+            partial[_key(old.point)].append(number)
+    for run in new:
+        earlier = next((n for n in partial[_key(run.point)] if _adds_outcomes(runs[n], run)), None)
+        if earlier is None:
+            added.append(run)
+        else:
+            runs[earlier] = _updated(runs[earlier], run, book=0)
+    return runs, added
+
+
+class Pairing:
+    """Which of the runs so far each row of a frame could stand for. Each maps a run's number to a row's."""
+
+    def __init__(self, space: Space, runs: list[Run], rows: list[Run]) -> None:
+        self.runs, self.rows = runs, rows
+        self.equal: dict[int, int] = {}  # They may differ in the outcomes that they have so far.
+        self.rounded: dict[int, int] = {}
+        self.edited: dict[int, int] = {}  # They share the setting or the result.
+        self._pair_equal()
+        if len(self.equal) < min(len(runs), len(rows)):
+            self._pair_changed(space)
+
+    def _pair_equal(self) -> None:
+        unpaired, left = defaultdict(list), dict(enumerate(self.rows))
+        for number, run in enumerate(self.runs):
+            unpaired[_key(run.point)].append(number)
+        for fits in (lambda old, new: _key(old.values) == _key(new.values), _agrees):
+            for row, new in list(left.items()):
+                numbers = unpaired[_key(new.point)]
+                if (match := next((n for n in numbers if fits(self.runs[n], new)), None)) is not None:
+                    self.equal[match] = row
+                    numbers.remove(match)
+                    del left[row]
+
+    def _pair_changed(self, space: Space) -> None:
+        old, new = (
+            np.array([np.r_[run.point, run.values] for run in runs]) for runs in (self.runs, self.rows)
+        )
+        errors, n_axes = np.transpose(list(map(rounding_errors, new.T))), len(space.axes)
+        errors[:, :n_axes] *= [not axis.is_discrete for axis in space.axes]
+        is_left, rows = np.ones(len(old), dtype=bool), sorted(set(range(len(new))) - set(self.equal.values()))
+        is_left[list(self.equal)] = False
+        is_unread = np.isnan(old[:, n_axes:])
+        for pairs in (self.rounded, self.edited):
+            for row in list(rows):
+                is_same = np.isclose(old, new[row], rtol=1e-9, atol=errors[row], equal_nan=True)
+                same_setting = is_same[:, :n_axes].all(axis=1)
+                if pairs is self.rounded:
+                    fits = same_setting & (is_same[:, n_axes:] | is_unread).all(axis=1)
+                else:
+                    fits = same_setting | (
+                        is_same[:, n_axes:].all(axis=1) & np.isfinite(new[row, n_axes:]).any()
+                    )
+                if (fits := fits & is_left).any():
+                    number = int((fits.astype(int) + (fits & same_setting)).argmax())
+                    pairs[number], is_left[number] = row, False
+                    rows.remove(row)
+
+    def retold_books(self) -> set[int]:
+        """Return the books of which most rows are in the frame, and warn of those that may be.
+
+        A frame that shares less with a book is a sheet of its own, which may repeat that book's settings.
+        """
+        sizes = Counter(run.book for run in self.runs)
+        back, edited = (
+            Counter(self.runs[n].book for n in pairs) for pairs in (self.equal | self.rounded, self.edited)
+        )
+        n_fresh = len(self.rows) - len(self.equal | self.rounded | self.edited)
+        retold = {
+            b for b, n in back.items() if 2 * n + (edited[b] or not n_fresh) > sizes[b] and 2 * n >= sizes[b]
+        }
+        is_finished = {self.runs[n].book for n in self.equal if self.runs[n].result is not None}
+        if any(edited[book] or (book and not n_fresh) for book in is_finished - retold):
             warnings.warn(
-                f"The run at {space.params(edited)} seems to have been edited or rounded since it was told. "
-                "Both versions are kept. If they are one run, tell the frame to a new optimiser.",
-                stacklevel=3,
+                "The frame has some rows of an earlier one, but most were edited or are missing. So it was "
+                "taken for a sheet of its own, and all earlier runs are kept. If it replaces them, tell it "
+                "to a new optimiser.",
+                stacklevel=4,
             )
-    return matches
+        return retold
 
 
-def _first_edited(missing: list[tuple[Array, Array]], new: list[tuple[Array, Array]]) -> Array | None:
-    """Return the point of a run that a book has lost, if it gained one with that setting or that result."""
-    parts = {_key(part) for run in new for part in run}
-    for point, values in missing:
-        if _key(point) in parts or (np.isfinite(values).any() and _key(values) in parts):
-            return point
-    return None
+def enter_book(space: Space, runs: list[Run], rows: list[Run], index: Any) -> tuple[list[Run], list[Run]]:
+    """Return the earlier runs, and those to add. The rows of a book replace what it said before.
 
-
-def _first_rounded(missing: list[tuple[Array, Array]], new: list[tuple[Array, Array]]) -> Array | None:
-    """Return the point of a run that a book has lost, if most such runs came back with fewer digits.
-
-    A single one could be a repeat on a new sheet, whose reading happens to be round.
+    Runs that were not told in a book, whose number is 0, can be corrected by one, but not deleted. Nor does
+    an excerpt that brings new rows, such as a book's tail, delete those before its first. The pandas
+    ``index`` of an excerpt starts past 0.
     """
-    old, came_back = np.array([np.concatenate(run) for run in missing]), np.zeros(len(missing), bool)
-    for numbers in map(np.concatenate, new if missing else []):
-        is_finite = np.isfinite(numbers)
-        finite = numbers[is_finite]
-        last_digits = [10.0 ** int(Decimal(repr(number)).as_tuple().exponent) for number in finite.tolist()]
-        is_same = (np.abs(old[:, is_finite] / 2 - finite / 2) <= np.divide(last_digits, 4)).all(axis=1)
-        came_back |= is_same & (np.isinf(old) == np.isinf(numbers)).all(axis=1)
-    return missing[came_back.argmax()][0] if came_back.sum() > len(missing) / 2 else None
+    pairing, book = Pairing(space, runs, rows), 1 + max((run.book for run in runs), default=0)
+    retold, pairs = pairing.retold_books(), pairing.equal | pairing.rounded | pairing.edited
+    is_excerpt = index is not None and len(index) > 0 and is_number(index[0]) and index.min() > 0
+    n_safe = min(pairs, default=0) if is_excerpt and len(pairs) < len(rows) else 0
+    kept, added = [], dict(enumerate(rows))
+    for number, run in enumerate(runs):
+        if run.book in retold and number in pairs:
+            row = added.pop(pairs[number])
+            is_late = not run.book and _adds_outcomes(row, run) and row.result is not None  # told apart since
+            kept.append(run if is_late else _updated(run, row, book))
+        elif number in pairing.equal:
+            row = added.pop(pairs[number])
+            kept.append(run if _adds_outcomes(row, run) else _updated(run, row, run.book))
+        elif not (run.book and run.book in retold and number >= n_safe):
+            kept.append(run)
+    return kept, [row._replace(book=book) for row in added.values()]

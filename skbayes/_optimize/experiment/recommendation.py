@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from skbayes._optimize.improvement import reference_point
+from skbayes._optimize.local_search import Polish, local_search
 from skbayes._optimize.outcome_models import OutcomeModels
-from skbayes._optimize.proposer import Proposer
+from skbayes._optimize.space.region import Region
 from skbayes._utils.typing import Array
 
 LEAST_PROBABILITY = 0.9  # A setting that is this likely to succeed and to meet the limits probably does.
 N_STARTS = 8  # the number of trials around which the recommendation is sought
+POLISH = Polish(n_starts=2, n_steps=8)
 
 
 class Recommendation(NamedTuple):
@@ -22,13 +24,13 @@ class Recommendation(NamedTuple):
     probability: float
 
 
-def recommend(models: OutcomeModels, proposer: Proposer) -> Recommendation:
+def recommend(models: OutcomeModels, region: Region) -> Recommendation:
     """Return the best probably feasible point, or if there is none, the one most likely to be feasible.
 
     With several objectives, the best point is the one that alone dominates the largest volume.
     """
     space, outcomes = models.space, models.outcomes
-    tried = space.snap(models.units)
+    tried = region.stand_ins(models.units)
     predicted = models.medians(tried)
     front = outcomes.front(predicted)
     scores = outcomes.scores(predicted)[front if len(front) else slice(None), : outcomes.n_objectives]
@@ -39,10 +41,12 @@ def recommend(models: OutcomeModels, proposer: Proposer) -> Recommendation:
 
     def merit(units: Array) -> Array:
         """Return a number above 0 for a probably feasible point, and otherwise its log probability."""
-        if outcomes.n_objectives == 1:
+        if outcomes.n_objectives == 1 and outcomes.targets:
+            quality = -np.log(1e-300 - models.expected_scores(units)[:, 0] / models.surrogates[0].warp.unit)
+        elif outcomes.n_objectives == 1:
             quality = models.surrogates[0].process.mean(units)
         else:
-            sides = outcomes.scores(models.medians(units))[:, : outcomes.n_objectives] - reference
+            sides = models.expected_scores(units)[:, : outcomes.n_objectives] - reference
             sides /= scores.max(axis=0) - reference
             quality = np.where((sides > 0).all(axis=1), sides.prod(axis=1), sides.min(axis=1))
         log_probabilities = log_probability(units)
@@ -51,11 +55,13 @@ def recommend(models: OutcomeModels, proposer: Proposer) -> Recommendation:
         )
 
     starts = tried[np.argsort(-merit(tried), kind="stable")]
-    found = proposer.rank(merit, starts[:N_STARTS], np.random.default_rng(0))[:1]
+    found = region.points(
+        local_search(region, merit, starts[:N_STARTS], np.random.default_rng(0), polish=POLISH)[0][:1]
+    )
     # The trials come first, so that one of them wins a tie. Each keeps its own digits if it is in the space.
-    is_snapped = np.isclose(tried, models.units, rtol=0, atol=1e-12).all(axis=1)
-    candidates = [point for point in models.trials.points[is_snapped] if proposer.is_allowed(point)]
-    points = np.vstack([*candidates, found])
+    is_snapped = np.isclose(space.snap(models.units), models.units, rtol=0, atol=1e-12).all(axis=1)
+    candidates = models.trials.points[is_snapped]
+    points = np.vstack([candidates[region.holds(candidates)], found])
     if not len(points):
         raise ValueError("allowed refused every setting that was examined, so none can be recommended.")
     units = space.to_units(points)

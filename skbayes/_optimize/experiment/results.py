@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skbayes._optimize.experiment.lab_book import Row, parameter_names, read_rows, read_setting
+from skbayes._optimize.experiment.settings import parameter_names, read_points, read_settings
+from skbayes._optimize.experiment.sheet import Sheet
 from skbayes._optimize.outcomes import Outcomes
 from skbayes._optimize.space.axes import is_number
 from skbayes._optimize.space.space import Space
@@ -18,6 +20,7 @@ from skbayes._utils.tables.frames import is_table
 from skbayes._utils.typing import Array
 
 Result = float | dict[str, float]  # a dict if the outcomes have names
+Replicates = list[list[float | None]]  # for each, a number or None for each outcome
 
 
 class Run(NamedTuple):
@@ -25,19 +28,17 @@ class Run(NamedTuple):
 
     point: Array
     result: Result | None
+    values: Array  # the result as a row, as ``Outcomes`` describes it
     errors: Array  # the standard deviation of each outcome's reading; 0 if unknown
+    book: int = 0  # the number of the lab book in which it was last told, if any
 
 
-def read_points(
-    space: Space, params: Any, argument: str = "params", keep_outside: bool = False
-) -> list[Array]:
-    """Return the points of a dict, a list of dicts or a frame."""
-    if is_table(params):
-        return [read_setting(space, row, keep_outside) for row in read_rows(params, parameter_names(space))]
-    if isinstance(params, str | os.PathLike):
-        raise TypeError(f"{argument} is a path, {params!r}. Read the file first, as with pandas.read_csv.")
-    settings = params if isinstance(params, list | tuple) else [params]
-    return [space.point(setting, argument, keep_outside=keep_outside) for setting in settings]
+def make_run(outcomes: Outcomes, point: Array, numbers: list[float | None], errors: Array) -> Run:
+    """Return the run that has a number, or None, for each outcome."""
+    known = {name: number for name, number in zip(outcomes.names, numbers, strict=True) if number is not None}
+    if not known:
+        return Run(point, None, np.full(len(numbers), np.nan), errors)
+    return Run(point, known if outcomes.is_named else known[outcomes.names[0]], outcomes.read(known), errors)
 
 
 def _one_for_each(entries: Any, n_settings: int, argument: str, may_share: bool = False) -> list[Any]:
@@ -53,13 +54,6 @@ def _one_for_each(entries: Any, n_settings: int, argument: str, may_share: bool 
             f"settings; got {len(items)}."
         )
     return items
-
-
-def _result(outcomes: Outcomes, numbers: list[float | None]) -> Result | None:
-    known = {name: number for name, number in zip(outcomes.names, numbers, strict=True) if number is not None}
-    if not known:
-        return None
-    return known if outcomes.is_named else known[outcomes.names[0]]
 
 
 def _errors(stds: list[float | None]) -> Array:
@@ -87,27 +81,52 @@ def read_runs(
         )
     points = read_points(space, params, keep_outside=keep_outside)
     if is_table(value):
-        value = [
-            {name: row.number(name) for name in outcomes.names} for row in read_rows(value, outcomes.names)
-        ]
-    values = _one_for_each(value, len(points), "value")
+        sheet = Sheet(value, outcomes.names)
+        values = _read_replicates(sheet, outcomes.names)
+        sheet.check()
+        values = _one_for_each(values, len(points), "value")
+    else:
+        values = [[outcomes.numbers(entry)] for entry in _one_for_each(value, len(points), "value")]
     stds = _one_for_each(std, len(points), "std", may_share=True)
-    results = [_result(outcomes, outcomes.numbers(entry)) for entry in values]
-    if None in results:
+    runs = _make_runs(outcomes, points, values, stds)
+    if any(run.result is None for run in runs):
         raise ValueError(f"value has none of the outcomes {outcomes.names}. For a failed run, give NaN.")
-    return list(map(Run, points, results, [_read_std(outcomes, entry) for entry in stds]))
+    return runs
 
 
-def _std_of_row(row: Row, std: Any) -> Any:
-    """Return ``std`` with the row's numbers in place of the names of columns."""
+def _read_replicates(sheet: Sheet, names: list[str]) -> list[Replicates]:
+    """Return the replicates of each row. The first has each outcome's first reading, and so on."""
+    outcomes = [zip(*map(sheet.results, sheet.find(name, replicates=True)), strict=True) for name in names]
+    rows = (
+        [[number for number in cells if number is not None] for cells in row]
+        for row in zip(*outcomes, strict=True)
+    )
+    return [list(map(list, zip_longest(*row))) or [[None] * len(names)] for row in rows]
+
+
+def _make_runs(
+    outcomes: Outcomes, points: list[Array], values: list[Replicates], stds: list[Any]
+) -> list[Run]:
+    rows = zip(points, values, stds, strict=True)
+    return [
+        make_run(outcomes, p, numbers, _read_std(outcomes, std))
+        for p, replicates, std in rows
+        for numbers in replicates
+    ]
+
+
+def _read_stds(sheet: Sheet, std: Any) -> list[Any]:
+    """Return ``std`` for each row, with the row's numbers in place of the names of columns."""
     if isinstance(std, Mapping):
-        return {name: _std_of_row(row, entry) for name, entry in std.items()}
+        columns = {name: _read_stds(sheet, entry) for name, entry in std.items()}
+        return [{name: column[row] for name, column in columns.items()} for row in range(len(sheet.labels))]
     if not isinstance(std, str):
-        return std
-    number = row.number(std)
-    if number is not None and (number < 0 or math.isinf(number)):
-        raise row.refuse(std, f"a standard deviation must be finite and at least 0; got {number:g}.")
-    return number
+        return _one_for_each(std, len(sheet.labels), "std", may_share=True)
+    numbers = sheet.results(j := sheet.find(std)[0])
+    for row, number in enumerate(numbers):
+        if number is not None and (number < 0 or math.isinf(number)):
+            sheet.refuse(row, j, f"a standard deviation must be finite and at least 0; got {number:g}.")
+    return numbers
 
 
 def read_lab_book(
@@ -116,19 +135,31 @@ def read_lab_book(
     """Return the runs of a frame. ``column`` names that of a lone outcome."""
     if column is not None and len(outcomes.names) > 1:
         raise ValueError(f"value must be left out, since the frame has the columns {outcomes.names}.")
-    parameters, measured = parameter_names(space), outcomes.names if column is None else [column]
+    parameters = parameter_names(space)
+    measured = result_headers(parameters, outcomes.names) if column is None else [column]
     stds = list(std.values()) if isinstance(std, Mapping) else [std]
+    sheet = Sheet(frame, [*parameters, *measured, *(s for s in stds if isinstance(s, str))])
     try:
-        rows = list(read_rows(frame, [*parameters, *measured, *(s for s in stds if isinstance(s, str))]))
+        cells = [sheet.cells(sheet.find(name)[0]) for name in parameters]
+        values = _read_replicates(sheet, measured)
     except ValueError as error:
         advice = (
             "" if outcomes.is_named or column else " Name the column of results as in tell(frame, 'yield')."
         )
         raise ValueError(f"{error}{advice}") from None
-    runs = []
-    for row, row_std in zip(rows, _one_for_each(std, len(rows), "std", may_share=True), strict=True):
-        if any(row.cells[name] is not None for name in parameters + measured):
-            point = read_setting(space, row, keep_outside)
-            result = _result(outcomes, [row.number(name) for name in measured])
-            runs.append(Run(point, result, _read_std(outcomes, _std_of_row(row, row_std))))
-    return runs
+    rows = np.flatnonzero(
+        [any(c is not None for c in (*row, *v[0])) for v, *row in zip(values, *cells, strict=True)]
+    )
+    points, stds = read_settings(space, sheet, rows, keep_outside), _read_stds(sheet, std)
+    sheet.check()
+    return _make_runs(outcomes, points, [values[row] for row in rows], [stds[row] for row in rows])
+
+
+def result_headers(parameters: list[str], names: list[str]) -> list[str]:
+    """Return the headers of these columns beside the parameters', of which one may be called "value" too."""
+    headers = list(parameters)
+    for name in names:
+        while name in headers:
+            name += "_"
+        headers.append(name)
+    return headers[len(parameters) :]

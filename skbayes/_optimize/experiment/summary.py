@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from skbayes._optimize.experiment.lab_book import parameter_names
 from skbayes._optimize.experiment.recommendation import LEAST_PROBABILITY, Recommendation
+from skbayes._optimize.experiment.results import result_headers
+from skbayes._optimize.experiment.settings import parameter_names
 from skbayes._optimize.outcome_models import OutcomeModels
 from skbayes._optimize.space.space import Space
 from skbayes._optimize.surface import ResponseSurface
@@ -42,11 +43,9 @@ def _history(space: Space, trials: Trials, eligible: Array) -> Table:
     states = {"pending": trials.pending, "failed": trials.failed, "infeasible": is_missed.any(axis=1)}
     states["best" if outcomes.n_objectives == 1 else "on the front"] = is_best
     status = np.select(list(states.values()), list(states), "done").tolist()
-    for name, column in [*zip(outcomes.names, values.T, strict=True), ("status", status)]:
-        while name in columns:  # A parameter may itself be called "value" or "status".
-            name += "_"
-        columns[name] = column
-    return Table("History", columns)
+    headers = result_headers(list(columns), [*outcomes.names, "status"])
+    columns |= zip(headers, [*values.T, status], strict=True)
+    return Table("History", columns, has_interval=False)
 
 
 def _outcomes(models: OutcomeModels, recommendation: Recommendation, coverage: float) -> Table:
@@ -70,7 +69,7 @@ def _parameters(models: OutcomeModels, recommendation: Recommendation) -> Table:
     columns: dict[str, Any] = {"parameter": names, "recommended": [params.get(name) for name in names]}
     for column, outcome in enumerate(outcomes.names):
         if column in models.surrogates:
-            shares = ResponseSurface(space, models.trials, "ucb", models, column).importance()
+            shares = ResponseSurface(models.region, models.trials, "ucb", models, column).importance()
             label = f"importance for {outcome}" if column else "importance"
             columns[label] = [shares.get(name, 0.0) for name in names]
     return Table(
@@ -95,6 +94,12 @@ def summarize(
         models, recommendation = fitted
         tables["parameters"] = _parameters(models, recommendation)
         tables["outcomes"] = _outcomes(models, recommendation, coverage)
+        for row, column in np.argwhere(models.is_mistake).tolist():
+            notes.append(
+                f"The reading {trials.outcomes.names[column]}={models.trials.values[row, column]:g} at "
+                f"{space.params(models.trials.points[row])} looks like a mistake, and is left out. "
+                "Check it, or repeat the run."
+            )
         if trials.outcomes.n_objectives > 1:
             notes.append(
                 "The recommendation is a compromise between the objectives; pareto_front_ has others."

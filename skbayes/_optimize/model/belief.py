@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from skbayes._optimize.model.gaussian_process import GaussianProcess
-from skbayes._optimize.model.warp import Bend
+from skbayes._optimize.model.warp import ScoreWarp
 from skbayes._utils.typing import Array
 
 N_BISECTIONS = 30
@@ -28,7 +28,7 @@ def log_probability_between(mean: Array, std: Array, low: float, high: float) ->
 class Explanation:
     """One model of the readings, and its probability."""
 
-    warp: Bend
+    warp: ScoreWarp
     process: GaussianProcess
     weight: float = 1.0
     is_widened: bool = False  # whether it allows for the error of the fitted hyperparameters

@@ -45,7 +45,7 @@ class GaussianProcess:
 
     @cached_property
     def kernel(self) -> SurrogateKernel:
-        return SurrogateKernel(self.hyperparameters[:-1], len(self.space.ordered))
+        return SurrogateKernel(self.hyperparameters[:-1], self.space.n_positions)
 
     @property
     def learned_noise(self) -> float:
@@ -61,6 +61,14 @@ class GaussianProcess:
         data = Data(self.inputs, self.values, 1 / self.noise, ones, 0 * ones, 0 * ones)
         factor, weights, log_evidence = factorize(prior, data)
         return CholeskyPosterior(prior, log_evidence, self.inputs, weights, data.precision, factor)
+
+    @property
+    def log_evidence(self) -> float:
+        return self._posterior.log_evidence
+
+    def left_out_errors(self) -> Array:
+        """Return how many standard deviations each value lies from what the others predict of it."""
+        return self._posterior.weights / np.sqrt(lower_inverse(self._posterior.factor).diagonal())
 
     def loss(self) -> Loss:
         """Return minus the log marginal likelihood, up to a constant, with its derivatives.

@@ -25,11 +25,10 @@ from skbayes._optimize.space.space import Space
 from skbayes._utils.typing import Array
 
 # Log-normal priors, as (median, standard deviation of the log), for standardised values on the unit cube.
-LENGTH_PRIOR = 0.27, 1.0  # of a length scale; the median is multiplied by sqrt(number of parameters)
+LENGTH_PRIOR = 0.4, 0.7  # of a length scale; the median is multiplied by sqrt(number of parameters)
 ADDITIVE_PRIOR = 0.3, 1.0  # of a weight_j; the median is divided by the number of parameters
-STRETCH_STD = 2.0  # of the log of w_j's slope at the top of its axis over that at the bottom; the median is 1
+OWN_LENGTH_PRIOR = 10.0, 1.0  # of the length scale between choices that have the same descriptors
 AMPLITUDE_PRIOR = 1.0, 1.0  # of the variance of the Matérn term
-NOISE_PRIOR = 3e-4, 2.0  # of the noise variance that all trials share
 MAX_DEVIATIONS = 4.0  # A hyperparameter stays within this many prior standard deviations of its median.
 MAX_LOG_STRETCH = 2.5  # A stronger stretch would shrink most of an axis to a point, never to be explored.
 N_POLYNOMIALS = 3  # for each ordered column
@@ -167,8 +166,8 @@ class Hyperprior(NamedTuple):
 
 def hyperprior(
     space: Space,
-    noise_prior: tuple[float, float] = NOISE_PRIOR,
-    stretch_std: float = STRETCH_STD,
+    noise_prior: tuple[float, float],
+    stretch_std: float,
     smoothness_std: float = 0.0,
 ) -> Hyperprior:
     """Return the prior that suits the number of parameters in a space.
@@ -177,11 +176,12 @@ def hyperprior(
     the additive weights fall with it. In that direction the process tends to a polynomial of low degree, as
     many physical laws are. Independent priors would charge for each of these moves apart.
     """
-    n_ordered = len(space.ordered)
+    n_ordered = space.n_positions
     length = LENGTH_PRIOR[0] * np.sqrt(space.n_dimensions), LENGTH_PRIOR[1]
     additive = ADDITIVE_PRIOR[0] / space.n_dimensions, ADDITIVE_PRIOR[1]
     priors = [length] * n_ordered + [(1.0, stretch_std)] * n_ordered + [additive] * n_ordered
-    priors += [length] * len(space.nominal) + [AMPLITUDE_PRIOR, noise_prior]
+    priors += [OWN_LENGTH_PRIOR if j in space.described else length for j in space.nominal]
+    priors += [AMPLITUDE_PRIOR, noise_prior]
     median, std = np.transpose(priors)
     powers = np.repeat([1, 0, -2, 1, 2, 0], [n_ordered] * 3 + [len(space.nominal), 1, 1])
     shared = smoothness_std * powers / std

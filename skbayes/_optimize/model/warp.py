@@ -1,130 +1,102 @@
-"""Output warping: a monotone map that spreads out good scores and compresses bad ones.
-
-A *gap* is how far a score lies below the best, and its *depth* is ``log(1 + gap / knee)``.
-"""
+"""Output warping: the package's logarithm, laid over the range of some scores and standardised."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from skbayes._gaussian.likelihoods.warp import Warp
 from skbayes._utils.typing import Array
 
-TAIL_DEPTH = 3.0  # Past this depth a second logarithm applies, so that a score of -1e12 is merely bad.
+TAIL_DEPTH = 3.0  # Past this depth a second logarithm applies, so that a score of -1e5 is merely bad.
 POOR_SHARE = 0.3  # A search need not tell apart this worst share of the scores.
 POOR_SOFTNESS = 0.05  # the scale of the second logarithm for those scores; a smaller one is flatter
-CLIFF = 1e6  # A gap that is this many times the next smaller one is taken for a penalty, not a score.
+MAX_TAIL = 6.0  # The inverse reaches this far along the second logarithm.
+MAX_RANKING_BEND = 300.0
 FAILURE_MARGIN = 0.5  # A failure lies this much deeper than the worst score.
 LARGEST = np.finfo(float).max
 
 
-def _ordinary_gaps(gaps: Array, top: float) -> Array:
-    """Return the sorted gaps to the top, without those that are rounding or lie past a cliff."""
-    gaps = np.sort(gaps[gaps > 1e-13 * abs(top)])
-    cliffs = np.flatnonzero(gaps[1:] / CLIFF > gaps[:-1])
-    return gaps[: cliffs[-1] + 1] if len(cliffs) else gaps
+class ScoreWarp:
+    """A map that spreads out the scores at one end of their range, and compresses those at the other.
 
-
-class Warp:
-    """``z = -log(1 + (top - y) / knee)``, standardised. A failure, NaN, is a little worse than the worst.
-
-    ``flatten_poor`` makes the poor scores nearly equal, so that a model fits the good ones closely.
-    That suits a search, but not a prediction. The knee is the median gap, and at least ``resolution``.
+    A score at the share d of the range from the spread end has the *depth* ``log(1 + d (exp|bend| - 1))``. A
+    positive bend spreads the low scores, a negative one the high scores, and 0 neither. Beyond the scores,
+    the map goes on in a straight line. Depths past ``tail`` go through a second logarithm, of the scale
+    ``softness``. A failure, NaN, is a little deeper than all.
     """
 
-    def __init__(self, scores: Array, flatten_poor: bool = False, resolution: float = 0.0) -> None:
-        finite = scores[np.isfinite(scores)]
-        self._unit = 8.0 if np.abs(finite).max() > LARGEST / 8 else 1.0  # so that sums of gaps are finite
-        finite, resolution = finite / self._unit, resolution / self._unit
-        self.top = finite.max()
-        gaps = _ordinary_gaps(self.top - finite, self.top)
-        distinct = np.unique(gaps)  # Tied scores count once, or a plateau would set the knee.
-        self.knee = distinct[(len(distinct) - 1) // 2] if len(gaps) else abs(self.top) or 1.0
-        self.knee = max(self.knee, resolution)
-        self.tail, self.softness = TAIL_DEPTH, 1.0
-        if flatten_poor and len(gaps):
-            poor = max(float(np.quantile(gaps, 1 - POOR_SHARE)), 3 * resolution)
-            self.tail, self.softness = min(TAIL_DEPTH, np.log1p(poor / float(self.knee))), POOR_SOFTNESS
-        self._failure = self._unscaled(finite * self._unit).min() - FAILURE_MARGIN
-        unscaled = np.nan_to_num(self._unscaled(scores), nan=self._failure)
-        self._centre, self._spread = unscaled.mean(), unscaled.std() or 1.0
-
-    def _unscaled(self, scores: Array) -> Array:
-        depth = np.log(self.knee + (self.top - scores / self._unit)) - np.log(self.knee)
-        beyond = np.maximum(depth - self.tail, 0)
-        return beyond - depth - self.softness * np.log1p(beyond / self.softness)
-
-    def forward(self, scores: Array) -> Array:
-        return (np.nan_to_num(self._unscaled(scores), nan=self._failure) - self._centre) / self._spread
-
-    def forward_errors(self, errors: Array, scores: Array) -> Array:
-        """Return standard errors on the warped scale, at most 1, by the slope of the first logarithm."""
-        with np.errstate(over="ignore"):
-            warped = errors / self._unit / (self.knee + (self.top - scores / self._unit)) / self._spread
-        return np.nan_to_num(np.minimum(warped, 1))
-
-    def inverse(self, warped: Array) -> Array:
-        """Return scores; above the best one seen, the map goes on in a straight line."""
-        depth = -(warped * self._spread + self._centre)
-        beyond = np.clip((depth - self.tail) / self.softness, 0, 6)
-        depth = np.minimum(depth, self.tail) + self.softness * np.expm1(beyond)
-        with np.errstate(over="ignore"):
-            scores = self._unit * (self.top - self.knee * np.where(depth > 0, np.expm1(depth), depth))
-        return np.clip(scores, -LARGEST, LARGEST)
-
-
-class Bend:
-    """``z = log(1 + u (exp(bend) - 1))``, standardised, where u runs from 0 to 1 over the finite ``scores``.
-
-    A positive bend compresses the high scores, a negative one the low scores, and 0 neither. Beyond the
-    scores, the map goes on in a straight line.
-    """
-
-    def __init__(self, scores: Array, bend: float, least_range: float = 0.0) -> None:
-        self.bend = bend or 1e-9
+    def __init__(
+        self,
+        scores: Array,
+        bend: float,
+        least_range: float = 0.0,
+        tail: float = np.inf,
+        softness: float = 1.0,
+    ) -> None:
         # Everything is halved, so that each difference is finite.
-        self._low, self._high = scores.min() / 2, scores.max() / 2
-        half_range = self._high - self._low
-        if margin := max((least_range or (0 if half_range else abs(self._high) or 1)) - half_range, 0) / 2:
-            self._low, self._high = self._low - margin, self._high + margin
-        self._range = self._high - self._low
-        bent = self._bent(scores)[0]
-        self._centre = bent.sum() / len(bent)
-        deviations = bent - self._centre
-        self._spread = max(np.sqrt(deviations @ deviations / len(bent)), margin / self._range)
+        low, high = np.nanmin(scores) / 2, np.nanmax(scores) / 2
+        margin = max((least_range or (0 if high > low else abs(high) or 1)) - (high - low), 0) / 2
+        self.unit = high - low + 2 * margin  # half the range
+        self._side, self._end = (1, low - margin) if bend >= 0 else (-1, high + margin)
+        self._growth, self._tail = np.expm1(abs(bend) or 1e-9), tail
+        self._first = Warp(power=0, scale=1 / self._growth, reach=self._growth)
+        self._second = Warp(power=0, scale=softness, unit=softness)
+        depths = self._depths(scores)
+        self._failure = np.nanmax(depths) + FAILURE_MARGIN
+        depths = np.where(np.isnan(depths), self._failure, depths)
+        self._centre, self._spread = (
+            depths.mean(),
+            max(depths.std(), margin / self.unit * np.log1p(self._growth)),
+        )
 
-    def _bent(self, scores: Array) -> tuple[Array, Array]:
-        """Return the map before standardising, which runs from 0 to 1, and its derivative in u."""
-        inside = np.minimum(np.maximum(scores / 2, self._low), self._high)
-        u, growth = (inside - self._low) / self._range, np.expm1(self.bend)
-        # This is 1 + u growth, written so that it keeps its digits under a strong negative bend.
-        argument = (self._high - inside) / self._range + u * np.exp(self.bend)
-        logarithm = np.log1p(u * growth) if self.bend > -1 else np.log(argument)
-        slope = growth / self.bend / argument
-        return logarithm / self.bend + slope * ((scores / 2 - inside) / self._range), slope
+    @classmethod
+    def for_ranking(cls, scores: Array, flatten_poor: bool = False, resolution: float = 0.0) -> ScoreWarp:
+        """Return the map under which the median gap to the best, or ``resolution``, has the depth log 2.
 
-    def tangent(self, scores: Array) -> tuple[Array, Array]:
-        """Return the warped scores, and the derivative there per ``unit`` of score."""
-        bent, slope = self._bent(scores)
-        return (bent - self._centre) / self._spread, slope / (2 * self._spread)
-
-    def forward(self, scores: Array) -> Array:
-        return self.tangent(scores)[0]
-
-    def slope(self, scores: Array) -> Array:
-        return self.tangent(scores)[1]
+        ``flatten_poor`` makes the poor scores nearly equal, so that a model fits the good ones closely. That
+        suits a search, but not a prediction.
+        """
+        halves = scores[np.isfinite(scores)] / 2
+        gaps = halves.max() - halves
+        gaps = gaps[gaps > 1e-13 * abs(halves.max())]  # The others are rounding.
+        if not len(gaps):
+            return cls(scores, -1.0, abs(halves.max()) or 1.0)
+        distinct = np.unique(gaps)  # Tied scores count once, or a plateau would set the knee.
+        knee = max(distinct[(len(distinct) - 1) // 2], resolution / 2)
+        bend, poor = np.logaddexp(
+            0, np.log([gaps.max(), max(np.quantile(gaps, 1 - POOR_SHARE), 1.5 * resolution)]) - np.log(knee)
+        )
+        tail = (min(TAIL_DEPTH, poor), POOR_SOFTNESS) if flatten_poor else (TAIL_DEPTH, 1.0)
+        return cls(scores, -min(bend, MAX_RANKING_BEND), 0.0, *tail)
 
     @property
-    def unit(self) -> float:
-        return self._range
+    def knee(self) -> float:
+        """The distance from the spread end at which the slope has halved."""
+        return float(2 * (self.unit / self._growth))
+
+    def _shares(self, scores: Array) -> Array:
+        return self._side * (scores / 2 - self._end) / self.unit
+
+    def _depths(self, scores: Array) -> Array:
+        shares = self._shares(scores)
+        depths = self._first(np.clip(shares, 0, LARGEST)) + np.minimum(shares, 0) * self._growth
+        if self._tail == np.inf:
+            return depths
+        return np.minimum(depths, self._tail) + self._second(np.maximum(depths - self._tail, 0))
+
+    def forward(self, scores: Array) -> Array:
+        with np.errstate(over="ignore"):
+            depths = np.where(np.isnan(scores), self._failure, self._depths(scores))
+            return self._side * (depths - self._centre) / self._spread
+
+    def slope(self, scores: Array) -> Array:
+        """Return the derivative per ``unit`` of score, without the second logarithm."""
+        return np.exp(self._first.log_slope(np.maximum(self._shares(scores), 0))) / (2 * self._spread)
 
     def inverse(self, warped: Array) -> Array:
-        bent = warped * self._spread + self._centre
-        inside = np.clip(bent, 0, 1)
-        # The distance is taken from the end where the scores crowd, so that they keep their digits.
-        end, side = (self._low, 1) if self.bend > 0 else (self._high, -1)
-        bend, depth = abs(self.bend), inside if side > 0 else 1 - inside
-        distance = (np.expm1(bend * depth) + side * (bent - inside) * bend * np.exp(bend * depth)) / np.expm1(
-            bend
-        )
+        depths = self._side * warped * self._spread + self._centre
+        beyond = np.clip(depths - self._tail, 0, MAX_TAIL * self._second.scale)
+        depths = np.minimum(depths, self._tail) + self._second.inverse(beyond)
         with np.errstate(over="ignore"):
-            return np.clip(2 * (end + side * self._range * distance), -LARGEST, LARGEST)
+            shares = self._first.inverse(np.maximum(depths, 0)) + np.minimum(depths, 0) / self._growth
+            return np.clip(2 * (self._end + self._side * self.unit * shares), -LARGEST, LARGEST)

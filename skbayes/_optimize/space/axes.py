@@ -17,11 +17,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.model_selection import ParameterGrid
 
 from skbayes._optimize.space.dimensions import STEP_TOLERANCE, Categorical, Integer, Real, is_finite
 from skbayes._optimize.space.distributions import (
-    FAMILIES,
     family_name,
     is_discrete,
     is_distribution,
@@ -32,7 +30,6 @@ from skbayes._optimize.space.distributions import (
 from skbayes._utils.typing import Array
 
 TAIL = 1e-3  # the probability cut from each end of a distribution
-ROUNDING = 1e-14  # the relative error that arithmetic leaves in a grid, as in 0.1 + 0.2
 
 
 def is_number(value: Any) -> bool:
@@ -63,7 +60,8 @@ def identity(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return np.ndarray, identity(value.tolist())
     if isinstance(value, Categorical):
-        return identity(value.choices)
+        described = None if value.features is None else value._descriptors.of_choices.tobytes()
+        return identity(value.choices) if described is None else (identity(value.choices), described)
     if is_distribution(value):
         arguments = getattr(value, "args", ()), getattr(value, "kwds", {})
         return family_name(value), identity(arguments), shape_of(value)
@@ -80,6 +78,8 @@ class Axis(ABC):
     is_ordered = True
     is_nominal = False
     is_log = False
+    n_positions = 1  # its number of ordered columns, if it has any
+    n_dimensions = 1.0  # how many parameters it counts as
 
     @abstractmethod
     def from_unit(self, units: Array) -> Array:
@@ -100,17 +100,25 @@ class Axis(ABC):
     def value(self, code: float) -> Any:
         return int(code) if self.is_discrete and not code % 1 else float(code)
 
-    def all_codes(self) -> Sequence[float]:
+    def all_codes(self) -> Sequence[float] | Array:
         """Return the codes of a finite axis, in the order in which they were written."""
         raise NotImplementedError
 
     def position(self, units: Array) -> Array:
-        """Return the ordered column."""
-        return units
+        """Return the ordered columns."""
+        return units[:, None]
 
     def label(self, units: Array) -> Array:
         """Return the nominal column, of which only equality counts."""
         raise NotImplementedError
+
+    def amounts(self, codes: Array) -> Array:
+        """Return the values of these codes as floats, for rules to add up."""
+        return codes
+
+    @abstractmethod
+    def nearest(self, amounts: Array, shift: int = 0) -> Array:
+        """Return the codes of the values nearest to these amounts, or of those ``shift`` steps further up."""
 
 
 class IntervalAxis(Axis):
@@ -149,6 +157,9 @@ class IntervalAxis(Axis):
     def outside_code(self, value: Any) -> float | None:
         is_on_scale = is_number(value) and is_finite(value) and (value > 0 or not self.is_log)
         return float(value) if is_on_scale else None
+
+    def nearest(self, amounts: Array, shift: int = 0) -> Array:
+        return np.clip(self._round(amounts + shift * self.step), self.low, self.high)
 
 
 class IntegerAxis(IntervalAxis):
@@ -226,6 +237,10 @@ class DistributionAxis(Axis):
         inside = is_number(value) and self.low <= value <= self.high and math.isfinite(value)
         return float(value) if inside and (not self.is_discrete or self.distribution.pmf(value)) else None
 
+    def nearest(self, amounts: Array, shift: int = 0) -> Array:
+        amounts = np.clip(amounts + shift * self.is_discrete, *self.from_unit(np.arange(2.0)))
+        return self.from_unit(self.to_unit(amounts.round())) if self.is_discrete else amounts
+
 
 class RangeAxis(Axis):
     """A ``range``, which is never expanded."""
@@ -250,146 +265,9 @@ class RangeAxis(Axis):
     def all_codes(self) -> range:
         return range(len(self.choices))
 
+    def amounts(self, codes: Array) -> Array:
+        return self.choices.start + codes * self.choices.step
 
-class ChoiceAxis(Axis):
-    """A list of anything. Its numbers are spaced evenly in sorted order; the others follow them.
-
-    Each distinct choice has a *slot*, an equal share of [0, 1]. ``_slots`` maps codes to slots, and
-    ``_order`` maps each slot to the code of its first choice.
-    """
-
-    def __init__(self, choices: Sequence[Any] | Array) -> None:
-        self.choices = choices
-        self.size = len(choices)
-        if isinstance(choices, np.ndarray) and choices.dtype.kind in "iuf":
-            firsts = np.unique(choices, return_index=True, return_inverse=True)
-            self._order, self._slots = firsts[1:]
-            self.n_numbers = int(np.sum(firsts[0] == firsts[0]))
-        else:
-            seen: dict[Hashable, int] = {}
-            first = [seen.setdefault(identity(choice), i) for i, choice in enumerate(choices)]
-            numeric = sorted((i for i in seen.values() if is_number(choices[i])), key=choices.__getitem__)
-            self._order = np.array(numeric + [i for i in seen.values() if not is_number(choices[i])])
-            slots = np.empty(len(choices), dtype=int)
-            slots[self._order] = np.arange(len(self._order))
-            self._slots = slots[first]
-            self.n_numbers = len(numeric)
-        self._merge_close_floats()
-        self.n_distinct = len(self._order)
-        self.is_ordered = self.n_numbers > 1
-        self.is_nominal = self.n_distinct > max(self.n_numbers, 1)
-        if self.n_numbers > 2:  # Numbers such as 0.1, 1, 10 are shown on a log scale.
-            low, middle, high = (
-                choices[self._order[i]] for i in (0, self.n_numbers // 2, self.n_numbers - 1)
-            )
-            self.is_log = bool(low > 0 and high < math.inf and 30 * float(low) <= high and middle < high / 4)
-
-    def _merge_close_floats(self) -> None:
-        """Give floats that are equal up to rounding one slot."""
-        numeric = (self.choices[i] for i in self._order[: self.n_numbers])
-        halves = np.array([number / 2 if isinstance(number, float) else np.nan for number in numeric])
-        is_repeat = np.zeros(len(self._order), dtype=bool)
-        is_repeat[1 : max(len(halves), 1)] = np.isclose(halves[1:], halves[:-1], rtol=ROUNDING, atol=0)
-        self._order, self._slots = self._order[~is_repeat], (np.cumsum(~is_repeat) - 1)[self._slots]
-        self.n_numbers -= int(is_repeat.sum())
-
-    def _slot(self, units: Array) -> Array:
-        return np.minimum(units * self.n_distinct, self.n_distinct - 1).astype(int)
-
-    def from_unit(self, units: Array) -> Array:
-        return self._order[self._slot(units)].astype(float)
-
-    def to_unit(self, codes: Array) -> Array:
-        return (self._slots[codes.astype(int)] + 0.5) / self.n_distinct
-
-    def code(self, value: Any) -> float | None:
-        key = identity(value)
-        exact = (i for i, choice in enumerate(self.choices) if identity(choice) == key)
-        # A frame or a file turns 1 into 1.0, and arithmetic leaves 0.30000000000000004 in a grid.
-        close = (
-            i
-            for i, choice in enumerate(self.choices)
-            if is_number(value) and is_number(choice) and math.isclose(choice, value, rel_tol=1e-12)
-        )
-        index = next(exact, None)
-        index = next(close, None) if index is None else index
-        return None if index is None else float(self._order[self._slots[index]])
-
-    def value(self, code: float) -> Any:
-        return self.choices[int(code)]
-
-    def all_codes(self) -> range:
-        return range(len(self.choices))
-
-    def position(self, units: Array) -> Array:
-        slot = self._slot(units)
-        return np.where(slot < self.n_numbers, (slot + 0.5) / self.n_numbers, 0.5)
-
-    def label(self, units: Array) -> Array:
-        return np.maximum(self._slot(units) - self.n_numbers + 1, 0)
-
-
-def abridge(values: Any) -> str:
-    """Return a parameter's values as a message shows them."""
-    text = f"{values.dist.name}{values.args or values.kwds}" if hasattr(values, "dist") else repr(values)
-    return text if len(text) <= 200 else text[:200] + "..."
-
-
-def is_pair(values: Any) -> bool:
-    """Tell whether values are a tuple of two numbers: an interval to the optimiser, choices to the search."""
-    return isinstance(values, tuple) and len(values) == 2 and all(map(is_number, values))
-
-
-def _kind_of_interval(low: float, high: float) -> type[Real | Integer]:
-    return Integer if all(isinstance(bound, numbers.Integral) for bound in (low, high)) else Real
-
-
-def interval_of_pair(name: str, pair: tuple[float, float]) -> Real | Integer:
-    """Return the interval that a pair stands for, which is one of whole numbers if both bounds are ints."""
-    try:
-        return _kind_of_interval(*pair)(*pair)
-    except ValueError as error:
-        raise ValueError(
-            f"The values of {name!r} are a tuple of two numbers, which means the interval {error} "
-            "For two choices, write a list."
-        ) from None
-
-
-def _refuse_interval_tuple(name: str, values: Any) -> None:
-    if not (isinstance(values, tuple | list) and len(values) == 3 and all(map(is_number, values[:2]))):
-        return
-    low, high, prior = values
-    if isinstance(values, tuple) and isinstance(prior, str) and prior in ("uniform", "log-uniform"):
-        kind = _kind_of_interval(low, high).__name__
-        raise ValueError(
-            f"The values of {name!r} are a tuple, which means three choices. "
-            f"For an interval write {kind}({low!r}, {high!r}, prior={prior!r})."
-        )
-
-
-def make_axis(name: str, values: Any) -> Axis:
-    """Return the axis for what the user wrote, or say what is wrong with it."""
-    _refuse_interval_tuple(name, values)
-    if isinstance(values, Integer):
-        return IntegerAxis(values)
-    if isinstance(values, Real):
-        return IntervalAxis(values) if values.step is None else SteppedAxis(values, float(values.step))
-    if is_distribution(values):
-        support = np.array(values.support())
-        if support.ndim > 1 or np.isnan(support).any():
-            raise ValueError(f"The distribution of {name!r} has invalid arguments: {abridge(values)}.")
-        if family_name(values) != "randint":
-            return DistributionAxis(values)
-        values = range(int(support[0]), int(support[1]) + 1)
-    if isinstance(values, FAMILIES) or hasattr(values, "icdf"):
-        raise TypeError(f"The distribution of {name!r} lacks its arguments. Call it, as in stats.gamma(2).")
-    values = values.choices if isinstance(values, Categorical) else values
-    if isinstance(values, range) and values[sys.maxsize :]:
-        raise ValueError(f"The range of {name!r} has over {sys.maxsize:.0e} values. Use Real, or a step.")
-    try:
-        ParameterGrid({name: values.item() if getattr(values, "ndim", 1) == 0 else values})
-    except TypeError as error:
-        raise TypeError(
-            f"{error} For an interval, use skbayes.Real, skbayes.Integer or scipy.stats."
-        ) from None
-    return RangeAxis(values) if isinstance(values, range) else ChoiceAxis(values)
+    def nearest(self, amounts: Array, shift: int = 0) -> Array:
+        start, step = self.choices.start, self.choices.step
+        return np.clip(np.round((amounts - start) / step) + shift * np.sign(step), 0, self.size - 1)

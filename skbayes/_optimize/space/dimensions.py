@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import numbers
 import sys
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
+from skbayes._optimize.space.descriptors import Descriptors
 from skbayes._utils.stored import Stored
 
 MAX_INTEGER = 2**53  # floats hold every integer up to here
 STEP_TOLERANCE = 1e-3  # A value this share of a step away from a step is on it, but for rounding.
 MAX_STEPS = 1e12  # Farther from zero than this many steps, rounding errors exceed that tolerance.
+MAX_DESCRIBED = 1_000_000  # the most choices that can have features
 
 
 def is_finite(number: Any) -> bool:
@@ -115,20 +119,44 @@ class Categorical(Stored):
     ----------
     choices : sequence
         Anything: strings, numbers, ``None``, tuples, estimators. Numbers are modelled as ordered.
+    features : DataFrame, dict or array, default=None
+        Describes each choice, so that similar ones inform one another: a frame that is indexed by choice or
+        has a column of them, a dict from each choice to its features, or one row for each choice, in order.
+        Columns may be text, have gaps, and be many and correlated. There may be rows for other choices too.
 
     Examples
     --------
     >>> from skbayes import Categorical
     >>> Categorical(["rbf", "poly"])
     Categorical(choices=('rbf', 'poly'))
+    >>> solvents = {"water": [1.85, 100], "ethanol": [1.69, 78], "hexane": [0.0, 69]}
+    >>> Categorical(list(solvents), features=solvents)
+    Categorical(choices=('water', 'ethanol', 'hexane'))
     """
 
     choices: Any
+    features: Any = field(default=None, kw_only=True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.choices, str | Set | Mapping) or not np.iterable(self.choices):
             raise TypeError(f"{self!r}: choices must be a list, whose order makes the search repeatable.")
-        choices = self.choices if isinstance(self.choices, range | np.ndarray) else tuple(self.choices)
+        choices = (
+            copy.copy(self.choices) if isinstance(self.choices, range | np.ndarray) else tuple(self.choices)
+        )
         if len(choices) == 0:
             raise ValueError(f"{self!r}: choices is empty; give at least one.")
         object.__setattr__(self, "choices", choices)
+        if self.features is not None:
+            if len(choices) > MAX_DESCRIBED:
+                raise ValueError(
+                    f"features can describe at most {MAX_DESCRIBED:,} choices; got {len(choices):,}."
+                )
+            object.__setattr__(self, "features", copy.deepcopy(self.features))  # The user may edit theirs.
+            _ = self._descriptors  # This refuses features that do not fit.
+
+    def __copy__(self) -> Categorical:
+        return self
+
+    @cached_property
+    def _descriptors(self) -> Descriptors:
+        return Descriptors.read(self.features, list(self.choices))

@@ -8,15 +8,16 @@ path through nested choices.
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
-from skbayes._optimize.space.axes import Axis, ChoiceAxis, abridge, identity, make_axis
+from skbayes._optimize.space.axes import Axis, identity
+from skbayes._optimize.space.choices import ChoiceAxis, DescribedAxis
 from skbayes._optimize.space.nesting import flatten
+from skbayes._optimize.space.notation import abridge, make_axis
 from skbayes._utils.typing import Array
 
 MAX_AXES = 1000  # the most parameters that can be tuned
@@ -25,7 +26,7 @@ MAX_AXES = 1000  # the most parameters that can be tuned
 class Space:
     """One dict of parameters, or a list of them. Axis 0 chooses the branch."""
 
-    def __init__(self, grid: Any) -> None:
+    def __init__(self, grid: Any, retired: Mapping[int, list[Any]] | None = None) -> None:
         self.grid = branches = flatten(grid)
         self.names = ["branch"]
         self.axes: list[Axis] = [ChoiceAxis([str(i) for i in range(len(branches))])]
@@ -36,6 +37,9 @@ class Space:
             {name: self._column(name, branch[name], columns) for name in _sorted_names(branch)}
             for branch in branches
         ]
+        for j, choices in (retired or {}).items():
+            for choice in choices:
+                self.axes[j].outside_code(choice)
         # active[b, j] tells whether branch b has axis j.
         self.active = np.zeros((len(branches), len(self.axes)), dtype=bool)
         for row, branch in zip(self.active, self.branches, strict=True):
@@ -44,10 +48,18 @@ class Space:
         self.size = sum(math.prod(float(self.axes[j].size) for j in b.values()) for b in self.branches)
         self.free = np.array([axis.size > 1 for axis in self.axes])  # the axes with a choice to make
         self.ordered = [j for j, axis in enumerate(self.axes) if self.free[j] and axis.is_ordered]
-        self.nominal = [j for j, axis in enumerate(self.axes) if self.free[j] and axis.is_nominal]
-        self.n_dimensions = max(int((self.active & self.free).sum(axis=1).max()), 1)
+        self.nominal = [j for j, axis in enumerate(self.axes) if axis.is_nominal]
+        self.described = {j: axis for j in self.ordered if isinstance(axis := self.axes[j], DescribedAxis)}
+        self.n_positions = sum(self.axes[j].n_positions for j in self.ordered)
+        counts = self.free * [axis.n_dimensions for axis in self.axes]
+        self.n_dimensions = max(round((self.active @ counts).max()), 1)
         if self.free.sum() > MAX_AXES:
             raise ValueError(f"The space has {self.free.sum()} parameters to tune; the limit is {MAX_AXES}.")
+
+    @property
+    def retired(self) -> dict[int, list[Any]]:
+        """The choices that were run although the lists lack them, by axis."""
+        return {j: a.retired for j, a in enumerate(self.axes) if isinstance(a, ChoiceAxis) and a.retired}
 
     def _column(self, name: str, values: Any, columns: dict[Hashable, int]) -> int:
         key = name, identity(values) if self.axes[0].size > 1 else None
@@ -57,17 +69,6 @@ class Space:
             self.names.append(name)
             self.written.append(values)
         return columns[key]
-
-    def all_points(self) -> Array:
-        """Return every point of a finite space, in ``ParameterGrid``'s order."""
-        blocks = []
-        for index, branch in enumerate(self.branches):
-            codes = list(itertools.product(*(self.axes[j].all_codes() for j in branch.values())))
-            block = np.full((len(codes), len(self.axes)), np.nan)
-            block[:, 0] = index
-            block[:, list(branch.values())] = codes
-            blocks.append(block)
-        return np.vstack(blocks)
 
     def active_axes(self, units: Array) -> Array:
         """Tell for each row which axes belong to its branch."""
@@ -97,12 +98,22 @@ class Space:
     def inputs(self, units: Array) -> Array:
         """Return the kernel's view of snapped rows: positions on the ordered axes, then nominal labels."""
         columns = [self.axes[j].position(units[:, j]) for j in self.ordered]
-        columns += [self.axes[j].label(units[:, j]) for j in self.nominal]
-        return np.reshape(columns, (len(columns), len(units))).T.astype(float, order="C")
+        columns += [self.axes[j].label(units[:, j])[:, None] for j in self.nominal]
+        return np.hstack([np.empty((len(units), 0)), *columns])
+
+    def places(self, units: Array) -> Array:
+        """Return coordinates in which distances mean something: descriptors stand in for their choices."""
+        described = [axis.position(units[:, j]) for j, axis in self.described.items()]
+        return np.hstack([np.delete(units, list(self.described), axis=1), *described])
 
     def params(self, point: Array) -> dict[str, Any]:
         """Return the parameters that a point stands for."""
         return {name: self.axes[j].value(point[j]) for name, j in self.branches[int(point[0])].items()}
+
+    def has(self, point: Array) -> bool:
+        """Tell whether a point lies within the bounds, on the steps and among the choices."""
+        axes = [(self.axes[j], point[j]) for j in self.branches[int(point[0])].values()]
+        return all(axis.code(axis.value(code)) is not None for axis, code in axes)
 
     def key(self, point: Array) -> Hashable:
         """Return what two points share if they stand for the same parameters, in any branches."""
@@ -121,7 +132,8 @@ class Space:
     ) -> Array:
         """Return the point of these parameters, or say why there is none.
 
-        ``defaults`` fills gaps. ``keep_outside`` also takes numbers beyond an interval or between its steps.
+        ``defaults`` fills gaps. ``keep_outside`` also takes numbers beyond an interval or between its steps,
+        and retires the choices that a list lacks.
         """
         if not isinstance(params, Mapping):
             raise TypeError(f"{argument} must be a dict of parameters, or a list of such; got {params!r}.")

@@ -41,14 +41,19 @@ class Start:
         if search.n_iter is not None and len(settings) > search.n_iter:
             raise ValueError(f"initial_params has {len(settings)} settings; raise n_iter to as many.")
         points = list(map(self._given_point, settings))
-        self.has_own = self.is_auto or any(len(setting) == 0 for setting in settings)
-        if self.is_auto:
+        for setting, point in zip(settings, points, strict=True):
+            if not candidates.is_allowed(point):
+                raise ValueError(f"initial_params has {setting}, which allowed refuses. Leave it out.")
+        adds_own = self.is_auto and candidates.is_allowed(candidates.own_point)
+        self.has_own = adds_own or any(len(setting) == 0 for setting in settings)
+        if adds_own:
             points.append(candidates.own_point)
         suggestions = []
         for earlier in entries:
             if isinstance(earlier, BaseSearchCV):
                 suggestions += self._learn_from(earlier, search)
         suggestions += [nearest_point(candidates.searched, candidates.own_params | p) for p in portfolio]
+        suggestions = list(filter(candidates.is_allowed, suggestions))
         # Half of a short search is left to the surrogate.
         points += suggestions[: None if search.n_iter is None else (search.n_iter + 1) // 2]
         self.points = list({point.tobytes(): point for point in points}.values())

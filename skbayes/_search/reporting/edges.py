@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from skbayes._optimize.space.axes import Axis, ChoiceAxis, DistributionAxis, is_number
+from skbayes._optimize.space.axes import Axis, DistributionAxis, is_number
+from skbayes._optimize.space.choices import ChoiceAxis
 from skbayes._search.libraries import source_library
 from skbayes._search.reporting.history import History
 from skbayes._search.sklearn_private import Interval

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from skbayes._optimize.space.region import Region
 from skbayes._optimize.space.space import Space
 from skbayes._optimize.surface import ResponseSurface
 from skbayes._optimize.trials import Trials
@@ -50,7 +51,9 @@ def record_history(run: Run, table: ResultTable) -> dict[str, Any]:
         "grid": [{name: copy.copy(values) for name, values in branch.items()} for branch in run.space.grid],
         "points": np.array(list(map(candidates.to_written, points, run.params_in(table)))),
         "is_outside": is_outside,
-        "is_exhaustive": bool((~is_outside).sum() >= candidates.searched.size),
+        "is_exhaustive": bool(
+            (~is_outside).sum() >= (candidates.searched.size if run.grid is None else len(run.grid))
+        ),
         "own_index": own_rows[0] if own_rows else None,
         "objectives": copy.copy(run.search.objectives),
         "constraints": copy.deepcopy(run.search.constraints),
@@ -118,7 +121,7 @@ class History:
         # A trial that is marked as pending is left out.
         pending = self.is_outside & (~self.has_failed & ~self.is_outside).any()
         evidence = Trials(self.points, *estimate_means(self.scores), pending, None, resolution(self.scores))
-        return ResponseSurface(self.space, evidence, self.record["acquisition"])
+        return ResponseSurface(Region(self.space), evidence, self.record["acquisition"])
 
     def share_in_play(self) -> float:
         return 1.0 if self.has_failed.all() else self.surface.share_in_play()

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from skbayes._optimize.space.axes import Axis, ChoiceAxis
+from skbayes._optimize.space.axes import Axis
+from skbayes._optimize.space.choices import ChoiceAxis
 from skbayes._optimize.space.space import Space
 from skbayes._search.goals import Goals
 from skbayes._search.ledger import FoldResult, has_failed

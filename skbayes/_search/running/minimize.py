@@ -19,6 +19,7 @@ from sklearn.utils import check_scalar
 from skbayes._optimize.acquisition import DEFAULT_ACQUISITION
 from skbayes._optimize.optimizer import BayesianOptimizer
 from skbayes._optimize.outcomes import Outcomes
+from skbayes._optimize.space.rules import Allowed
 from skbayes._search.ledger import MAX_N_ITER, Job, Ledger
 from skbayes._search.planning.evaluations import EvaluationPlanner
 from skbayes._search.running.progress import EvaluationProgress
@@ -38,9 +39,9 @@ def minimize(
     acquisition: str = DEFAULT_ACQUISITION,
     initial_params: Any = None,
     tol: float | None = None,
-    direction: str | Mapping[str, str] = "minimize",
+    direction: str | float | Mapping[str, str | float] = "minimize",
     constraints: Mapping[str, tuple[float | None, float | None]] | None = None,
-    allowed: Callable[[dict[str, Any]], bool] | None = None,
+    allowed: Allowed = None,
     n_jobs: int | None = None,
     max_time: float | None = None,
     callback: Callable[[dict[str, Any]], Any] | None = None,
@@ -68,12 +69,12 @@ def minimize(
         Settings to try first.
     tol : float, default=None
         Stop once no setting can plausibly gain more than this. It needs a single objective.
-    direction : {"minimize", "maximize"} or dict, default="minimize"
-        Which values are better. A dict gives that for each of up to four named objectives.
+    direction : {"minimize", "maximize"}, float or dict, default="minimize"
+        Which values are better; a number is a target. A dict gives that for up to four named objectives.
     constraints : dict, default=None
         Limits on named outcomes, as ``{name: (low, high)}`` with None for an open side.
-    allowed : callable, default=None
-        Takes a dict of parameters, and returns False for a setting that must not be tried.
+    allowed : Sum, AtMost, callable or list of them, default=None
+        What a setting must meet to be tried. A function takes a dict of parameters and returns True or False.
     n_jobs : int, default=None
         The number of evaluations that run at once, through joblib. With a seed, results are used in the
         order proposed, so workers may wait for a slow one. Without, or under ``max_time``, none waits.
@@ -136,7 +137,7 @@ def minimize(
     def make_task(job: Job) -> Task:
         params = planner.params(job)
         # A checkpoint may hold a pending setting that has been forbidden since. It counts as failed.
-        if allowed is not None and not allowed(dict(params)):
+        if not optimizer._region.holds(ledger.points[job.candidate][None]):
             return Task(partial(float, "nan"))
         return Task(partial(_evaluate, params), inputs=(0,))
 
@@ -169,8 +170,11 @@ def minimize(
         return _result(optimizer, "All n_iter evaluations were made.")
     if scheduler.halted:
         return _result(optimizer, "max_time has passed.")
-    clause = "" if tol is None else " that could gain more than tol"
-    return _result(optimizer, f"No untried setting is left{clause}.")
+    if tol is not None:
+        return _result(optimizer, "No untried setting is left that could gain more than tol.")
+    return _result(
+        optimizer, f"No untried setting {'was found' if optimizer._region.listed() is None else 'is left'}."
+    )
 
 
 def _check_arguments(
@@ -241,6 +245,8 @@ def _reason_for_no_best(optimizer: BayesianOptimizer) -> str:
         return "No evaluation was made, since allowed refused every setting that was examined."
     if not np.isfinite(values).any():
         return "Every evaluation failed."
+    if not optimizer._is_eligible.any():
+        return "No evaluation has a setting that is allowed."
     if outcomes.is_feasible(values).any():
         return "No evaluation that meets the constraints has a value for every objective."
     nearest = outcomes.nearest_row(values)

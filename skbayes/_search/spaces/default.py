@@ -19,7 +19,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.class_weight import compute_sample_weight
 
-from skbayes._optimize.space.axes import identity, make_axis
+from skbayes._optimize.space.axes import identity
+from skbayes._optimize.space.notation import make_axis
 from skbayes._search.libraries import final_step, known_class
 from skbayes._search.sklearn_private import BaseSearchCV, n_rows, take_rows
 from skbayes._search.spaces.families import ALIASES, FAMILIES, Family, Shape, kernel_machine

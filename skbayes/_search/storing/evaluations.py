@@ -46,7 +46,9 @@ class StoredRun:
         goals = optimizer._outcomes
         digests = {
             "space": self._space_digest or digest(optimizer._grid),
-            "direction or constraints": digest([goals.names, goals.signs, goals.lows, goals.highs]),
+            "direction or constraints": digest(
+                [goals.names, goals.signs, goals.lows, goals.highs, *goals.targets.items()]
+            ),
         }
         checkpoint = stack.enter_context(open_checkpoint(self.path, optimizer._space))
         code = {"function": digest(func), "classes": digest_of_classes(func)}
@@ -64,7 +66,7 @@ def _check_mended(func: Callable[..., Any], optimizer: BayesianOptimizer, ledger
     if len(ledger.results) == len(ledger.jobs):
         raise ValueError(f"{change}. {ADVICE}")
     outcomes, jobs = optimizer._outcomes, list(ledger.results)
-    jobs = [job for job in jobs if optimizer._proposer.is_allowed(ledger.points[job.candidate])]
+    jobs = [job for job in jobs if optimizer._region.holds(ledger.points[job.candidate][None])]
     values = np.reshape(
         [outcomes.read(ledger.results[job]["value"]) for job in jobs], (-1, len(outcomes.names))
     )

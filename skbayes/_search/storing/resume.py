@@ -122,6 +122,8 @@ def digested_parts(run: SearchDefinition) -> dict[str, Any]:
     # Free rounds, the metrics of constraints and an ensemble each add to what a stored result must hold.
     if run.candidates.rounds:
         space.append({"free rounds": list(run.candidates.rounds.items())})
+    if search.allowed:  # A stored candidate that is no longer allowed must not win.
+        space.append({"allowed": search.allowed})
     if arguments["scorer"] is not run.scorer or (run.goals.metrics and search.scoring is None):
         scoring = scoring, run.goals.metrics
     if run.goals.has_objectives and search.scoring is None:  # The objectives then stand in for the scoring.

@@ -87,7 +87,7 @@ def _plain(label: Any) -> str:
     return " ".join((text if text.isascii() else text.translate(PLAIN_MARKS)).split())
 
 
-def _read_labels(labels: list[Any], kind: Kind, notation: Notation, span: Span) -> tuple[Array, Notation]:
+def read_cells(labels: list[Any], kind: Kind, notation: Notation, span: Span) -> tuple[Array, Notation]:
     """Return each label's value or NaN. Real numbers and times among the text stand for themselves."""
     values, is_text = (
         np.full(len(labels), np.nan),
@@ -151,7 +151,7 @@ def settle_text(column: Labels, counts: Counter[Any]) -> tuple[Kind, Array, Nota
         kind == "number" and counts.total() >= MIN_ROWS_PER_LEVEL * len(counts)
     )
     try:
-        values, notation = _read_labels(column.labels, kind, Notation(), None)
+        values, notation = read_cells(column.labels, kind, Notation(), None)
     except MixedUnits:
         if could_be_levels:
             return None
@@ -184,7 +184,7 @@ def read_text(
 
     Those are the ones that no list of placeholders has. Raise ``Unclear`` if they are more than a few.
     """
-    values, notation = _read_labels(column.labels, kind, notation, span)
+    values, notation = read_cells(column.labels, kind, notation, span)
     unread = [label for label, is_gap in zip(column.labels, np.isnan(values), strict=True) if is_gap]
     others = [u for u in unread if u is not None and not is_placeholder(u) and str(u) not in notation.gaps]
     n_read = np.count_nonzero(~np.isnan(values[column.codes]))
