@@ -26,6 +26,7 @@ from skbayes import BayesianOptimizer, Real
 
 FLOOR = 0.003  # A gap under this share of random search's counts as solved.
 RANDOM_SEEDS = range(60)
+WILD_CYCLE = 25  # With --wild, one noisy reading in this many is ten times too large.
 
 
 class Problem(NamedTuple):
@@ -221,15 +222,18 @@ def _gap(problem: Problem, optimizer: Any, X: np.ndarray, Y: np.ndarray) -> floa
     return np.where((Y[:, 1:] <= 0).all(axis=1), Y[:, 0], Y[:, 0].max()).min() - problem.best
 
 
-def run(contender: str, task: str, seeds: range) -> Iterator[dict[str, Any]]:
+def run(contender: str, task: str, seeds: range, wild: bool = False) -> Iterator[dict[str, Any]]:
     problem = TASKS[task]
     for seed in seeds:
         start = time.process_time()
         rng, optimizer, X, Y = np.random.default_rng(seed), OPTIMIZERS[contender](problem, seed), [], []
+        first_wild = np.random.default_rng([seed, 7]).integers(WILD_CYCLE)
         while len(X) < problem.evaluations:
             points = optimizer.ask(problem.batch)
             outcomes = np.array([problem.outcomes(x) for x in points])
             outcomes[:, 0] += problem.noise * rng.normal(size=len(points))
+            if wild and problem.noise:
+                outcomes[(len(X) + np.arange(len(points))) % WILD_CYCLE == first_wild, 0] *= 10
             optimizer.tell(outcomes)
             X, Y = [*X, *points], [*Y, *outcomes]
         gap = _gap(problem, optimizer, np.array(X), np.array(Y))
@@ -244,14 +248,20 @@ def gaps(options: argparse.Namespace) -> None:
         records += run("random", task, RANDOM_SEEDS)
         n_seeds = options.seeds or (16 if TASKS[task].noise else 6)
         for contender in options.run:
-            records += run(contender, task, range(options.first_seed, options.first_seed + n_seeds))
-    runs = pd.DataFrame(records)
+            records += run(
+                contender, task, range(options.first_seed, options.first_seed + n_seeds), options.wild
+            )
+    print_gaps(pd.DataFrame(records))
+
+
+def print_gaps(runs: pd.DataFrame) -> None:
+    """Print each task's mean gap as a share of random search's, and the geometric mean of each kind."""
     means = runs.pivot_table("gap", "task", "contender")
     shares = means.div(means["random"], axis=0).clip(lower=FLOOR)
     kinds = np.exp(np.log(shares).groupby(lambda task: task.split()[0]).mean()).T
     print(
         shares.round(3),
-        kinds.join(runs.groupby("contender")[["seconds", "coverage"]].mean()).round(3),
+        kinds.join(runs.drop(columns=["task", "gap"]).groupby("contender").mean()).round(3),
         sep="\n\n",
     )
 
@@ -286,6 +296,9 @@ if __name__ == "__main__":
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)
     parser.add_argument("--seeds", type=int, help="by default 16 for a noisy task, and otherwise 6")
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument(
+        "--wild", action="store_true", help="make one noisy reading in 25 ten times too large"
+    )
     options = parser.parse_args()
     warnings.filterwarnings("ignore", module="optuna")
     {"gaps": gaps, "failures": failures}[options.figure](options)
