@@ -82,7 +82,7 @@ def _gather_runs(optimizer: Any) -> None:
 def _complete_history(search: Any) -> None:
     if record := vars(search).get("_history"):
         n_points = len(record["points"])
-        missing = dict.fromkeys(["ended_by", "own_index", "objectives", "constraints"])
+        missing = dict.fromkeys(["ended_by", "own_index", "objectives", "constraints", "allowed"])
         missing |= {"n_screened_out": 0, "unscored_folds": [], "is_outside": np.zeros(n_points, dtype=bool)}
         if "n_splits" not in record:
             missing["n_splits"] = split_scores(search.cv_results_, record["metric"]).shape[1]

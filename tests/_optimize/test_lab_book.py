@@ -68,6 +68,8 @@ def test_every_form_of_a_book_gives_the_same_runs(form):
 @pytest.mark.parametrize(
     ("good", "bad", "message"),
     [
+        ("72.25", "not detected", "Row 4, column 'yield': 'not detected' is not a number"),
+        ("72.25", "72 spilt", "Row 4, column 'yield': '72 spilt' is not a number"),
         ("72.25", "<72", "Row 4, column 'yield': '<72' is not a number"),
         ("20.5,1,water,61.5,0.97\nB,60,", "20.5 C,1,water,61.5,0.97\nB,60 F,", "Column 'heat' mixes units"),
         ("B,70", "B,95", "Row 4, column 'heat'.*outside='keep'"),
@@ -201,6 +203,7 @@ def test_columns_that_only_look_alike_are_kept_apart():
     ("text", "message"),
     [
         ("x (g),x (kg),value\n1,2,3", "any could be 'x'"),
+        ("x (g),value\n1 kg,3\n2 kg,4", r"Row 0, column 'x \(g\)'"),
         ("x,x,value\n1,2,3", "2 columns named 'x'"),
         ('x,value\n1,"1,250"\n2,"1,375"', "two ways"),
     ],

@@ -80,6 +80,12 @@ def test_the_best_recipe_is_found_on_a_face_of_the_simplex():
     assert result.x == pytest.approx(best, abs=0.03)
 
 
+@pytest.mark.parametrize("unit", [1e-200, 1e-9, 1e200])
+def test_shares_in_any_unit(unit):
+    optimizer = BayesianOptimizer(dict.fromkeys(NAMES, Real(0, unit)), allowed=Sum(NAMES, unit, unit))
+    assert [sum(params.values()) / unit for params in optimizer.ask(3)] == pytest.approx([1] * 3)
+
+
 def test_one_sum_is_met_by_the_nearest_point():
     weights, starts = np.arange(1.0, 6), np.random.default_rng(0).random((5, 6))
     region = Region(Space(SHARES), Sum(dict(zip(NAMES, weights, strict=True)), 3, 3))
@@ -211,6 +217,7 @@ def test_a_search_proposes_only_what_is_allowed(tmp_path):
     )
     tried = search.fit(*IRIS).cv_results_["params"]
     assert len(tried) == 10 and all(meets(ORDERED, params) for params in tried)
+    assert search.summary().best_score == search.best_score_ and 0 < search.share_in_play_ <= 1
     with pytest.raises(ValueError, match="space"):
         search.set_params(allowed=Sum(["min_samples_leaf"], low=30)).fit(*IRIS)
     with pytest.raises(ValueError, match="allowed refuses"):

@@ -172,7 +172,7 @@ def enter_book(space: Space, runs: list[Run], rows: list[Run], index: Any) -> tu
     """
     pairing, book = Pairing(space, runs, rows), 1 + max((run.book for run in runs), default=0)
     retold, pairs = pairing.retold_books(), pairing.equal | pairing.rounded | pairing.edited
-    is_excerpt = index is not None and len(index) > 0 and is_number(index[0]) and index.min() > 0
+    is_excerpt = index is not None and all(is_number(label) and label > 0 for label in index)
     n_safe = min(pairs, default=0) if is_excerpt and len(pairs) < len(rows) else 0
     kept, added = [], dict(enumerate(rows))
     for number, run in enumerate(runs):

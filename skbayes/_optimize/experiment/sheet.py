@@ -14,7 +14,8 @@ from skbayes._optimize.space.notation import abridge
 from skbayes._utils.tables.frames import as_array, column_names, row_index, table_columns
 from skbayes._utils.tables.levels import fold, label_of
 from skbayes._utils.tables.notation import Notation, Span, Unclear
-from skbayes._utils.tables.text import is_placeholder, read_cells
+from skbayes._utils.tables.number_text import parse_number
+from skbayes._utils.tables.text import read_cells
 from skbayes._utils.typing import Array
 
 # An empty cell is a result to come, so a failure needs a word.
@@ -22,6 +23,9 @@ FAILURES = dict.fromkeys(["failed", "fail", "failure", "error", "nan"], math.nan
     "inf": math.inf,
     "-inf": -math.inf,
 }
+AWAITED = re.compile(
+    r"pending|running|tb[acd]|n/?a|[-?\u2010-\u2015]+"
+)  # "Not detected" is no result to come.
 MAX_FAULTS_SHOWN = 50
 COPY = r"\.\d+|_duplicated_\d+"  # what pandas and polars add to a header that comes again
 REPLICATE = r"[ _#-]*[(\[]?(?:rep(?:licate|eat)?[ _#.-]*)?\d{1,2}[)\]]?"
@@ -35,12 +39,20 @@ def _loosely(header: Any) -> str:
     return fold(header).replace("_duplicated_", ".").replace("_", " ")
 
 
-def as_numbers(cells: list[Any], span: Span = None) -> Array:
+def as_numbers(cells: list[Any], span: Span = None, header: Any = "") -> Array:
     """Return the number that each cell stands for, or NaN. Raise ``Unclear`` if there are two readings."""
     if span is None and any("," in cell for cell in cells if isinstance(cell, str)):
         # Results go with those of other sheets, so it matters whether 1,250 is more than a thousand.
         read_cells(cells, "number", Notation(), (0, np.inf))
-    return read_cells(cells, "number", Notation(), span)[0]
+    numbers = read_cells(cells, "number", Notation(), span)[0]
+    parts = (parse_number(cell) if isinstance(cell, str) else None for cell in cells)
+    units = np.array([part.unit if part else "" for part in parts])
+    for unit in filter(str.isalpha, set(units.tolist())):
+        # A word after a few numbers is a remark, and one that the header contradicts is another unit.
+        is_odd = 2 * (units == unit).sum() <= np.isfinite(numbers).sum() or re.search(r"[(\[]", str(header))
+        if is_odd and not re.search(rf"\b{unit}s?\b", fold(header)):
+            numbers[units == unit] = np.nan
+    return numbers
 
 
 class Sheet:
@@ -99,7 +111,7 @@ class Sheet:
     def numbers(self, j: int, span: Span = None) -> Array:
         """Return the number in each cell, or NaN."""
         try:
-            return as_numbers(self.cells(j), span)
+            return as_numbers(self.cells(j), span, self.headers[j])
         except Unclear as error:
             self._faults[-1, self.headers[j]] = f"Column {self.headers[j]!r} {error}"
             return np.full(len(self.labels), np.nan)
@@ -110,7 +122,7 @@ class Sheet:
         for row, (cell, number) in enumerate(zip(self.cells(j), self.numbers(j).tolist(), strict=True)):
             is_failure = isinstance(cell, str) and fold(cell) in FAILURES
             results.append(FAILURES[fold(cell)] if is_failure else None if math.isnan(number) else number)
-            if results[-1] is None and cell is not None and not is_placeholder(cell):
+            if results[-1] is None and cell is not None and not AWAITED.fullmatch(fold(cell)):
                 advice = (
                     "Write a plain number, 'failed' for a run that failed, or nothing for a result to come."
                 )

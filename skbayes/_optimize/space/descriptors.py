@@ -68,6 +68,7 @@ class Descriptors:
     def read(cls, features: Any, choices: list[Any]) -> Descriptors:
         catalogue = read_catalogue(features, "features", _key_column(features, choices))
         table, labels = as_table(catalogue.table), list(map(label_of, catalogue.keys))
+        table = table[:, None] if isinstance(table, np.ndarray) and table.ndim == 1 else table
         if len(getattr(table, "shape", ())) != 2:
             raise ValueError(
                 "features must be a data frame, a dict from each choice to its features, or an array "

@@ -41,7 +41,7 @@ def central_amounts(polytope: Polytope, branch: int) -> Array | None:
         if len(rows := np.atleast_2d(rows)):
             constraints.append(optimize.LinearConstraint(rows / np.c_[unit], least / unit, most / unit))
 
-    lengths = np.linalg.norm(polytope.weights * polytope.ranges, axis=1) + 1e-300
+    lengths = polytope.reaches
     totals, start = polytope.weights @ moves, polytope.weights @ low
     margins = np.outer(lengths * (polytope.lows < polytope.highs), room)
     require(totals - margins, sums.low[0] - start, np.inf, lengths)

@@ -13,6 +13,7 @@ import numpy as np
 from skbayes._optimize.space.choices import ChoiceAxis
 from skbayes._optimize.space.rules import AtMost, Rule, Sum
 from skbayes._optimize.space.space import Space
+from skbayes._utils.extremes import row_norms
 from skbayes._utils.typing import Array
 
 TOLERANCE = 1e-12  # A sum may miss a limit by this share of its terms' size, which rounding can take.
@@ -62,6 +63,7 @@ class Polytope:
                 raise ValueError(f"allowed has a rule on {name!r}, so all its values must be finite numbers.")
         ends = self.nearest(np.repeat([[-np.inf], [np.inf]], len(names), axis=1))
         self.ranges = np.where(ends[1] > ends[0], ends[1] - ends[0], 1)
+        self.reaches = row_norms(self.weights * self.ranges) + 1e-300  # the scale of each sum
         self.ends = np.where(np.isnan(held[self.columns]), ends, self.amounts(held[None]))
         self.has_zero = self.nearest(np.zeros((1, len(names))))[0] == 0
         self.has_zero &= (self.ends[0] <= 0) & (self.ends[1] >= 0)
@@ -170,7 +172,7 @@ class Polytope:
             normals = (
                 self.weights * ~np.isnan(goals[rows, :, None]) * free[rows, None]
             )  # (rows, sums, amounts)
-            lengths = np.maximum(np.linalg.norm(normals, axis=2), np.finfo(float).tiny ** 0.5)
+            lengths = np.abs(normals).max(axis=2) + 1e-300
             gaps = np.nan_to_num(goals[rows] - totals[rows]) * normals.any(axis=2) / lengths
             normals /= lengths[:, :, None]
             gram = normals @ normals.swapaxes(1, 2) + 1e-12 * np.eye(len(self.weights))
@@ -189,7 +191,7 @@ class Polytope:
         strays = np.abs((amounts - wanted)[:, None] + moves) / np.maximum(
             np.abs(moves), np.finfo(float).tiny ** 0.5
         )
-        rows, lengths = np.arange(len(amounts)), np.linalg.norm(self.weights * self.ranges, axis=1) + 1e-300
+        rows, lengths = np.arange(len(amounts)), self.reaches
         for _ in range(len(self.axes) + 1):
             if not self.is_discrete.all():
                 rest = Limits(*np.where(self.is_discrete, amounts[rows], box.take(rows)))

@@ -57,6 +57,7 @@ def record_history(run: Run, table: ResultTable) -> dict[str, Any]:
         "own_index": own_rows[0] if own_rows else None,
         "objectives": copy.copy(run.search.objectives),
         "constraints": copy.deepcopy(run.search.constraints),
+        "allowed": copy.copy(run.search.allowed),
         "n_screened_out": len({job.candidate for job in run.ledger.results}) - len(points),
         "has_failed": table.has_failed,
         "metric": metric,
@@ -121,7 +122,9 @@ class History:
         # A trial that is marked as pending is left out.
         pending = self.is_outside & (~self.has_failed & ~self.is_outside).any()
         evidence = Trials(self.points, *estimate_means(self.scores), pending, None, resolution(self.scores))
-        return ResponseSurface(Region(self.space), evidence, self.record["acquisition"])
+        return ResponseSurface(
+            Region(self.space, self.record["allowed"]), evidence, self.record["acquisition"]
+        )
 
     def share_in_play(self) -> float:
         return 1.0 if self.has_failed.all() else self.surface.share_in_play()

@@ -62,7 +62,7 @@ def errors_about(name: str, columns: list[Any] | None) -> Iterator[None]:
     except TypeError as error:
         raise TypeError(str(error).replace("X holds", f"{name} holds")) from error
     except ValueError as error:
-        message = str(error)
+        message = str(error).replace("Input X ", f"{name} ")
         for position, column in enumerate(columns or []):
             message = message.replace(f"'x{position}' of X ", f"{column!r} of {name} ")
         raise ValueError(message.replace(" of X ", f" of {name} ")) from error
