@@ -109,9 +109,8 @@ class Improvement:
         """Return ``log E[max(distance - |value - target|, 0)]``, under the warp's tangent there."""
         warp, target = self.models.surrogates[column].warp, np.array([self.models.outcomes.targets[column]])
         slope, miss = warp.slope(target), -np.abs(mean - warp.forward(target))
-        reach = np.maximum(
-            distances / warp.unit * slope, 1e-3 * std
-        )  # A narrower tent would lose its digits.
+        # A narrower tent would lose its digits.
+        reach = np.maximum(distances / warp.unit * slope, 1e-3 * std)
         # The tent is a second difference of ramps.
         near, middle, far = (log_expected_improvement(miss, std, side * reach) for side in (-1, 0, 1))
         share = 1 - 2 * np.exp(middle - near) + np.exp(far - near)

@@ -11,7 +11,7 @@ from skbayes._optimize.trials import Trials
 
 CYCLE = 4  # The check is made again after this many results,
 SLOWING = 100  # and ever more seldom after each so many.
-LEAST_RESULTS = 8
+LEAST_RESULTS = 8  # Fewer cannot show noise.
 SUSPECT_LOG_ODDS = 2.0  # Results look noisy if the log odds of that are above this.
 
 

@@ -39,30 +39,22 @@ from skbayes._utils.validation import check_coverage
 
 MAX_BATCH = 10_000  # the most settings that one call of ask gives
 MAX_OVERSHOOT = 3.0  # A run that lies more than this many ranges beyond a bound is too far away to inform.
-FITTED_CACHES = (
-    "_results",
-    "_is_eligible",
-    "_models",
-    "_surface",
-    "_recommendation",
-)  # Each result changes these,
-SPACE_CACHES = ("_space", "_region", "_proposer")  # and a retired choice these too.
+# Each result changes the first of these caches, and a retired choice the others too.
+FITTED_CACHES = "_results", "_is_eligible", "_models", "_surface", "_recommendation"
+SPACE_CACHES = "_space", "_region", "_proposer"
 
 
 def _why_no_settings(region: Region, count: int) -> str:
-    which = (
-        "untried settings"
-        + " that allowed accepts" * bool(region.allowed)
-        + " at the fixed values" * bool(region.fixed)
-    )
+    which = "untried settings that allowed accepts" if region.allowed else "untried settings"
+    which += " at the fixed values" if region.fixed else ""
     if region.listed() is not None:
         return (
             f"The space is exhausted: it has fewer than {count} {which}. Widen it. "
             "If results are noisy, tell a repeated run or give std, so that settings may come again."
         )
     return (
-        f"Fewer than {count} {which} were found. Write sums and orderings with Sum, or give one "
-        "allowed setting in initial_params, from which others can be reached."
+        f"The search found fewer than {count} {which}. Write sums and orderings with Sum, or give "
+        "one allowed setting in initial_params, from which others can be reached."
     )
 
 
@@ -131,11 +123,8 @@ class BayesianOptimizer(Stored):
         self._outcomes = Outcomes(direction, constraints)
         if acquisition not in ACQUISITIONS:
             raise ValueError(f"acquisition must be one of {ACQUISITIONS}; got {acquisition!r}.")
-        self.space, self.acquisition, self.allowed = (
-            space,
-            acquisition,
-            copy.copy(allowed) if isinstance(allowed, list) else allowed,
-        )
+        self.space, self.acquisition = space, acquisition
+        self.allowed = list(allowed) if isinstance(allowed, list) else allowed
         self.direction, self.constraints = copy.deepcopy((direction, constraints))
         # A point stores an index into each list of choices, so we copy lists that the user may edit.
         self._grid = [

@@ -170,7 +170,7 @@ def test_a_hidden_region_is_not_called_exhausted_and_a_run_leads_into_it():
         return max(abs(params[name] - centre[name]) for name in NAMES) < 0.01
 
     optimizer = BayesianOptimizer(SHARES, allowed=is_near, random_state=0)
-    with pytest.raises(ValueError, match=r"^Fewer than 1.*initial_params"):
+    with pytest.raises(ValueError, match=r"^The search found fewer than 1.*initial_params"):
         optimizer.ask()
     optimizer.tell(centre, 1.0)
     assert all(map(is_near, optimizer.ask(3)))

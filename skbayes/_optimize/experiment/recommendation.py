@@ -14,7 +14,7 @@ from skbayes._utils.typing import Array
 
 LEAST_PROBABILITY = 0.9  # A setting that is this likely to succeed and to meet the limits probably does.
 N_STARTS = 8  # the number of trials around which the recommendation is sought
-POLISH = Polish(n_starts=2, n_steps=8)
+POLISH = Polish(n_starts=2, n_steps=8)  # Random steps alone fall short of the top of a mixture.
 
 
 class Recommendation(NamedTuple):

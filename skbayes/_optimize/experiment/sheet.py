@@ -23,9 +23,8 @@ FAILURES = dict.fromkeys(["failed", "fail", "failure", "error", "nan"], math.nan
     "inf": math.inf,
     "-inf": -math.inf,
 }
-AWAITED = re.compile(
-    r"pending|running|tb[acd]|n/?a|[-?\u2010-\u2015]+"
-)  # "Not detected" is no result to come.
+# These stand for a result to come. Not every placeholder does: "not detected" is a finding.
+AWAITED = re.compile(r"pending|running|tb[acd]|n/?a|[-?\u2010-\u2015]+")
 MAX_FAULTS_SHOWN = 50
 COPY = r"\.\d+|_duplicated_\d+"  # what pandas and polars add to a header that comes again
 REPLICATE = r"[ _#-]*[(\[]?(?:rep(?:licate|eat)?[ _#.-]*)?\d{1,2}[)\]]?"

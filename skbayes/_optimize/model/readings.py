@@ -20,7 +20,7 @@ from skbayes._optimize.trials import EXACT
 from skbayes._utils.typing import Array
 
 BEND_MARGIN = 1.0  # how much further than ``max_bend``'s rule of the median the warp may bend
-MAX_BEND = 40.0
+MAX_BEND = 40.0  # enough for scores that span twelve powers of ten
 N_NEWTON_STEPS = 2
 
 

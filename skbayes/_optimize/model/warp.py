@@ -11,7 +11,7 @@ TAIL_DEPTH = 3.0  # Past this depth a second logarithm applies, so that a score 
 POOR_SHARE = 0.3  # A search need not tell apart this worst share of the scores.
 POOR_SOFTNESS = 0.05  # the scale of the second logarithm for those scores; a smaller one is flatter
 MAX_TAIL = 6.0  # The inverse reaches this far along the second logarithm.
-MAX_RANKING_BEND = 300.0
+MAX_RANKING_BEND = 300.0  # A stronger one would overflow.
 FAILURE_MARGIN = 0.5  # A failure lies this much deeper than the worst score.
 LARGEST = np.finfo(float).max
 
@@ -63,9 +63,8 @@ class ScoreWarp:
             return cls(scores, -1.0, abs(halves.max()) or 1.0)
         distinct = np.unique(gaps)  # Tied scores count once, or a plateau would set the knee.
         knee = max(distinct[(len(distinct) - 1) // 2], resolution / 2)
-        bend, poor = np.logaddexp(
-            0, np.log([gaps.max(), max(np.quantile(gaps, 1 - POOR_SHARE), 1.5 * resolution)]) - np.log(knee)
-        )
+        poor = max(np.quantile(gaps, 1 - POOR_SHARE), 1.5 * resolution)  # halved, like the gaps
+        bend, poor = np.logaddexp(0, np.log([gaps.max(), poor]) - np.log(knee))
         tail = (min(TAIL_DEPTH, poor), POOR_SOFTNESS) if flatten_poor else (TAIL_DEPTH, 1.0)
         return cls(scores, -min(bend, MAX_RANKING_BEND), 0.0, *tail)
 

@@ -39,7 +39,7 @@ class Polytope:
     """Rules on a space. ``held`` has the code at which each axis is fixed, and NaN for the others."""
 
     def __init__(self, space: Space, rules: Sequence[Rule], held: Array) -> None:
-        self.space, self.rules = space, rules
+        self.space = space
         for rule in rules:
             if unknown := [name for name in rule.parameters if name not in space.names[1:]]:
                 known = list(dict.fromkeys(space.names[1:]))
@@ -52,9 +52,8 @@ class Polytope:
         self.weights = np.reshape([[r._weights.get(n, 0.0) for n in names] for r in sums], (-1, len(names)))
         self.lows = np.array([-np.inf if rule.low is None else rule.low for rule in sums], dtype=float)
         self.highs = np.array([np.inf if rule.high is None else rule.high for rule in sums], dtype=float)
-        self.counted = np.array([[n in r.parameters for n in names] for r in counts], bool).reshape(
-            -1, len(names)
-        )
+        counted = [[name in rule.parameters for name in names] for rule in counts]
+        self.counted = np.array(counted, dtype=bool).reshape(-1, len(names))
         self.most = np.array([rule.k for rule in counts], dtype=int)
         self.is_discrete = np.array([axis.is_discrete for axis in self.axes])
         self.is_log = np.array([axis.is_log for axis in self.axes])
