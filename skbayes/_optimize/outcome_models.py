@@ -49,6 +49,7 @@ class OutcomeModels:
 
     Models ``for_reports`` take more care over their uncertainty. They are widened, and where it is open
     whether an outcome is noisy, they weigh both explanations. ``is_noisy`` says so of a lone outcome.
+    Models that are ``trusting`` take no reading for a mistake.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class OutcomeModels:
         max_points: int = MAX_POINTS,
         for_reports: bool = False,
         is_noisy: bool = False,
+        trusting: bool = False,
     ) -> None:
         self.region, self.space, self.trials, self.outcomes = region, region.space, trials, trials.outcomes
         self.units = self.space.to_units(trials.points)
@@ -81,19 +83,11 @@ class OutcomeModels:
             if for_reports and verdict is None:
                 fits = _explanations(readings)
             else:
-                options = self.hyperparameters[column].copy(), refit, max_points
-                fits = [
-                    (
-                        fit_readings(
-                            readings,
-                            NOISY
-                            if verdict or (verdict is None and is_noisy and len(all_readings) == 1)
-                            else PERHAPS_NOISY,
-                            *options,
-                        ),
-                        1.0,
-                    )
-                ]
+                has_noise = verdict or (verdict is None and is_noisy and len(all_readings) == 1)
+                # Without noise, a surprise is likelier a discovery, which proposals must follow up.
+                is_trusted = trusting or not (has_noise or for_reports)
+                options = self.hyperparameters[column].copy(), refit, max_points, is_trusted
+                fits = [(fit_readings(readings, NOISY if has_noise else PERHAPS_NOISY, *options), 1.0)]
             fitted = fits[0][0]
             self.hyperparameters[column] = fitted.hyperparameters
             self.is_mistake[np.flatnonzero(is_read)[fitted.mistakes], column] = True

@@ -159,7 +159,12 @@ class _Step:
     def _follow_measurements(self, is_noisy: bool) -> Array | None:
         """Seek the best under noise, under limits or in several objectives."""
         models = OutcomeModels(
-            self.region, self.trials, self.hyperparameters, **self._fit_options, is_noisy=is_noisy
+            self.region,
+            self.trials,
+            self.hyperparameters,
+            **self._fit_options,
+            is_noisy=is_noisy,
+            trusting=not self.proposer.may_repeat,
         )
         self.hyperparameters = models.hyperparameters.ravel()
 

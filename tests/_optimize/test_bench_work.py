@@ -9,6 +9,7 @@ from search_helpers import SQUARE, bowl
 
 from skbayes import BayesianOptimizer, Integer, Real, Sum, minimize
 from skbayes._optimize.improvement import Improvement
+from skbayes._optimize.outcome_models import OutcomeModels
 
 LINE = {"x": Real(0, 10)}
 
@@ -147,6 +148,13 @@ def test_a_true_peak_is_believed_with_proof(proof):
         assert optimizer.ask() == {"x": x[12]}
         optimizer.tell({"x": x[12]}, y[12] + 0.01)
     assert optimizer.recommend()["x"] == pytest.approx(x[12], abs=0.2)
+
+
+def test_without_noise_proposals_do_not_dismiss_a_surprise():
+    optimizer, x = BayesianOptimizer(LINE, "maximize"), np.arange(16) / 1.6
+    optimizer.tell([{"x": v} for v in x], np.sin(x / 3) + 3 * (x == 7.5))
+    assert np.flatnonzero(optimizer._models.is_mistake).tolist() == [12]
+    assert not OutcomeModels(optimizer._region, optimizer._trials([])).is_mistake.any()
 
 
 def test_a_wild_best_reading_in_a_list_is_run_again():

@@ -71,16 +71,18 @@ def fit_readings(
     start: Array | None = None,
     refit: bool = True,
     max_points: int = MAX_POINTS,
+    trusting: bool = False,
 ) -> Fitted:
     """Model at least one reading. The fit begins at ``start``; without ``refit`` it stays there.
 
     A wild reading can hide behind the noise, the bend or the length scales that it brings about. So the
     readings that the others predict worst are set aside in turn, and the evidence of the whole fits decides.
+    A ``trusting`` fit keeps them all.
     """
     sampled = subsample(readings.scores, max_points)
     readings = readings.take(sampled)
     best = fitted = _fit(readings, assumptions, start, refit)
-    if readings.given_warp or not np.ptp(readings.scores / 2):
+    if trusting or readings.given_warp or not np.ptp(readings.scores / 2):
         return best
     is_kept, log_densities = np.ones(len(sampled), dtype=bool), _log_density_of_mistakes(readings.scores)
     is_confirmed = _are_confirmed(readings)
