@@ -61,6 +61,7 @@ def test_a_target_is_reached_and_its_outcome_predicted():
     assert result.optimizer.share_in_play_ < 0.05
 
 
+@pytest.mark.slow
 def test_a_target_beside_another_objective():
     def measure(params):
         return {"pH": 4 + 4 * params["a"] + 2 * params["b"], "cost": params["a"] + 2 * params["b"]}
@@ -95,6 +96,7 @@ ROUNDINGS = {
 
 @pytest.mark.parametrize("afresh", [False, True])
 @pytest.mark.parametrize("rounding", ROUNDINGS)
+@pytest.mark.slow
 def test_rounded_settings_lead_on_to_new_ones(rounding, afresh):
     interval, rounded = ROUNDINGS[rounding]
     runs, optimizer = [], None
@@ -187,6 +189,7 @@ def test_readings_beside_rounded_zeros_are_no_penalties(unit):
     "name", ["lower", "upper", "mean", "value", "status", "outcome", "noise", "branch", "parameter"]
 )
 @pytest.mark.parametrize("direction", ["minimize", "named alike", "lower"])
+@pytest.mark.slow
 def test_any_name_works(name, direction):
     goal = {"minimize": "minimize", "named alike": {name: "minimize"}}.get(
         direction, {"lower": 1, "upper": "minimize"}

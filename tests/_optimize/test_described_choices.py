@@ -71,6 +71,7 @@ def test_many_correlated_descriptors_keep_their_distances():
 
 
 @pytest.mark.parametrize(("n_choices", "n_columns"), [(500, 4), (20_000, 60)])
+@pytest.mark.slow
 def test_one_of_the_best_of_a_long_list_is_found(n_choices, n_columns):
     hidden, features = catalogue(n_choices, n_columns)
     losses = ((hidden - [0.7, 0.2, 0.4]) ** 2).sum(axis=1)

@@ -72,6 +72,7 @@ def test_proposals_and_the_recommendation_meet_the_rules(name):
     assert all(meets(rule, params) for rule in rules for params in [*tried, optimizer.recommend()])
 
 
+@pytest.mark.slow
 def test_the_best_recipe_is_found_on_a_face_of_the_simplex():
     best = dict(zip(NAMES, [0.5, 0, 0.2, 0.3, 0], strict=True))
     result = minimize(
@@ -156,6 +157,7 @@ SMALL_REGIONS = {
 
 
 @pytest.mark.parametrize("name", SMALL_REGIONS)
+@pytest.mark.slow
 def test_a_small_region_is_found_and_crossed(name):
     space, holds = {f"x{j}": Real(0, 1) for j in range(10)}, SMALL_REGIONS[name]
     result = minimize(lambda p: -p["x0"], space, 12, 0, allowed=lambda p: holds(np.array(list(p.values()))))
