@@ -162,6 +162,15 @@ def test_other_sheets_delete_nothing(frames, n_results):
     assert len(optimizer.history_) == n_results
 
 
+def test_the_tail_of_a_polars_book_deletes_nothing():
+    book = pytest.importorskip("polars").DataFrame(runs(0, 7).to_dict("list"))
+    optimizer = BayesianOptimizer({"x": Real(0, 2)})
+    optimizer.tell(book.head(6))
+    with pytest.warns(UserWarning, match="Those runs are kept"):
+        optimizer.tell(book.tail(6))
+    assert len(optimizer.history_) == 7
+
+
 def test_a_small_part_of_a_book_deletes_nothing_and_says_so():
     optimizer = BayesianOptimizer({"x": Real(0, 2)})
     optimizer.tell(runs(0, 9))
