@@ -17,6 +17,7 @@ from skbayes._optimize.space.rules import AtMost, Sum
 from skbayes._search.estimator import BayesSearchCV
 from skbayes._search.running.minimize import minimize
 from skbayes._search.spaces.default import default_space
+from skbayes._search.spaces.models import default_models
 from skbayes._search.ties import simplest_tied
 from skbayes._utils.stored import StoredPart, publish, tag_private_classes
 from skbayes._utils.tables.transformer import TableEncoder
@@ -40,6 +41,7 @@ __all__ = [
     "Sum",
     "TableEncoder",
     "ThompsonBandit",
+    "default_models",
     "default_space",
     "minimize",
     "simplest_tied",

@@ -75,7 +75,7 @@ LAYERS = {
         "running",
         "results",
         "run",
-        "reporting winner",
+        "reporting winner members",
         "estimator",
     ],
     "_bandit": [

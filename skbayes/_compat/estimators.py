@@ -82,8 +82,13 @@ def _gather_runs(optimizer: Any) -> None:
 def _complete_history(search: Any) -> None:
     if record := vars(search).get("_history"):
         n_points = len(record["points"])
-        missing = dict.fromkeys(["ended_by", "own_index", "objectives", "constraints", "allowed"])
-        missing |= {"n_screened_out": 0, "unscored_folds": [], "is_outside": np.zeros(n_points, dtype=bool)}
+        missing = dict.fromkeys(["ended_by", "own_index", "objectives", "constraints", "allowed", "models"])
+        missing |= {
+            "n_screened_out": 0,
+            "unscored_folds": [],
+            "left_out_rows": [],
+            "is_outside": np.zeros(n_points, dtype=bool),
+        }
         if "n_splits" not in record:
             missing["n_splits"] = split_scores(search.cv_results_, record["metric"]).shape[1]
         if "is_exhaustive" not in record:

@@ -209,6 +209,10 @@ class FeatureGPClassifier(ProbabilisticClassifier, BaseFeatureGP):
         X = self._fitted_rows(X)
         return self._fit.log_probabilities(X, self._log_class_weights)
 
+    def _predict_left_out(self) -> Array:
+        """Return the probabilities of each training row of non-zero weight, given the other rows."""
+        return np.exp(self._fit.left_out_log_probabilities(self._log_class_weights))
+
     def _probability_quantiles(self, X: Any, levels: Array) -> tuple[Array, Array]:
         """Centre the kernel's quantiles on the pool's log odds, and widen them by its members' spread."""
         own, ends = super()._probability_quantiles(X, levels)

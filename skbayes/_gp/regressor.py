@@ -301,6 +301,10 @@ class FeatureGPRegressor(
         """Return the only value if y had one dimension, and otherwise an array with one per output."""
         return values[0] if self._y_ndim == 1 else np.array(values)
 
+    def _predict_left_out(self) -> Array:
+        """Return the mean of each training row's one target, given the other rows. No weight may be 0."""
+        return self._outputs[0].left_out(self._rows.of_output(0), np.arange(len(self._rows.Y))).mean()
+
     @property
     def _posteriors(self) -> list[Posterior]:
         return [output.complete for output in self._outputs]

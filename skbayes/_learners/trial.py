@@ -16,12 +16,14 @@ from skbayes._learners.levels import LevelBeliefs
 from skbayes._learners.pooled import cross_fit, learn_penalties
 from skbayes._learners.targets import N_FOLDS, Responses, bent
 from skbayes._learners.weights import stacking_weights, worth_of_more
+from skbayes._utils.hurry import share_of_time_used
 from skbayes._utils.tables.encoder import ColumnEncoder
 from skbayes._utils.threads import one_blas_thread
 from skbayes._utils.typing import Array
 
 MAX_BOOSTED_CLASSES = 30  # Boosting needs a tree for each class in each round.
 CLEAR_WORTH = 8.0  # of a kernel's thorough fit beside the forest; boosting does not make up for so much
+ROUGH_SHARE = 0.2  # A thorough fit takes several times as long as all before it, which a hurry may forbid.
 LEAST_PROMISE = 0.1  # the weight that trees must earn on the first fold, for the other folds to be grown
 
 
@@ -91,8 +93,10 @@ class Trial:
         return scores, np.dstack([self.pooled[rows], *trials]), responses
 
     def leaves_much_to(self, rivals: Rivals) -> bool:
-        """Return whether the rivals explain much that the learners miss."""
+        """Return whether the rivals explain much that the learners miss, and there is time to pursue it."""
         worth = worth_of_more(*self._on_first_fold(rivals, [self.forest]))
+        if share_of_time_used() > ROUGH_SHARE:
+            return False
         if 1 < worth < CLEAR_WORTH:  # Only then can boosting change the answer.
             worth = worth_of_more(*self._on_first_fold(rivals, self._kinds))
         return worth > 1

@@ -24,7 +24,7 @@ MAX_DRAWS = 5  # the batches of random points among which a new one is sought
 def first_design(region: Region, seed: int) -> Array:
     """Return the first points: the centre, and the most widely spread of a few Latin hypercubes."""
     space, rng = region.space, np.random.default_rng([seed])
-    size = int(np.clip(1 + space.n_dimensions // 4 + len(space.branches), *DESIGN_SIZES))
+    size = int(np.clip(1 + space.n_dimensions // 4 + len(region.branches), *DESIGN_SIZES))
     sampler = qmc.LatinHypercube(len(space.axes), seed=rng)
     designs = np.array([sampler.random(size) for _ in range(N_DESIGNS)])
     designs[:, 0, [j for j in space.ordered if j not in space.nominal]] = 0.5

@@ -12,6 +12,7 @@ from skbayes._optimize.space.axes import Axis, identity, is_number
 from skbayes._optimize.space.region import Region
 from skbayes._optimize.space.rules import Allowed, read_allowed
 from skbayes._optimize.space.space import Space
+from skbayes._search.lineup import MODEL, Lineup
 from skbayes._search.rounds.choice import rounds_name, stages_of
 from skbayes._utils.typing import Array
 
@@ -25,10 +26,14 @@ def _nearest_code(axis: Axis, value: Any) -> float:
     return codes[np.argmin(distances)]
 
 
-def nearest_point(space: Space, params: Mapping[str, Any]) -> Array:
-    """Return the point of a space that agrees best with some parameters, which may come from another."""
+def nearest_point(space: Space, params: Mapping[str, Any], among: Any = None) -> Array:
+    """Return the point of a space that agrees best with some parameters, which may come from another.
+
+    ``among`` lists the branches to consider, if not all.
+    """
     options = []
-    for index, branch in enumerate(space.branches):
+    for index in range(len(space.branches)) if among is None else among:
+        branch = space.branches[index]
         point, n_misses = np.full(len(space.axes), np.nan), 0.0
         point[0] = index
         for name, j in branch.items():
@@ -63,6 +68,9 @@ class Candidates:
         allowed: Allowed = None,
     ) -> None:
         self.written, self.own_params = written, estimator.get_params()
+        self.lineup = estimator if isinstance(estimator, Lineup) else None
+        # Each branch's model, if there is a list of them.
+        self.model_names: list[str] = [branch[MODEL][0] for branch in written.grid] if self.lineup else []
         self.rounds: dict[
             int, tuple[str, list[int]]
         ] = {}  # a branch's parameter for the rounds, and its stages
@@ -82,6 +90,13 @@ class Candidates:
     def _without_rounds(self, branch: int, params: Mapping[str, Any]) -> dict[str, Any]:
         name = self.rounds.get(branch, [None])[0]
         return {key: value for key, value in params.items() if key != name}
+
+    def nearest(self, space: Space, params: Mapping[str, Any]) -> Array:
+        """Return the nearest point of one of the three spaces, where the estimator's own values fill gaps."""
+        if self.lineup is None:
+            return nearest_point(space, self.own_params | dict(params))
+        among = [branch for branch, name in enumerate(self.model_names) if name == params[MODEL]]
+        return nearest_point(space, self.lineup.models[params[MODEL]].get_params() | dict(params), among)
 
     @cached_property
     def own_point(self) -> Array:

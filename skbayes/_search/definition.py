@@ -14,6 +14,7 @@ from skbayes._search.candidates import Candidates
 from skbayes._search.folds import Split, Workload, screening_split
 from skbayes._search.goals import Goals
 from skbayes._search.ledger import MAX_N_ITER, Job, Ledger
+from skbayes._search.lineup import MODEL, Lineup
 from skbayes._search.planning.start import Start
 from skbayes._search.rounds.choice import accepts_stages
 from skbayes._search.sklearn_private import named_scorers
@@ -37,6 +38,7 @@ class SearchDefinition:
             raise ValueError("With n_iter=None nothing would end the search. Give max_time, in seconds.")
         self.search, self.workload = search, workload
         self.splitter, self.splits, self.goals, self.scorer = splitter, splits, goals, scorer
+        self.lineup = workload.estimator if isinstance(workload.estimator, Lineup) else None
         self.n_iter = search.n_iter or MAX_N_ITER
         is_extended = workload.arguments["scorer"] is not scorer
         self.has_added_metrics = is_extended and not isinstance(named_scorers(scorer), dict)
@@ -55,23 +57,38 @@ class SearchDefinition:
 
     def _read_space(self) -> tuple[Space, list[dict[str, Any]]]:
         """Return the space as it is written, and the portfolio to start from."""
-        search = self.search
-        if isinstance(search.param_grid, str):
-            parts = self._find_parts()
-            return Space(joint_space(search.estimator, parts)), joint_portfolio(parts)
-        space = Space(search.param_grid)
-        check_names(search.estimator, space)
-        if search.max_time is None or not find_parts(search.estimator, None, None):
+        search, lineup = self.search, self.lineup
+        if lineup is None:
+            return self._space_of(search.estimator, search.param_grid, self.workload)
+        branches, portfolio = [], []
+        for name, grid in lineup.spaces(search.estimator, search.param_grid).items():
+            model, choice = lineup.models[name], {MODEL: name}
+            space, settings = self._space_of(model, grid, self.workload.of(choice))
+            if MODEL in space.names:
+                raise ValueError(
+                    f"The space of {name} has {MODEL!r}, which names a list's model. Rename that step."
+                )
+            branches += [{MODEL: [name], **branch} for branch in space.grid]
+            portfolio += [choice | params for params in settings or [{}] * (space.size == 1)]
+        return Space(branches), portfolio
+
+    def _space_of(self, model: Any, grid: Any, workload: Workload) -> tuple[Space, list[dict[str, Any]]]:
+        def parts() -> list[Part]:
+            n_fitted = min(len(split.train) for split in self.splits)
+            return find_parts(model, workload.X, workload.y, workload.arguments["fit_params"], n_fitted)
+
+        if isinstance(grid, str):  # A list's model that has nothing to tune competes as it is.
+            return Space(joint_space(model, found := parts(), self.lineup is not None)), joint_portfolio(
+                found
+            )
+        space = Space(grid)
+        check_names(model, space)
+        if self.search.max_time is None or not find_parts(model, None, None):
             return space, []
         # Where time is short, good settings matter more than an even start, if they say enough of the space.
-        portfolio = joint_portfolio(self._find_parts())
+        portfolio = joint_portfolio(parts())
         names = set(space.names[1:])
         return space, [params for params in portfolio if 2 * len(names & params.keys()) > len(names)]
-
-    def _find_parts(self) -> list[Part]:
-        workload, n_fitted = self.workload, min(len(split.train) for split in self.splits)
-        fit_params = workload.arguments["fit_params"]
-        return find_parts(self.search.estimator, workload.X, workload.y, fit_params, n_fitted)
 
     def _is_as_grid_search(self) -> bool:
         has_interval = any(isinstance(v, Integer) or is_distribution(v) for v in self.space.written)
@@ -80,7 +97,11 @@ class SearchDefinition:
     def set_candidates(self, has_free_rounds: bool) -> None:
         """Settle what is searched. This is done again if a checkpoint has its rounds the other way."""
         self.candidates = Candidates(
-            self.search.estimator, self.space, has_free_rounds, self.workload.arguments, self.search.allowed
+            self.lineup or self.search.estimator,
+            self.space,
+            has_free_rounds,
+            self.workload.arguments,
+            self.search.allowed,
         )
         self.start = Start(self.search, self.candidates, self.portfolio)
         self.adds_own = self.start.has_own and bool(self.candidates.is_outside(self.candidates.own_point))
@@ -88,7 +109,7 @@ class SearchDefinition:
         self.is_whole_grid = self.grid is not None
 
     def _whole_grid(self) -> Array | None:
-        """Return all points that are allowed, if the search has room for them."""
+        """Return all points that are allowed, if the search has room for them, and one model."""
         region, room = self.candidates.region, (self.search.n_iter or 1 + self.adds_own) - self.adds_own
         grid = region.listed(max(room, MAX_ENUMERATED) if region.functions else room)
         grid = None if grid is None else grid[region.holds(grid)]
@@ -100,7 +121,7 @@ class SearchDefinition:
                 "allowed refused every setting that was examined. Write sums and orderings with Sum, or "
                 "give one allowed setting in initial_params."
             )
-        return grid if grid is not None and len(grid) <= room else None
+        return grid if grid is not None and len(grid) <= room and self.lineup is None else None
 
     def split_of(self, job: Job) -> Split:
         split = self.splits[job.fold] if job.fold < len(self.splits) else screening_split(self.splits[0])

@@ -11,23 +11,23 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
-from sklearn.utils import get_tags
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target
 
 from skbayes._optimize.space.choices import ChoiceAxis
 from skbayes._optimize.space.space import Space
 from skbayes._search.goals import Goals
-from skbayes._search.predictions import labels_of
-from skbayes._search.sklearn_private import reads_only, split_rows
+from skbayes._search.sklearn_private import n_rows, reads_only, split_rows
 from skbayes._utils.typing import Array
 
 MAX_ROWS = 2000  # The weights are chosen on at most this many test rows of a fold, which bounds the memory.
 MAX_POOL = 12  # The members come from this many of the best candidates.
 MAX_MEMBERS = 5  # Each member costs a refit, and a prediction whenever the blend predicts.
-N_STEPS = 16  # Each step of the selection adds one share of weight.
+MAX_FOLD_MODELS, LEAST_USE = (
+    10,
+    0.75,
+)  # the most folds whose models predict, and the least share that has a row
+N_STEPS = 20  # Each step of the selection adds one share of weight.
 
 
 def response_method(estimator: Any) -> str:
@@ -84,6 +84,19 @@ def check_ensemble(
     raise ValueError(f"ensemble=True needs {need}.")
 
 
+def folds_can_predict(splits: Sequence[Any], y: Any, has_classes: bool) -> bool:
+    """Tell whether a booster's models of the folds, averaged, are as good as a refit.
+
+    They are if each row trained most of them: their averaging then makes up for the rows that each one lacks.
+    """
+    if len(splits) > MAX_FOLD_MODELS:
+        return False
+    uses = np.bincount(np.concatenate([np.unique(split.train) for split in splits]), minlength=n_rows(y))
+    labels = np.unique(y, return_inverse=True)[1] if has_classes else np.zeros(n_rows(y))
+    has_all_classes = all(len(np.unique(labels[split.train])) == labels.max() + 1 for split in splits)
+    return has_all_classes and bool(uses.min() >= LEAST_USE * len(splits))
+
+
 def blended_rows(n_test: int) -> slice:
     """Return the positions, among a fold's test rows, of those whose predictions are kept."""
     return slice(None, None, -(-n_test // MAX_ROWS))
@@ -125,68 +138,3 @@ def select_weights(predictions: Array, score: Callable[[Array], float]) -> dict[
         if max(scores) > best_score and not np.isclose(max(scores), best_score, rtol=1e-9, atol=0):
             best_score, best_counts = max(scores), counts.copy()
     return {row: count / best_counts.total() for row, count in best_counts.most_common()}
-
-
-def _blends(method: str) -> Callable[[Blend], bool]:
-    return lambda blend: response_method(blend.members[0]["estimator"]) == method
-
-
-class Blend(BaseEstimator):
-    """Predicts with the members of ``ensemble_``. It is made when it is needed, and is never stored."""
-
-    def __init__(self, members: list[dict[str, Any]]) -> None:
-        self.members = members
-
-    def __sklearn_tags__(self) -> Any:
-        return get_tags(self.members[0]["estimator"])
-
-    @property
-    def classes_(self) -> Array:
-        return self.members[0]["estimator"].classes_
-
-    def _average(self, method: str, X: Any, **params: Any) -> Any:
-        if params.keys() - {"return_std"} and len(self.members) > 1:
-            raise ValueError(
-                f"An ensemble passes on return_std only; got {list(params)}. Ask best_estimator_, or one of "
-                "the members in ensemble_."
-            )
-        outputs = [getattr(member["estimator"], method)(X, **params) for member in self.members]
-        weights = [member["weight"] for member in self.members]
-        if len(outputs) == 1:
-            return outputs[0]
-        if method == "predict_proba":  # Each CatBoost model may have its own order of the classes.
-            ranks = np.argsort(np.argsort(self.classes_))
-            orders = (np.argsort(member["estimator"].classes_)[ranks] for member in self.members)
-            outputs = [np.asarray(output)[:, order] for output, order in zip(outputs, orders, strict=True)]
-        if not params.get("return_std"):
-            return np.average(outputs, axis=0, weights=weights)
-        # The variance of a mixture is the mean of the variances plus the variance of the means.
-        means, stds = np.swapaxes(outputs, 0, 1)
-        mean = np.average(means, axis=0, weights=weights)
-        return mean, np.sqrt(np.average(stds**2 + (means - mean) ** 2, axis=0, weights=weights))
-
-    def predict(self, X: Any, **params: Any) -> Any:
-        method = response_method(self.members[0]["estimator"]) if len(self.members) > 1 else "predict"
-        responses = self._average(method, X, **params)
-        return responses if method == "predict" else labels_of(responses, self.classes_)
-
-    @available_if(_blends("predict_proba"))
-    def predict_proba(self, X: Any, **params: Any) -> Array:
-        return self._average("predict_proba", X, **params)
-
-    @available_if(_blends("predict_proba"))
-    def predict_log_proba(self, X: Any, **params: Any) -> Array:
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X, **params))
-
-    @available_if(lambda blend: all(hasattr(m["estimator"], "decision_function") for m in blend.members))
-    def decision_function(self, X: Any, **params: Any) -> Array:
-        if not hasattr(self, "predict_proba"):
-            return self._average("decision_function", X, **params)
-        # The blend is one of probabilities, so its decision values must follow from them.
-        logs = np.log(np.maximum(self.predict_proba(X, **params), np.finfo(np.float32).tiny))
-        return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        metric = accuracy_score if is_classifier(self) else r2_score
-        return float(metric(y, self.predict(X), sample_weight=sample_weight))

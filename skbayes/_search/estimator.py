@@ -17,15 +17,19 @@ from sklearn.base import clone, is_classifier
 from sklearn.metrics import get_scorer_names
 from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
+from sklearn.utils.metadata_routing import MethodMapping
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skbayes._optimize.acquisition import ACQUISITIONS, DEFAULT_ACQUISITION
 from skbayes._optimize.space.rules import Allowed, AtMost, Sum
-from skbayes._search.ensemble import Blend, check_ensemble
+from skbayes._search.blend import Blend, has_quantiles
+from skbayes._search.ensemble import check_ensemble
 from skbayes._search.folds import Split, Workload
 from skbayes._search.goals import TIMES, Goals
-from skbayes._search.ledger import MAX_N_ITER, has_failed
+from skbayes._search.ledger import MAX_N_ITER, has_failed, whole_job
+from skbayes._search.lineup import Lineup, choose_model, for_last_step, is_list, models_of
+from skbayes._search.members import fit_members, fit_stand_in
 from skbayes._search.planning.start import as_list
 from skbayes._search.reporting.edges import find_edges
 from skbayes._search.reporting.history import History, record_history, warn_of_unscored_folds
@@ -43,16 +47,16 @@ from skbayes._search.sklearn_private import (
     report_fit_failures,
     requesting_scorer,
 )
-from skbayes._search.validation import check_classes, report_no_score
+from skbayes._search.validation import advice_on_text, check_classes, report_no_score
 from skbayes._search.winner import (
-    choose_members,
     choose_winner,
     wants_winner,
     warn_if_incomplete,
     warn_if_infeasible,
 )
 from skbayes._utils.stored import Stored
-from skbayes._utils.typing import Seed
+from skbayes._utils.typing import Array, Seed
+from skbayes._utils.validation import check_coverage
 
 
 def _passes_on(method: str) -> Callable[..., Any]:
@@ -60,16 +64,16 @@ def _passes_on(method: str) -> Callable[..., Any]:
 
     def is_available(search: BayesSearchCV) -> bool:
         try:
-            getattr(super(BayesSearchCV, search), method)
+            getattr(super(BayesSearchCV, search._with_one_model()), method)
         except AttributeError as error:  # Its cause says what is missing, and available_if wraps it again.
             raise error.__cause__ or error from None
-        return hasattr(Blend(search.ensemble_), method) if hasattr(search, "ensemble_") else True
+        return hasattr(search._blend(), method) if hasattr(search, "ensemble_") else True
 
     def call(self: BayesSearchCV, X: Any, **params: Any) -> Any:
         check_is_fitted(self)
         check_is_fitted(self, "best_estimator_", msg="This %(name)s has no fitted winner: see what fit said.")
         if hasattr(self, "ensemble_"):
-            return getattr(Blend(self.ensemble_), method)(X, **params)
+            return getattr(self._blend(), method)(X, **params)
         if params:
             return getattr(self.best_estimator_, method)(X, **params)
         return getattr(super(BayesSearchCV, self), method)(X)
@@ -92,6 +96,21 @@ def _passes_on(method: str) -> Callable[..., Any]:
     return available_if(is_available)(call)
 
 
+def _gives_quantiles(search: BayesSearchCV) -> bool:
+    if hasattr(search, "best_estimator_"):
+        has_some = hasattr(search._blend(), "predict_quantiles")
+    else:
+        has_some = bool(search.refit) and any(
+            map(has_quantiles, models_of(search._lineup() or search.estimator))
+        )
+    if not has_some:
+        raise AttributeError(
+            "Intervals need a refitted model that has them, such as FeatureGPRegressor. With a list of "
+            "models that has one, ensemble=True gives them whichever model wins."
+        )
+    return True
+
+
 class BayesSearchCV(Stored, BaseSearchCV):
     """Search an estimator's parameters by Bayesian optimisation, in the place of ``GridSearchCV``.
 
@@ -102,13 +121,16 @@ class BayesSearchCV(Stored, BaseSearchCV):
 
     Parameters
     ----------
-    estimator : estimator
-        The model to tune.
+    estimator : estimator or list
+        The model to tune, or several to choose among, such as :func:`default_models`. An entry of the list
+        is a model, which gets its default space if it has one, or a pair of a model and its space. The
+        parameter "model" then names each candidate's model, by the class of its last step.
     param_grid : "auto", dict or list of dicts, default="auto"
         Each dict is a branch, and maps a parameter's name to a list, tuple, range or array of choices,
         a ``scipy.stats`` distribution, or a :class:`Real`, :class:`Integer` or
         :class:`Categorical`. A booster's rounds, if they are given as a range, are read off its learning
         curve, at the cost of one fit. A dict of choices maps each to the parameters that apply only with it.
+        With a list of models, it is "auto" or a list of one space for each.
     n_iter : int or None, default=50
         The number of candidates, at most a million. None goes on until ``max_time``, and chooses by
         expected gain per second.
@@ -124,7 +146,7 @@ class BayesSearchCV(Stored, BaseSearchCV):
         folds and the callable is asked again. See :func:`simplest_tied`.
     cv : int, splitter, iterable or None, default=None
         As in ``GridSearchCV``. The folds are drawn once. A fold that no candidate can score is left out
-        of the means, with a warning.
+        of the means, with a warning. With a list of models, None or a number shuffles the rows first.
     verbose : int, default=0
         1 shows a progress bar with the best score so far; 2 and above print each fit.
     pre_dispatch : int or str, default="2*n_jobs"
@@ -190,8 +212,9 @@ class BayesSearchCV(Stored, BaseSearchCV):
     best_index_ : int
         The winner's row in ``cv_results_``.
     ensemble_ : list of dicts
-        With ``ensemble``, each member's ``weight``, ``index`` in ``cv_results_``, ``params`` and fitted
-        ``estimator``, heaviest first. The attributes that begin with ``best_`` describe the single winner.
+        With ``ensemble``, each member's ``weight``, ``index`` in ``cv_results_``, ``params``, fitted
+        ``estimator`` and ``fold``, heaviest first. A booster joins with the model of each fold, and any other
+        member has the fold None. The attributes that begin with ``best_`` describe the single winner.
     pareto_front_ : list of int
         With ``objectives``, the rows of ``cv_results_`` that meet the constraints and that no other row beats
         in every objective, best first in the first one.
@@ -225,6 +248,7 @@ class BayesSearchCV(Stored, BaseSearchCV):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **BaseSearchCV._parameter_constraints,
+        "estimator": [*BaseSearchCV._parameter_constraints["estimator"], list, tuple],
         "param_grid": [dict, list, StrOptions({"auto"})],
         "n_iter": [Interval(Integral, 1, MAX_N_ITER, closed="both"), None],
         "random_state": ["random_state", np.random.Generator],
@@ -300,6 +324,36 @@ class BayesSearchCV(Stored, BaseSearchCV):
         self.objectives = objectives
         self.allowed = allowed
 
+    def _lineup(self) -> Lineup | None:
+        return Lineup.of(self.estimator) if is_list(self.estimator) else None
+
+    def _with_one_model(self, model: Any = None) -> BayesSearchCV:
+        """Return the search as scikit-learn's own methods can read it: of a list, with one model."""
+        if not is_list(self.estimator):
+            return self
+        search = copy.copy(self)
+        search.estimator = Lineup.of(self.estimator).first if model is None else model
+        return search
+
+    def __sklearn_tags__(self) -> Any:
+        return super(BayesSearchCV, self._with_one_model()).__sklearn_tags__()
+
+    def _get_scorers(self) -> Any:
+        return super(BayesSearchCV, self._with_one_model())._get_scorers()
+
+    def get_metadata_routing(self) -> Any:
+        """Return the routing of metadata to the models, the scorer and the splitter.
+
+        Returns
+        -------
+        MetadataRouter
+            As that of ``GridSearchCV``.
+        """
+        router = super(BayesSearchCV, self._with_one_model()).get_metadata_routing()
+        for name, model in list(lineup.models.items())[1:] if (lineup := self._lineup()) else []:
+            router.add(method_mapping=MethodMapping().add(caller="fit", callee="fit"), **{name: model})
+        return router
+
     def __sklearn_clone__(self) -> BayesSearchCV:
         cloned = super().__sklearn_clone__()
         if any(isinstance(entry, BaseSearchCV) for entry in as_list(self.initial_params)):
@@ -328,6 +382,54 @@ class BayesSearchCV(Stored, BaseSearchCV):
     predict_log_proba = _passes_on("predict_log_proba")
     decision_function = _passes_on("decision_function")
 
+    def _blend(self) -> Blend:
+        members = getattr(self, "ensemble_", None) or [{"weight": 1.0, "estimator": self.best_estimator_}]
+        return Blend(members, getattr(self, "_stand_in", None))
+
+    @available_if(_gives_quantiles)
+    def predict_interval(self, X: Any, coverage: float = 0.95, **params: Any) -> Array:
+        """Predict a central interval for each row, if the winner or a model of the blend has intervals.
+
+        A blend takes those of its members that have them, and moves them to its own prediction.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Whatever the estimator takes.
+        coverage : float, default=0.95
+            The probability that the interval holds.
+        **params : dict
+            Passed on, such as ``include_noise=False``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            Lower and upper ends.
+        """
+        upper = check_coverage(coverage)
+        return self.predict_quantiles(X, [1 - upper, upper], **params)
+
+    @available_if(_gives_quantiles)
+    def predict_quantiles(self, X: Any, quantiles: Any, **params: Any) -> Array:
+        """Predict quantiles of each row's target, in the same way as ``predict_interval``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Whatever the estimator takes.
+        quantiles : float or array-like of shape (n_quantiles,)
+            Levels between 0 and 1.
+        **params : dict
+            Passed on, such as ``include_noise=False``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_quantiles)
+            The quantiles. If ``quantiles`` is one number, the last axis is left out.
+        """
+        check_is_fitted(self, "best_estimator_")
+        return self._blend().predict_quantiles(X, quantiles, **params)
+
     def score(self, X: Any, y: Any = None, **params: Any) -> float:
         """Score the winner, or the blend if there is an ensemble, with the search's own scorer.
 
@@ -348,7 +450,7 @@ class BayesSearchCV(Stored, BaseSearchCV):
         search = copy.copy(self)
         search.refit = self._refit_rule()
         if hasattr(self, "ensemble_"):
-            search.best_estimator_ = Blend(self.ensemble_)
+            search.best_estimator_ = self._blend()
         return super(BayesSearchCV, search).score(X, y, **params)
 
     @fit_context(prefer_skip_nested_validation=False)
@@ -375,9 +477,13 @@ class BayesSearchCV(Stored, BaseSearchCV):
         X, y = indexable(X, y)
         params = check_method_params(X, params=params)
         scorer, full_scorer, routed = self._route(goals, params)
-        splitter = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
+        lineup, splitter = self._lineup(), check_cv(self.cv, y, classifier=is_classifier(self))
+        if lineup and isinstance(
+            self.cv, Integral | None
+        ):  # In a sorted table, blocks of rows would mislead.
+            splitter = type(splitter)(splitter.n_splits, shuffle=True, random_state=0)
         workload = Workload(
-            clone(self.estimator),
+            clone(lineup or self.estimator),
             X,
             y,
             routed.splitter.split,
@@ -388,12 +494,18 @@ class BayesSearchCV(Stored, BaseSearchCV):
             error_score=self.error_score,
             verbose=self.verbose,
         )
+        for place, (name, model) in enumerate(lineup.models.items() if lineup else []):
+            workload.fit_params_by_model[name] = (
+                routed[name if place else "estimator"].fit
+                if get_config()["enable_metadata_routing"] and params
+                else for_last_step(name, model, routed.estimator.fit)
+            )
         splits = _draw_folds(splitter, X, y, routed.splitter.split)
         callbacks = FitCallbacks(self, X, y, params.get("sample_weight"))
         run = Run(self, workload, splitter, splits, callbacks, goals, scorer)
         check_classes(workload, splits, goals.refit)
-        if self.ensemble:
-            check_ensemble(self.estimator, run.space, y, workload.arguments["scorer"], splits, goals)
+        for model in models_of(workload.estimator) if self.ensemble else []:
+            check_ensemble(model, run.space, y, workload.arguments["scorer"], splits, goals)
         try:
             with ExitStack() as stack:
                 run.explore(stack)
@@ -406,6 +518,8 @@ class BayesSearchCV(Stored, BaseSearchCV):
                 run.ended_by = "interrupt"
             if run.has_started and not all(map(has_failed, run.ledger.results.values())):
                 self._store_finished_work(run)
+            elif run.has_started and isinstance(error, Exception):
+                _add_advice(error, advice_on_text(workload.estimator, X))
             raise
         if index is None and wants_winner(run, table):
             report_no_score(workload, run.splits, self._history["failures"], run.is_whole_grid)
@@ -413,9 +527,11 @@ class BayesSearchCV(Stored, BaseSearchCV):
         warn_if_incomplete(table, index)
         warn_if_infeasible(table, results)
         if self.refit and index is not None:
-            self._refit(workload, callbacks)
+            self._refit(run, table.candidates[index], callbacks)
         if self.ensemble and index is not None:
-            self._refit_members(workload, choose_members(run, table, self.best_index_))
+            start, self.ensemble_ = time.time(), fit_members(run, table, index)
+            self._stand_in = fit_stand_in(run, table, self.ensemble_)
+            self.refit_time_ += time.time() - start
         callbacks.end()
         return self
 
@@ -458,6 +574,7 @@ class BayesSearchCV(Stored, BaseSearchCV):
         # Remove what an earlier fit stored, or its winner would remain beside the new results.
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
+        self._stand_in = None
         self.n_splits_ = len(run.splits)
         self.multimetric_ = table.is_multimetric and not run.has_added_metrics
         self.scorer_ = named_scorers(run.scorer)
@@ -473,25 +590,17 @@ class BayesSearchCV(Stored, BaseSearchCV):
         if not run.is_whole_grid:
             self.share_in_play_ = self._read_history().share_in_play()
 
-    def _refit(self, workload: Workload, callbacks: FitCallbacks) -> None:
-        estimator = workload.configured(self.best_params_)
+    def _refit(self, run: Run, candidate: int, callbacks: FitCallbacks) -> None:
+        job = whole_job(candidate, len(run.splits))
+        estimator = run.models[job] if job in run.models else run.workload.configured(self.best_params_)
         start = time.time()
         with callbacks.refit(estimator):
-            workload.fit_whole(estimator)
+            if job not in run.models:
+                run.workload.of(self.best_params_).fit_whole(estimator)
             self.refit_time_ = time.time() - start
-            self.best_estimator_ = estimator
+            self.best_estimator_ = run.models[job] = estimator
             if hasattr(estimator, "feature_names_in_"):
                 self.feature_names_in_ = estimator.feature_names_in_
-
-    def _refit_members(self, workload: Workload, weights: dict[int, float]) -> None:
-        start, members = time.time(), []
-        for index, weight in weights.items():
-            params, estimator = self.cv_results_["params"][index], self.best_estimator_
-            if index != self.best_index_:
-                workload.fit_whole(estimator := workload.configured(params))
-            members.append({"weight": weight, "index": index, "params": params, "estimator": estimator})
-        self.ensemble_ = members
-        self.refit_time_ += time.time() - start
 
     def _read_history(self) -> History:
         check_is_fitted(self, "cv_results_")
@@ -506,6 +615,8 @@ class BayesSearchCV(Stored, BaseSearchCV):
             Shows as text or HTML. ``to_frame()`` gives its table of parameters. It has these attributes.
 
             - ``metric``: the name of the metric that the scores are in.
+            - ``leaderboard``: with a list of models, a table of each one's best score, its 95% interval, its
+              share of the time and its weight in the blend. It is then the table of ``to_frame()``.
             - ``best_score``: the winner's mean score over the folds.
             - ``corrected_score``, ``corrected_interval``: the same without the optimism of selection,
               and its 95% interval. NaN with a single split.
@@ -523,8 +634,18 @@ class BayesSearchCV(Stored, BaseSearchCV):
               "interrupt" or "exception".
         """
         history = self._read_history()
-        edges = find_edges(history, getattr(self, "best_estimator_", self.estimator))
-        return summarize(history, metric_name(self, history.metric), edges)
+        model = choose_model(self._lineup() or self.estimator, history.params[history.best_index])[0]
+        edges = find_edges(history, model := getattr(self, "best_estimator_", model))
+        members = getattr(self, "ensemble_", [])
+        return summarize(history, metric_name(self, model, history.metric), edges, members)
+
+
+def _add_advice(error: Exception, advice: str) -> None:
+    """Put advice into an error's message, or below it if that is not plain text."""
+    if advice and type(error) in (ValueError, TypeError):
+        error.args = (f"{error}\n{advice}",)
+    elif advice:
+        error.add_note(advice)
 
 
 def _draw_folds(splitter: Any, X: Any, y: Any, split_params: dict[str, Any]) -> list[Split]:

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import warnings
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 from sklearn import config_context, get_config
 from sklearn.base import clone
 
+from skbayes._search.encoding import Encoded, Encodings
 from skbayes._search.ensemble import out_of_fold
+from skbayes._search.goals import RESPONSE_METHODS
 from skbayes._search.ledger import FoldResult, first_score, has_failed
+from skbayes._search.lineup import MODEL, Lineup, choose_model
 from skbayes._search.rounds.curve import RoundsBudget
 from skbayes._search.rounds.staged_fit import StagedFit
-from skbayes._search.sklearn_private import fit_and_score
+from skbayes._search.sklearn_private import fit_and_score, reads_only
 from skbayes._utils.typing import Array
 
 SCREENED_SHARE = 1 / 8  # the share of a fold's rows on which a candidate is screened
@@ -28,6 +33,7 @@ class Split:
     def __init__(self, train: Any, test: Any) -> None:
         self.given = train, test  # A checkpoint knows its folds as the splitter gave them.
         self.train, self.test = map(_positions, self.given)
+        self.encodings = Encodings(self.train, self.test)
 
 
 def _positions(rows: Any) -> Any:
@@ -60,14 +66,41 @@ class Workload:
         self.config = get_config()
         self.warning_filters = list(warnings.filters)
         self.process = os.getpid()
+        self.fit_params_by_model: dict[str, Any] = {}  # of a list's models
+        # Whether nothing needs a fold's raw rows, so that an encoder's output can stand in for them.
+        self.shares_encodings = not arguments["return_train_score"] and reads_only(
+            arguments["scorer"], RESPONSE_METHODS
+        )
+
+    def of(self, params: dict[str, Any]) -> Workload:
+        """Return the workload of a candidate's own model, if the estimator is a list of them."""
+        if not isinstance(self.estimator, Lineup):
+            return self
+        workload, name = copy.copy(self), params[MODEL]
+        workload.estimator = self.estimator.models[name]
+        workload.arguments = self.arguments | {"fit_params": self.fit_params_by_model[name]}
+        return workload
 
     def configured(self, params: dict[str, Any]) -> Any:
-        return clone(self.estimator).set_params(**clone(params, safe=False))
+        model, params = choose_model(self.estimator, params)
+        return clone(model).set_params(**clone(params, safe=False))
 
     def fit_whole(self, estimator: Any) -> None:
         """Fit an estimator on all the rows."""
         data = (self.X,) if self.y is None else (self.X, self.y)
         estimator.fit(*data, **self.arguments["fit_params"])
+
+    def encoded(self, model: Any, params: dict[str, Any], split: Split) -> Encoded | None:
+        return split.encodings.get(model, params, self.X, self.y) if self.shares_encodings else None
+
+    @contextmanager
+    def context(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.enter_context(config_context(**self.config))
+            if os.getpid() != self.process:
+                stack.enter_context(warnings.catch_warnings())
+                warnings.filters = list(self.warning_filters)
+            yield
 
 
 def run_fold(
@@ -76,21 +109,29 @@ def run_fold(
     parameters: dict[str, Any],
     rounds: RoundsBudget | None = None,
     keep_predictions: bool = False,
+    keep_model: bool = False,
     **arguments: Any,
 ) -> FoldResult:
-    """Fit and score a clone of the estimator. With ``rounds``, it is a booster that stops by its curve."""
+    """Fit and score a clone of the estimator. With ``rounds``, it is a booster that stops by its curve.
+
+    ``keep_model`` asks for a booster's ``GrownModel``, or else for the fitted estimator.
+    """
+    (model, params), workload = choose_model(workload.estimator, parameters), workload.of(parameters)
     X, y = workload.X, workload.y
     arguments |= workload.arguments | {"train": split.train, "test": split.test, "return_times": True}
-    with ExitStack() as stack:
-        stack.enter_context(config_context(**workload.config))
-        if os.getpid() != workload.process:
-            stack.enter_context(warnings.catch_warnings())
-            warnings.filters = list(workload.warning_filters)
-        estimator = clone(workload.estimator)
+    with workload.context():
+        estimator = clone(model)
+        if encoded := workload.encoded(model, params, split):
+            X, estimator.steps = encoded.X, estimator.steps[1:]
         if rounds is not None:
-            return StagedFit(estimator, X, y, parameters, rounds, arguments).run(keep_predictions)
-        result = fit_and_score(estimator, X, y, parameters=parameters, return_estimator=True, **arguments)
-        model = result.pop("estimator")
-        if keep_predictions and not has_failed(result) and np.isfinite(first_score(result)):
-            result |= out_of_fold(model, X, y, split.train, split.test)
-        return result
+            result = StagedFit(estimator, X, y, params, rounds, arguments).run(keep_predictions, keep_model)
+        else:
+            result = fit_and_score(estimator, X, y, parameters=params, return_estimator=True, **arguments)
+            estimator = result.pop("estimator")
+            if keep_predictions and not has_failed(result) and np.isfinite(first_score(result)):
+                result |= out_of_fold(estimator, X, y, split.train, split.test)
+            if keep_model and not has_failed(result):
+                result["model"] = estimator
+    if encoded:
+        estimator.steps = [encoded.step, *estimator.steps]
+    return result

@@ -12,7 +12,8 @@ MAX_N_ITER = 1_000_000  # Far above real use, so a larger n_iter is taken for a 
 # The result of one fit, as scikit-learn reports it: "test_scores" and "train_scores" (each a number, or a
 # dict by metric), "fit_time", "score_time" and "fit_error" (a traceback or None). The search adds "bad_score"
 # if error_score has replaced a score that was not finite, "killed" if the fit killed its process, and
-# "timed_out" if it ran past fit_timeout. ``rounds.staged_fit`` and ``ensemble`` describe what they add.
+# "timed_out" if it ran past fit_timeout. ``rounds.staged_fit``, ``ensemble`` and ``left_out`` describe
+# what they add. A fitted "model" is taken out before the result is kept.
 FoldResult: TypeAlias = dict[str, Any]
 
 
@@ -35,10 +36,14 @@ def seconds_of(result: FoldResult) -> float:
 
 
 class Job(NamedTuple):
-    """One fit: a candidate on a fold. The number after the last fold stands for a share of the rows."""
+    """One fit: a candidate on a fold. The numbers after the last fold stand for some rows, and for all."""
 
     candidate: int
     fold: int
+
+
+def whole_job(candidate: int, n_folds: int) -> Job:
+    return Job(candidate, n_folds + 1)
 
 
 @dataclass

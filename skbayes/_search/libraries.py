@@ -7,6 +7,8 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
+from skbayes._search.coded_labels import CodedLabels
+
 LIBRARIES = ("sklearn", "imblearn", "lightgbm", "xgboost", "catboost")
 # LightGBM's other names for n_estimators.
 LIGHTGBM_ROUNDS = (
@@ -41,8 +43,21 @@ def known_class(estimator: Any, names: Container[str]) -> type | None:
 def final_step(estimator: Any) -> tuple[str, Any, list[Any]]:
     """Look inside pipelines. Return the last step's prefix, that step, and the pipelines around it."""
     prefix, pipelines = "", []
-    while isinstance(estimator, Pipeline) and is_library_class(type(estimator)):
+    while isinstance(estimator, Pipeline) and (
+        is_library_class(type(estimator)) or type(estimator) is CodedLabels
+    ):
         pipelines.append(estimator)
         name, estimator = estimator.steps[-1]
         prefix += f"{name}__"
     return prefix, estimator, pipelines
+
+
+def through_steps(estimator: Any, X: Any) -> tuple[Any, Any]:
+    """Return the last step of a fitted pipeline, and new rows as they reach it."""
+    _, last, pipelines = final_step(estimator)
+    for pipeline in pipelines:
+        for _, step in pipeline.steps[:-1]:
+            # A sampler, as in imbalanced-learn, acts on the training rows only.
+            if hasattr(step, "transform") and not hasattr(step, "fit_resample"):
+                X = step.transform(X)
+    return last, X

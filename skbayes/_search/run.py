@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import numbers
 import time
@@ -10,15 +11,22 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from joblib import effective_n_jobs
+from sklearn.base import is_classifier
 
 from skbayes._optimize.acquisition import DEFAULT_ACQUISITION
 from skbayes._optimize.proposer import COST_WEIGHT, Proposer
+from skbayes._optimize.space.region import Region
 from skbayes._search.definition import SearchDefinition
-from skbayes._search.ensemble import MAX_MEMBERS
+from skbayes._search.ensemble import blended_rows, folds_can_predict
 from skbayes._search.folds import Split, Workload, run_fold, screening_split
-from skbayes._search.goals import Goals, result_metric
-from skbayes._search.ledger import FoldResult, Job, has_failed, score_of
+from skbayes._search.goals import TIMES, Goals, result_metric
+from skbayes._search.ledger import FoldResult, Job, has_failed, score_of, seconds_of, whole_job
+from skbayes._search.left_out import can_leave_out, draws_rows_at_random, run_whole
+from skbayes._search.lineup import MODEL, models_of
 from skbayes._search.planning.adaptive import AdaptivePlanner, SearchSettings
+from skbayes._search.planning.blend_table import BlendTable
+from skbayes._search.planning.families import FamilyPlanner
 from skbayes._search.planning.planner import Planner
 from skbayes._search.planning.score_table import ScoreTable
 from skbayes._search.planning.time_budget import TimeBudget
@@ -29,8 +37,14 @@ from skbayes._search.running.scheduler import Scheduler
 from skbayes._search.running.workers import Crash, Task, open_workers
 from skbayes._search.sklearn_private import FitCallbacks, n_rows
 from skbayes._search.storing.resume import resume
+from skbayes._utils.typing import Array
 
 N_ANNOUNCED = 1000  # With n_iter=None, scikit-learn's callbacks hear of this many candidates.
+N_KEPT = 4  # Besides the blend's members, so many of the best candidates keep the models of their folds.
+FOLDS_SHARE = (
+    0.45  # A model that has left-out predictions runs the real folds too, in this share of the time left.
+)
+FOLD_POWER = 2  # A GP's fit takes about this power of its number of rows.
 
 
 class Run(SearchDefinition):
@@ -53,6 +67,9 @@ class Run(SearchDefinition):
         self.time_budget: TimeBudget | None = None
         self.has_started = self.was_cut_short = False
         self.ended_by = "exception"
+        self.blend: BlendTable | None = None
+        self.models: dict[Job, Any] = {}  # the fitted models that may spare a refit
+        self.keeps_folds = False  # whether a booster joins the blend with the models of its folds
 
     def explore(self, stack: ExitStack) -> None:
         """Run the search. The workers and the checkpoint stay open for ``complete`` while ``stack`` lasts."""
@@ -60,6 +77,7 @@ class Run(SearchDefinition):
         checkpoint = None if search.checkpoint is None else resume(self, stack)
         self.screening_split = screening_split(self.splits[0])
         shared = [self.workload, *self.splits, *filter(None, [self.screening_split])]
+        self._share_encodings(shared[1:])
         workers = stack.enter_context(open_workers(search.n_jobs, shared, search.fit_timeout))
         self.planner = planner = self._make_planner(workers.size)
         self.has_one_worker = workers.size == 1
@@ -75,6 +93,7 @@ class Run(SearchDefinition):
         progress = Progress(planner, self.params, total, search.verbose == 1, search.callback)
 
         def on_finished(candidate: int) -> bool:
+            self._drop_models()
             # any() would take a StopIteration from the callback for the end of its items.
             for finished in [candidate, *planner.stop_waiting()]:  # noqa: SIM110
                 if progress(finished):
@@ -89,6 +108,16 @@ class Run(SearchDefinition):
         self.was_cut_short = self.scheduler.halted or planner.is_out_of_time
         self.ended_by = "callback" if progress.was_stopped else self._reason_to_end()
         self._complete_leaders()
+
+    def _share_encodings(self, splits: list[Any]) -> None:
+        """Encode the folds now if other processes will fit them, since those would each do it anew."""
+        workload = self.workload
+        workload.shares_encodings &= set(TIMES).isdisjoint(
+            self.goals.names
+        )  # The times must be a model's own.
+        if effective_n_jobs(self.search.n_jobs) > 1 or self.search.fit_timeout is not None:
+            for model, split in itertools.product(models_of(workload.estimator), splits):
+                workload.encoded(model, {}, split)
 
     def complete(self, candidates: list[int]) -> None:
         """Score candidates on the folds that they lack."""
@@ -114,6 +143,8 @@ class Run(SearchDefinition):
     def _time_needs(self) -> tuple[float, float]:
         """Return what the scheduler must leave time for. Once a race has a winner, it plans its own end."""
         table = self.planner.score_table
+        if self.time_budget is not None and self.lineup and (table.has_winner() or self._whole_fits()):
+            return 0, self.time_budget.reserve(table)  # A family's first fit may take any time.
         if self.time_budget is None or (self.search.racing and not self.is_whole_grid and table.has_winner()):
             return 0, 0
         return self.time_budget.needs(table)
@@ -130,6 +161,7 @@ class Run(SearchDefinition):
         up, a score on one fold makes a winner.
         """
         if self.ended_by == "max_time":
+            self.complete(self._whole_fits())
             for fold in range(len(self.splits)):
                 if not self.table().is_sound.any():
                     self.scheduler.run_jobs([Job(0, fold)])
@@ -142,10 +174,14 @@ class Run(SearchDefinition):
     def _make_planner(self, n_workers: int) -> Planner:
         search = self.search
         score_table = ScoreTable(len(self.splits), self.goals)
+        if search.ensemble:
+            self.blend = self._blend_table(score_table)
+            self.keeps_folds = folds_can_predict(self.splits, self.workload.y, self.blend.has_classes)
         if math.isfinite(self.deadline):
             refit_folds = n_rows(self.workload.X) / max(len(self.splits[0].train), 1) if search.refit else 0
-            n_refits = MAX_MEMBERS if search.ensemble else 1
-            self.time_budget = TimeBudget(search.max_time, self.deadline, n_workers, refit_folds, n_refits)
+            self.time_budget = TimeBudget(
+                search.max_time, self.deadline, n_workers, refit_folds, self._to_refit
+            )
         if self.grid is not None:
             planner = Planner(self.ledger, score_table)
             own = [self.candidates.own_point] if self.adds_own else []
@@ -158,17 +194,88 @@ class Run(SearchDefinition):
         can_screen = self.screening_split is not None and search.racing and self.goals.is_plain
         has_timeout = search.fit_timeout is not None
         settings = SearchSettings(
-            self.n_iter, search.racing, search.tol, n_workers, self.time_budget, can_screen, has_timeout
+            self.n_iter,
+            search.racing,
+            search.tol,
+            n_workers,
+            self.time_budget,
+            can_screen,
+            has_timeout,
+            self.blend,
         )
-        return AdaptivePlanner(self.ledger, score_table, proposer, self.start, settings)
+        arguments = self.ledger, score_table, proposer, self.start, settings
+        if self.lineup is None:
+            return AdaptivePlanner(*arguments)
+        proposers, region = {}, self.candidates.region
+        for name in self.lineup.models:
+            family = Region(region.space, region.allowed, {MODEL: name}, region.known)
+            proposers[name] = Proposer(family, self.ledger.seed, acquisition, cost_weight=cost_weight)
+        return FamilyPlanner(*arguments, proposers=proposers, fits_whole=self._fits_whole)
+
+    def _blend_table(self, score_table: ScoreTable) -> BlendTable:
+        y, has_classes = np.asarray(self.workload.y), is_classifier(self.workload.estimator)
+        y = np.unique(y.ravel(), return_inverse=True)[1] if has_classes else y.astype(float)
+        weights = self.workload.arguments["score_params"].get("sample_weight")
+        weights = np.ones(len(y)) if weights is None else np.asarray(weights, dtype=float)
+        rows = [np.asarray(split.test)[blended_rows(len(split.test))] for split in self.splits]
+        return BlendTable(score_table, [y[r] for r in rows], [weights[r] for r in rows], has_classes)
+
+    def _fits_whole(self, point: Array) -> bool:
+        """Tell whether a candidate starts with a fit to all rows, which a blend or a lack of time can use."""
+        is_of_use = self.search.ensemble or self.time_budget is not None
+        is_comparable = draws_rows_at_random(self.splitter) and set(TIMES).isdisjoint(self.goals.names)
+        return is_of_use and is_comparable and can_leave_out(self.workload, self.candidates.params(point))
+
+    def _whole_fits(self) -> list[int]:
+        return [job.candidate for job, result in self.ledger.results.items() if "left_out" in result]
+
+    def has_fold_models(self, candidate: int) -> bool:
+        return self.keeps_folds and int(self.ledger.points[candidate][0]) in self.candidates.rounds
+
+    def _to_refit(self) -> list[int]:
+        members = [] if self.blend is None else self.blend.likely_members()
+        members = [c for c in members if Job(c, 0) not in self.models]
+        wanted = dict.fromkeys(self.planner.score_table.ranked()[:1] + members)
+        return [c for c in wanted if whole_job(c, len(self.splits)) not in self.models]
+
+    def _drop_models(self) -> None:
+        """Let go of the models that are unlikely to be used, which may be large."""
+        if self.models:
+            members = [] if self.blend is None else self.blend.likely_members()
+            wanted = {*self.planner.unfinished, *self.planner.score_table.ranked()[:N_KEPT], *members}
+            self.models = {job: m for job, m in self.models.items() if job.candidate in wanted}
+
+    def _left_out_result(self, job: Job) -> FoldResult | None:
+        """Return a fold's result from the fit to all rows, if there is one and no time for the real folds."""
+        whole = self.ledger.results.get(whole_job(job.candidate, len(self.splits)), {})
+        if self.time_budget is None or "left_out" not in whole:
+            return None
+        others = [self.ledger.results.get(Job(job.candidate, k)) for k in range(len(self.splits))]
+        done = [result for result in others if result is not None]
+        share = len(self.splits[0].train) / n_rows(self.workload.X)
+        seconds = np.mean(list(map(seconds_of, done))) if done else seconds_of(whole) * share**FOLD_POWER
+        seconds *= math.ceil(others.count(None) / self.time_budget.n_workers)
+        has_time = seconds < self.time_budget.seconds_left(self.planner.score_table) * (
+            1 if done else FOLDS_SHARE
+        )
+        is_real = has_time and not self.was_cut_short and not any("is_left_out" in result for result in done)
+        return None if is_real else whole["left_out"][job.fold]
 
     def _make_task(self, job: Job) -> Task:
         n_folds, is_screening = len(self.splits), job.fold == len(self.splits)
+        if job == whole_job(job.candidate, n_folds):
+            budget, table = self.time_budget, self.planner.score_table
+            seconds = math.inf if budget is None else budget.seconds_left(table)
+            whole = partial(run_whole, parameters=self.params(job.candidate), seconds=seconds)
+            return Task(whole, inputs=tuple(range(1 + n_folds)))
+        if not is_screening and (result := self._left_out_result(job)):
+            return Task(partial(dict, result))
         function = partial(
             run_fold,
             parameters=self.candidates.params(self.ledger.points[job.candidate]),
             rounds=self._rounds_budget(job),
             keep_predictions=self.search.ensemble and not is_screening,
+            keep_model=self.has_fold_models(job.candidate) and not is_screening,
             split_progress=None if is_screening else (job.fold, n_folds),
             candidate_progress=(job.candidate, self.n_candidates),
             **({} if is_screening else self.callbacks.fit_arguments(job.candidate * n_folds + job.fold)),
@@ -218,6 +325,15 @@ class Run(SearchDefinition):
         """
         if isinstance(result, Crash):
             return self._crash_result(job, result)
+        if "model" in result:
+            self.models[job] = result.pop("model")
+        whole = self.ledger.results.get(whole_job(job.candidate, len(self.splits)), {})
+        if job.fold > len(self.splits):
+            return result
+        if "left_out" in whole and "predictions" in result:
+            # The member will be the fit to all rows. A fold's model understates that one, and its left-out
+            # predictions flatter it, since its hyperparameters have seen the rows.
+            result["predictions"] = (result["predictions"] + whole["left_out"][job.fold]["predictions"]) / 2
         search, scores = self.search, result["test_scores"]
         if isinstance(scores, dict) and result["fit_error"] is None and not self.has_added_metrics:
             search._check_refit_for_multimetric(scores)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import reprlib
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils.multiclass import type_of_target
@@ -15,6 +17,8 @@ from sklearn.utils.multiclass import type_of_target
 from skbayes._optimize.space.notation import is_pair
 from skbayes._optimize.space.space import Space
 from skbayes._search.folds import Split, Workload
+from skbayes._search.libraries import final_step
+from skbayes._search.lineup import models_of
 from skbayes._search.predictions import PredictionScorer
 from skbayes._search.sklearn_private import check_method_params, reads_only, scorer_name, take_rows
 
@@ -121,3 +125,23 @@ def report_no_score(
     if reason or not is_whole_grid:
         raise ValueError(message)
     warnings.warn(message, UserWarning, stacklevel=4)
+
+
+def advice_on_text(estimator: Any, X: Any) -> str:
+    """Return what to do about a table's text columns, if it has any and the models do not read them."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame) or all(map(_reads_tables, models_of(estimator))):
+        return ""
+    names = [name for name, kind in frame.schema.items() if not (kind.is_numeric() or kind == nw.Boolean)]
+    if not names:
+        return ""
+    return (
+        f"X has text, categories or dates in the columns {reprlib.repr(names)}. If the model takes numbers "
+        "only, put a TableEncoder before it, as in make_pipeline(TableEncoder(), model)."
+    )
+
+
+def _reads_tables(model: Any) -> bool:
+    pipelines = final_step(model)[2]
+    first = pipelines[0].steps[0][1] if pipelines else model
+    return type(first).__module__.partition(".")[0] == "skbayes"

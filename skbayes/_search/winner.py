@@ -1,4 +1,4 @@
-"""Choosing the winner of a finished search, and the members of its ensemble."""
+"""Choosing the winner of a finished search."""
 
 from __future__ import annotations
 
@@ -6,13 +6,9 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
-from skbayes._search.ensemble import MAX_POOL, blended_rows, select_weights
-from skbayes._search.predictions import PredictionScorer
 from skbayes._search.results import ResultTable
 from skbayes._search.run import Run
-from skbayes._search.sklearn_private import check_method_params, take_rows
 from skbayes._utils.typing import Array
 
 
@@ -109,42 +105,3 @@ def warn_if_infeasible(table: ResultTable, results: dict[str, Any]) -> None:
             UserWarning,
             stacklevel=4,
         )
-
-
-def choose_members(run: Run, table: ResultTable, winner: int) -> dict[int, float]:
-    """Return the weights of the rows that make up the ensemble, heaviest first."""
-    folds = np.flatnonzero(~table.broken_folds & ~table.unscored_folds(table.metric)).tolist()
-
-    def methods(row: int) -> set[Any]:
-        return {table.results[row].get(fold, {}).get("method") for fold in folds}
-
-    if None in methods(winner):
-        return {int(winner): 1.0}
-    ranked = np.argsort(-table.outcome_values()[:, 0], kind="stable").tolist()
-    others = [
-        row
-        for row in ranked
-        if row != winner and not table.has_failed[row] and methods(row) == methods(winner)
-    ]
-    pool = [int(winner), *others][:MAX_POOL]
-    predictions = np.array(
-        [np.concatenate([table.results[row][k]["predictions"] for k in folds]) for row in pool]
-    )
-
-    # The folds are scored as one, which is quicker, and suits folds of any size.
-    workload, goals = run.workload, run.goals
-    rows = np.concatenate([run.splits[fold].test[blended_rows(len(run.splits[fold].test))] for fold in folds])
-    scorer = PredictionScorer(
-        workload.arguments["scorer"],
-        take_rows(workload.y, rows),
-        np.unique(workload.y) if is_classifier(workload.estimator) else None,
-        methods(winner).pop(),
-        check_method_params(workload.X, params=workload.arguments["score_params"], indices=rows),
-        error_score="raise",
-    )
-
-    def score(blend: Array) -> float:
-        values = np.array([goals.read_scores(scorer(blend))])
-        return values[0, 0] if goals.outcomes.is_feasible(values)[0] else -np.inf
-
-    return {pool[position]: weight for position, weight in select_weights(predictions, score).items()}

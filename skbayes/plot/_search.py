@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from skbayes._optimize.surface import Profile
 from skbayes._utils.typing import Array
-from skbayes.plot._colors import BLUE, COLORS, DARK, GREEN, LIGHT, ORANGE, RED, series_style
+from skbayes.plot._colors import BLUE, COLORS, DARK, GREEN, GREY, LIGHT, ORANGE, RED, series_style
 from skbayes.plot._labels import label, labels
 from skbayes.plot._layout import add_legend, add_legend_on_top, get_axes, largest, share_bars, side_step
 from skbayes.plot._trials import ParameterScale, SearchProgress, read_progress
@@ -66,6 +66,7 @@ def plot_progress(search: Any, *, ax: Axes | None = None) -> Axes:
 
     Candidates that were stopped early show the mean of their finished folds. They do not count as best,
     nor do those that miss a limit. Failures and results off the scale are marked on the worse edge.
+    With a list of models, each has a colour of its own, and hollow marks are those that do not count.
 
     Parameters
     ----------
@@ -92,12 +93,19 @@ def plot_progress(search: Any, *, ax: Axes | None = None) -> Axes:
     best = np.fmax.accumulate(np.where(trials.is_stopped | ~trials.is_feasible, np.nan, gains))
     gap = 0 if has_failed.all() else np.nanmax(gains) - np.nanquantile(gains, 0.3)
     is_far = gains < (np.nanmax(gains) - FAR_OUT * gap if gap > 0 else -np.inf)
-    ax.step(spent, trials.sign * best, where="post", color=BLUE, lw=2, label="best so far")
+    line = BLUE if trials.families is None else GREY
+    ax.step(spent, trials.sign * best, where="post", color=line, lw=2, label="best so far")
     kinds = [
         (~trials.is_stopped & trials.is_feasible, DARK, DARK, "finished"),
         (~trials.is_stopped & ~trials.is_feasible, "white", RED, "misses a limit"),
         (trials.is_stopped, "white", ORANGE, "stopped early"),
     ]
+    if trials.families is not None:
+        kinds, counts = [], ~trials.is_stopped & trials.is_feasible
+        for rank, name in enumerate(dict.fromkeys(trials.families)):
+            color, is_own = (*COLORS, DARK)[rank % (len(COLORS) + 1)], np.equal(trials.families, name)
+            ax.plot([], [], "o", ms=4, color=color, label=label(name))
+            kinds += [(is_own & counts, color, color, ""), (is_own & ~counts, "white", color, "")]
     for chosen, face, edge, meaning in kinds:
         if (chosen := chosen & ~has_failed & ~is_far).any():
             ax.plot(spent[chosen], trials.values[chosen], "o", ms=4, mfc=face, mec=edge, label=meaning)

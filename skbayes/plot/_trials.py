@@ -32,6 +32,7 @@ class SearchProgress:
     cost_name: str
     surface: Callable[[], ResponseSurface]  # fits a surrogate, so it is called only where needed
     target: float | None = None  # the value to come near to, if that is the goal
+    families: list[str] | None = None  # each trial's model, in a search over several
 
     def as_distances(self) -> "SearchProgress":
         """Return the trials with their distances from the target as values, if there is one."""
@@ -93,6 +94,7 @@ def read_progress(search: Any) -> SearchProgress:
         label(metric),
         "fits",
         lambda: history.surface,
+        families=history.models,
     )
 
 

@@ -8,11 +8,13 @@ import numpy as np
 from skbayes._gp.data import Data
 from skbayes._gp.fitting.hyperparameters import HyperparameterSpace
 from skbayes._gp.prior import NOISE, Evidence, Prior
+from skbayes._utils.hurry import share_of_time_used
 from skbayes._utils.typing import Array
 
 Objective: TypeAlias = Callable[[Prior, Data], Evidence]
 
 TOLERANCE = 0.05  # the search stops when a step is predicted to gain less log evidence than this
+LEARNING_SHARE = 0.5  # In a hurry, the rest of the time goes to conditioning and to the learners.
 MAX_STEP = 2.0  # the largest radius of the trust region, in ``HyperparameterSpace.units``
 MAX_LOG_RESCALING = 4.0  # after a larger rescaling the closed form has lost digits, so we evaluate again
 ROUNDING = 1e-12  # a log noise this close to its bound counts as lying on it
@@ -171,7 +173,7 @@ def maximize(
 
     pairs: list[tuple[Array, Array]] = []
     radius = MAX_STEP
-    while evaluations < max_evaluations:
+    while evaluations < max_evaluations and share_of_time_used() < LEARNING_SHARE:
         gradient = current.gradient * units
         directions = _free_directions(space, vector, gradient)
         if not len(directions):

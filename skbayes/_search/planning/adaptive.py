@@ -8,8 +8,9 @@ import numpy as np
 
 from skbayes._optimize.proposer import Proposer
 from skbayes._optimize.trials import Trials
-from skbayes._search.ledger import Job, Ledger
+from skbayes._search.ledger import MAX_N_ITER, Job, Ledger
 from skbayes._search.planning import racing
+from skbayes._search.planning.blend_table import BlendTable
 from skbayes._search.planning.planner import Planner
 from skbayes._search.planning.score_table import ScoreTable
 from skbayes._search.planning.start import Start
@@ -19,6 +20,7 @@ from skbayes._utils.typing import Array
 
 PROMOTED_SHARE = 1 / 3  # This best share of the fits on a share of the rows go on, as in successive halving.
 AMPLE_CANDIDATES = 100  # A search that has time for this many candidates fits them all on all the rows.
+MAX_FAILED = 50  # A search without a number of candidates ends if so many have failed, and none has worked.
 SLOWDOWNS = 1.4, 4.0  # the least and the most by which the leader's learning rate is divided in the end
 LAST_CHANCE = 1.25  # That happens once less than this many times its cost is left,
 SLOW_SHARE = 0.6  # and less than this share of max_time.
@@ -35,6 +37,7 @@ class SearchSettings:
     time_budget: TimeBudget | None
     can_screen: bool  # Whether the data is large enough to try a candidate on a share of the rows first.
     has_timeout: bool
+    blend: BlendTable | None = None
 
 
 class AdaptivePlanner(Planner):
@@ -51,6 +54,7 @@ class AdaptivePlanner(Planner):
         super().__init__(ledger, score_table)
         self.proposer, self.start, self.settings = proposer, start, settings
         self.time_budget, self.goals = settings.time_budget, score_table.goals
+        self.blend = settings.blend
         self.races_time = self.time_budget is not None and settings.racing and self.goals.is_plain
         # The planner stays this many jobs ahead of the results that it has seen. A longer lag keeps the
         # workers busy while one fit is slow, but decisions then rest on older results. Under max_time it sees
@@ -101,15 +105,15 @@ class AdaptivePlanner(Planner):
 
         Completing a candidate costs as much as a first look at several others, of which one may be better.
         """
-        if not (self.time_budget and self.races_time) or self._next_start() is None:
+        if not (self.time_budget and self.races_time) or not self._starts_left():
             return False
         table, n_left = self.score_table, self.n_folds - len(self.planned_folds[candidate])
         is_own = self.start.is_own(self.ledger.points[candidate])
         return table.has_winner() and not is_own and self.time_budget.can_wait(table, candidate, n_left)
 
-    def _next_start(self) -> Array | None:
+    def _starts_left(self) -> list[Array]:
         taken = {point.tobytes() for point in self.ledger.points}
-        return next((point for point in self.start.points if point.tobytes() not in taken), None)
+        return [point for point in self.start.points if point.tobytes() not in taken]
 
     def stop_waiting(self) -> list[int]:
         if not self.races_time:
@@ -123,18 +127,26 @@ class AdaptivePlanner(Planner):
 
     def _advance(self, candidate: int) -> None:
         """Plan a candidate's next folds."""
-        # The first candidate runs on every fold, because the others need one to be compared with. But if it
-        # could time out, it should not do so on each of them.
-        if not self.settings.racing or (candidate == 0 and not self.settings.has_timeout):
+        if not self.settings.racing or self._is_reference(candidate):
             self.add_jobs(candidate, range(self.n_folds))
             return
-        # The starting points wait for each other, and are compared best on the same fold.
-        may_wait = self.races_time and candidate < len(self.start.points)
+        may_wait = self._may_wait(candidate)
         order = racing.fold_order(self.score_table.scores, 0 if may_wait else candidate)
         if may_wait:  # A first look at a fold that nobody can score would leave it waiting for good.
             order = order[np.argsort(self.score_table.doubtful_folds[order], kind="stable")]
         unplanned = [fold for fold in order if fold not in self.planned_folds[candidate]]
         self.add_jobs(candidate, unplanned[: self.folds_per_test])
+
+    def _is_reference(self, candidate: int) -> bool:
+        """Tell whether a candidate runs on every fold at once, as the others need one to be compared with.
+
+        If it could time out, it should not do so on each of them.
+        """
+        return candidate == 0 and not self.settings.has_timeout
+
+    def _may_wait(self, candidate: int) -> bool:
+        """Tell whether it is one of the starting points that wait for each other, and share a first fold."""
+        return self.races_time and candidate < len(self.start.points)
 
     def _n_planned(self) -> int:
         """Return the number of candidates that the search is likely to end with."""
@@ -147,25 +159,45 @@ class AdaptivePlanner(Planner):
 
     def _propose(self) -> bool:
         """Start a new candidate, and return False if there is no time or the proposer has none to offer."""
-        if self.time_budget and not self.time_budget.can_start(self.score_table):
+        if not self._can_start():
             self.is_out_of_time = True
             return False
-        point = self._next_start()
-        point = self._slowed_leader() if point is None else point
-        if point is None:
-            trials = self._trials()
-            budget = self._n_planned() + len(trials.points) - len(self.ledger.points)
-            proposal = self.proposer.propose(trials, self.ledger.hyperparameters, self.settings.tol, budget)
-            if proposal is None:
-                return False
-            point, self.ledger.hyperparameters = proposal
-        is_short_of_time = self._n_planned() < min(self.settings.n_iter, AMPLE_CANDIDATES)
+        if self._is_futile() or (point := self._next_point()) is None:
+            return False
+        is_screened = self.settings.can_screen and self._is_short_of_time()
         candidate = self.add_candidate(point)
-        if self.settings.can_screen and is_short_of_time:
+        if is_screened:
             self._add_job(Job(candidate, self.n_folds))
         else:
             self._advance(candidate)
         return True
+
+    def _can_start(self) -> bool:
+        return self.time_budget is None or self.time_budget.can_start(self.score_table)
+
+    def _is_futile(self) -> bool:
+        """Tell whether a search that only time would end has had nothing but failures for long."""
+        is_endless = self.settings.n_iter == MAX_N_ITER
+        return is_endless and len(self.ledger.stopped) >= MAX_FAILED and not self.score_table.has_score()
+
+    def _is_short_of_time(self) -> bool:
+        return self._n_planned() < min(self.settings.n_iter, AMPLE_CANDIDATES)
+
+    def _next_point(self) -> Array | None:
+        if starts := self._starts_left():
+            return starts[0]
+        if (slow := self._slowed_leader()) is not None:
+            return slow
+        trials = self._trials()
+        budget = self._n_planned() + len(trials.points) - len(self.ledger.points)
+        proposal = self.proposer.propose(trials, self.ledger.hyperparameters, self.settings.tol, budget)
+        if proposal is None:
+            return None
+        point, self.ledger.hyperparameters = proposal
+        return point
+
+    def _to_slow(self) -> int:
+        return self.score_table.leader()
 
     def _slowed_leader(self) -> Array | None:
         """Return the leading booster at a lower learning rate, if this is the last chance to afford it.
@@ -176,7 +208,7 @@ class AdaptivePlanner(Planner):
         budget, is_due = self.time_budget, self._slowed is None and self.races_time
         if not (budget and is_due and table.has_winner() and budget.share_left < SLOW_SHARE):
             return None
-        leader = table.leader()
+        leader = self._to_slow()
         point, rounds = self.ledger.points[leader], table.rounds(leader)
         affordable = budget.seconds_per_fold(table) / max(table.fold_seconds[leader], 1e-9)
         slow, factor = candidates.slowed(point, rounds, min(affordable, SLOWDOWNS[1]))
@@ -214,7 +246,9 @@ class AdaptivePlanner(Planner):
         if budget and not budget.can_finish(table, candidate, n_unplanned, self._may_shorten(candidate)):
             self.is_out_of_time = True
             return True
-        return not table.ran[candidate].sum() % self.folds_per_test and self._is_hopeless(candidate)
+        if table.ran[candidate].sum() % self.folds_per_test or not self._is_hopeless(candidate):
+            return False
+        return self.blend is None or not self.blend.would_add(candidate)
 
     def _may_shorten(self, candidate: int) -> bool:
         """Tell whether a candidate is a booster that leads, and so is worth finishing with fewer rounds."""
@@ -226,7 +260,11 @@ class AdaptivePlanner(Planner):
 
     def _is_screened_out(self, candidate: int) -> bool:
         scores = self.score_table.screened
-        n_better = sum(score > scores[candidate] for score in scores.values())
+        return self._trails(scores[candidate], list(scores.values()))
+
+    def _trails(self, score: float, scores: list[float]) -> bool:
+        """Tell whether a score on a share of the rows is too low among its rivals' to go on."""
+        n_better = sum(other > score for other in scores)
         return self.score_table.has_winner() and n_better >= PROMOTED_SHARE * len(scores)
 
     def _is_hopeless(self, candidate: int) -> bool:

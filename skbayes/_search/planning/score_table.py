@@ -31,6 +31,8 @@ class ScoreTable:
         self._fold_works = np.zeros(n_folds, dtype=bool)  # The folds on which some candidate got a score.
         self.screened: dict[int, float] = {}  # Scores on a share of the rows; -inf for a failure.
         self.rivals: dict[int, Rival] = {}  # by fold
+        # The amounts or probabilities that each candidate predicted, by fold, if there is to be a blend.
+        self.predictions: defaultdict[int, dict[int, Array]] = defaultdict(dict)
         self._size = 0
 
     def grow(self, n_candidates: int) -> None:
@@ -45,6 +47,7 @@ class ScoreTable:
         self.grow(job.candidate + 1)
         if job.fold == self.n_folds:
             self.screened[job.candidate] = np.fmax(self._score(result), -np.inf)
+        if job.fold >= self.n_folds:
             return
         self._ran[job.candidate, job.fold] = True
         self._seconds[job.candidate] += seconds_of(result)
@@ -60,6 +63,8 @@ class ScoreTable:
             if np.isfinite(score := self._score(fit)):
                 self._values[job.candidate, fold] = score, *self.goals.read(fit)
                 self._fold_works[fold] = True
+                if fit.get("method") in ("predict", "predict_proba"):
+                    self.predictions[job.candidate][fold] = fit["predictions"]
 
     def _score(self, result: FoldResult) -> float:
         score = score_of(result, result_metric(result, self.goals.refit))
@@ -99,6 +104,11 @@ class ScoreTable:
         return int(
             np.where(self.is_complete if self.has_winner() else self.ran.any(axis=1), means, -np.inf).argmax()
         )
+
+    def ranked(self) -> list[int]:
+        """Return the complete candidates, best first."""
+        complete = np.flatnonzero(self.is_complete)
+        return complete[np.argsort(-np.nansum(self.scores[complete], axis=1), kind="stable")].tolist()
 
     def has_curves(self, candidate: int) -> bool:
         """Tell whether a candidate is a booster whose rounds come from its curves."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,20 +17,28 @@ SPARE_TURNS = 2  # A new candidate's first fold is expected to take at most this
 
 
 class TimeBudget:
-    """``refit_folds`` is the cost of one refit in fits of a fold, and ``n_refits`` the number of refits."""
+    """``refit_folds`` is the cost of one refit in fits of a fold.
+
+    ``to_refit`` returns the candidates that would be refitted if the search ended now.
+    """
 
     def __init__(
-        self, max_time: float, deadline: float, n_workers: int, refit_folds: float, n_refits: int
+        self,
+        max_time: float,
+        deadline: float,
+        n_workers: int,
+        refit_folds: float,
+        to_refit: Callable[[], list[int]],
     ) -> None:
         self.max_time, self.deadline, self.n_workers = max_time, deadline, n_workers
-        self.refit_folds, self.n_refits = refit_folds, n_refits
+        self.refit_folds, self.to_refit = refit_folds, to_refit
+
+    def reserve(self, table: ScoreTable) -> float:
+        """Return the seconds to keep for the refits."""
+        return min(self.refit_folds * table.fold_seconds[self.to_refit()].sum(), MAX_RESERVE * self.max_time)
 
     def seconds_left(self, table: ScoreTable) -> float:
-        """Return the time that is left once the refits of the present leaders are paid for."""
-        complete = np.flatnonzero(table.is_complete)
-        leaders = complete[np.argsort(-np.nansum(table.scores[complete], axis=1))[: self.n_refits]]
-        reserve = self.refit_folds * table.fold_seconds[leaders].sum()
-        return self.deadline - time.monotonic() - min(reserve, MAX_RESERVE * self.max_time)
+        return self.deadline - time.monotonic() - self.reserve(table)
 
     def needs(self, table: ScoreTable) -> tuple[float, float]:
         """Return the seconds of one more fold and of the refit, to judge by the best candidate so far."""
@@ -42,7 +51,11 @@ class TimeBudget:
     def can_start(self, table: ScoreTable) -> bool:
         """Tell whether a new candidate, if it is one of the quicker ones, could still run on every fold."""
         seconds = table.fold_seconds[np.isfinite(table.scores).any(axis=1)]
-        needed = np.quantile(seconds, 0.25) * table.n_folds / self.n_workers if len(seconds) else 0
+        return self.can_run(table, np.quantile(seconds, 0.25) if len(seconds) else 0)
+
+    def can_run(self, table: ScoreTable, fold_seconds: float) -> bool:
+        """Tell whether there is time for all folds of a candidate that takes so long for each."""
+        needed = fold_seconds * table.n_folds / self.n_workers
         return not table.has_winner() or self.seconds_left(table) > needed
 
     def can_finish(self, table: ScoreTable, candidate: int, n_folds: int, may_shorten: bool) -> bool:

@@ -18,7 +18,8 @@ from skbayes._optimize.space.space import Space
 from skbayes._optimize.surface import ResponseSurface
 from skbayes._optimize.trials import Trials
 from skbayes._search.goals import Goals
-from skbayes._search.ledger import FoldResult, score_of
+from skbayes._search.ledger import FoldResult, score_of, seconds_of
+from skbayes._search.lineup import MODEL
 from skbayes._search.planning.racing import estimate_means, resolution
 from skbayes._search.results import ResultTable
 from skbayes._search.run import Run
@@ -35,6 +36,15 @@ def _failure_cause(fit: FoldResult, metric: str) -> str | None:
     score = score_of(fit, metric)
     is_bad = "bad_score" in fit or not np.isfinite(score)
     return f"The score was {fit.get('bad_score', score)}" if is_bad else None
+
+
+def _seconds_by_model(run: Run) -> dict[str, float]:
+    names = run.candidates.model_names
+    seconds = dict.fromkeys(names, 0.0)
+    for job, result in run.ledger.results.items():
+        if "is_left_out" not in result:  # Their time is that of the fit to all rows.
+            seconds[names[int(run.ledger.points[job.candidate][0])]] += seconds_of(result)
+    return seconds
 
 
 def record_history(run: Run, table: ResultTable) -> dict[str, Any]:
@@ -58,6 +68,10 @@ def record_history(run: Run, table: ResultTable) -> dict[str, Any]:
         "objectives": copy.copy(run.search.objectives),
         "constraints": copy.deepcopy(run.search.constraints),
         "allowed": copy.copy(run.search.allowed),
+        "models": None if run.lineup is None else _seconds_by_model(run),
+        "left_out_rows": [
+            row for row, fits in enumerate(table.results) if any("is_left_out" in f for f in fits.values())
+        ],
         "n_screened_out": len({job.candidate for job in run.ledger.results}) - len(points),
         "has_failed": table.has_failed,
         "metric": metric,
@@ -106,6 +120,8 @@ class History:
         self.own_index = record["own_index"]  # the row of the estimator's own settings, if they were tried
         # Where those settings lie outside the space, their row has the nearest point inside.
         self.is_outside = record["is_outside"]
+        # Each row's model, if there was a list of them.
+        self.models: list[str] | None = record["models"] and [params[MODEL] for params in self.params]
         goals = Goals(record["objectives"], record["constraints"], self.metric)
         self.outcomes, self.goals = goals.outcomes, goals
         self.meets_constraints = cv_results.get("meets_constraints", np.ones(len(self.points), dtype=bool))

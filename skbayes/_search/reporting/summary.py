@@ -10,7 +10,9 @@ from sklearn.base import is_classifier, is_regressor
 
 from skbayes._optimize.space.axes import is_number
 from skbayes._search.libraries import final_step, is_library_class
+from skbayes._search.lineup import MODEL
 from skbayes._search.reporting.history import History
+from skbayes._search.reporting.leaderboard import leaderboard
 from skbayes._search.reporting.optimism import corrected_score, gain_over_own
 from skbayes._search.sklearn_private import scorer_name
 from skbayes._search.ties import row_std, tied_rows
@@ -50,12 +52,13 @@ class SearchSummary(Report):
     gain_interval: tuple[float, float] | None = None
     meets_constraints: bool = True
     metric: str = "score"
+    leaderboard: Table | None = None
 
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name) if name in SearchSummary.__annotations__ else super().__getitem__(name)
 
 
-def metric_name(search: Any, key: str) -> str:
+def metric_name(search: Any, estimator: Any, key: str) -> str:
     """Return the name of the metric that ``cv_results_`` has under this key."""
     if key != "score":
         return key
@@ -63,7 +66,7 @@ def metric_name(search: Any, key: str) -> str:
         return search.scoring
     if name := scorer_name(search.scorer_["score"] if isinstance(search.scorer_, dict) else search.scorer_):
         return name
-    model = final_step(getattr(search, "best_estimator_", search.estimator))[1]
+    model = final_step(estimator)[1]
     owner = next((cls for cls in type(model).__mro__ if "score" in vars(cls)), type(model))
     is_usual = is_library_class(owner) and (owner.__name__.endswith("Mixin") or "CatBoost" in owner.__name__)
     if is_usual and (is_classifier(model) or is_regressor(model)):
@@ -148,6 +151,21 @@ def _front_table(history: History) -> Table:
     return Table("Pareto front", columns | {"setting": _format_settings(history, rows)})
 
 
+def _describe_models(table: Table, history: History) -> list[str | Table]:
+    best = dict(history.params[history.best_index])
+    name, setting = best.pop(MODEL), _format_params({k.rpartition("__")[2]: v for k, v in best.items()})
+    parts: list[str | Table] = [
+        table,
+        f"The best single model is {name}{f', with {setting}' if setting else ''}.",
+    ]
+    if left_out := {history.params[row][MODEL] for row in history.record["left_out_rows"]}:
+        parts.append(
+            f"For lack of time, {' and '.join(sorted(left_out))} was scored by leaving rows out of one fit. "
+            "That is kinder than the folds are: raise max_time to compare it on equal terms."
+        )
+    return parts
+
+
 def _report_parts(summary: SearchSummary, history: History) -> list[str | Table]:
     low, high = summary.corrected_interval
     best = history.params[history.best_index]
@@ -177,7 +195,9 @@ def _report_parts(summary: SearchSummary, history: History) -> list[str | Table]
     }
     parts: list[str | Table] = [f"{_headline(summary, history)} {correction}"]
     parts += _describe_gain(summary, history) + _describe_constraints(summary, history)
-    if names:
+    if summary.leaderboard is not None:
+        parts += _describe_models(summary.leaderboard, history)
+    elif names:
         parts.append(
             Table(
                 "Parameters",
@@ -187,7 +207,8 @@ def _report_parts(summary: SearchSummary, history: History) -> list[str | Table]
     if history.outcomes.n_objectives > 1:
         parts.append(_front_table(history))
     more = f", the first {len(shown)} shown" if len(summary.tied) > len(shown) else ""
-    parts.append(Table(f"Statistically tied with the best: {len(summary.tied)}{more}", tied))
+    if summary.leaderboard is None:
+        parts.append(Table(f"Statistically tied with the best: {len(summary.tied)}{more}", tied))
     if summary.failures:
         parts.append(
             Table("Failures", {"fits": list(summary.failures.values()), "cause": list(summary.failures)})
@@ -202,10 +223,12 @@ def _report_parts(summary: SearchSummary, history: History) -> list[str | Table]
         parts.append(f"Folds that no candidate could score, and that do not count: {str(unscored)[1:-1]}.")
     if summary.ended_by:
         parts.append(f"The search ended because {ENDINGS[summary.ended_by]}.")
-    return [*parts, _outlook(summary, history)]
+    return parts if summary.leaderboard else [*parts, _outlook(summary, history)]
 
 
-def summarize(history: History, metric: str, edges: dict[str, str]) -> SearchSummary:
+def summarize(
+    history: History, metric: str, edges: dict[str, str], members: list[dict[str, Any]]
+) -> SearchSummary:
     """Work out the report's figures and its text."""
     if history.has_failed.all():
         raise ValueError(
@@ -242,5 +265,7 @@ def summarize(history: History, metric: str, edges: dict[str, str]) -> SearchSum
     )
     if history.own_index is not None:
         summary.gain, summary.gain_interval = gain_over_own(history, summary.best_score - score)
+    if history.models is not None:
+        summary.leaderboard = leaderboard(history, members)
     summary.parts = _report_parts(summary, history)
     return summary

@@ -40,6 +40,10 @@ class Booster(ABC):
         self.gives_decisions = self.scores_predictions and "decision_function" in called
         # If False, only the curve is wanted, and the model may stay unfitted.
         self.keeps_model = arguments.get("return_train_score") or not self.scores_predictions
+        self.is_kept = False  # Whether the model is wanted afterwards, as a member of a blend.
+
+    def can_truncate(self, params: Mapping[str, Any]) -> bool:
+        return True
 
     def has_stages(self, params: Mapping[str, Any]) -> bool:
         """Tell whether, with these parameters, the first n rounds of a fit are the model of n rounds."""
@@ -73,7 +77,7 @@ class HistGradientBoosting(Booster):
     rounds_names = ("max_iter",)
 
     def fit(self, X: Any, y: Any, fit_params: dict[str, Any], X_test: Any, y_test: Any, curve: Curve) -> None:
-        model = self.model.set_params(warm_start=True)
+        is_warm, model = self.model.warm_start, self.model.set_params(warm_start=True)
         methods = ["predict_proba" if is_classifier(model) else "predict"]
         methods += ["decision_function"] if self.gives_decisions else []
         while not curve.is_done:
@@ -88,6 +92,7 @@ class HistGradientBoosting(Booster):
                 n_read = curve.next_stage
                 # The staged decision values of two classes are a column, and the plain ones a vector.
                 curve.record(outputs[0].copy(), *(_as_vector(values).copy() for values in outputs[1:]))
+        model.warm_start = is_warm
 
     def _stops_itself(self, X: Any) -> bool:
         setting = self.model.early_stopping
@@ -152,7 +157,7 @@ class LightGBM(Booster):
                 env.model.eval_valid(record)
                 if curve.is_done:
                     stop = lightgbm.callback.EarlyStopException(env.iteration, [])
-                    raise stop if self.keeps_model else _CurveDone
+                    raise stop if self.keeps_model or self.is_kept else _CurveDone
 
         if isinstance(X_test, list | tuple | np.ndarray) or sparse.issparse(X_test):
             # LightGBM converts only the training rows itself.
@@ -204,7 +209,7 @@ class XGBoost(Booster):
         )
 
     def fit(self, X: Any, y: Any, fit_params: dict[str, Any], X_test: Any, y_test: Any, curve: Curve) -> None:
-        model, keeps_model = self.model, self.keeps_model
+        model, keeps_model = self.model, self.keeps_model or self.is_kept
         predict = model.predict_proba if is_classifier(model) else model.predict
         copies: dict[int, Any] = {}  # A slice of the trees would lose the table of the categories.
         self._copies = copies
@@ -243,19 +248,21 @@ class CatBoost(Booster):
     PATIENCE = 5  # It stops after this many rounds without a gain, divided by the learning rate.
     REGROWTH = 3  # A fit that has stopped too soon is run again with this many times the rounds.
 
-    def has_stages(self, params: Mapping[str, Any]) -> bool:
-        loss = str(params.get("objective") or params.get("loss_function"))
+    def can_truncate(self, params: Mapping[str, Any]) -> bool:
         # shrink works only on symmetric trees over plain columns.
         has_derived_columns = any(
             params.get(name) is not None for name in ("text_features", "embedding_features")
         )
-        can_cut = params.get("grow_policy") in (None, "SymmetricTree") and not has_derived_columns
+        return params.get("grow_policy") in (None, "SymmetricTree") and not has_derived_columns
+
+    def has_stages(self, params: Mapping[str, Any]) -> bool:
+        loss = str(params.get("objective") or params.get("loss_function"))
         return (
             all(params.get(name) for name in self.NEEDED_NAMES)
             and not any(params.get(name) for name in f"{self.RIVAL_NAMES} {self.SHRINKING_NAMES}".split())
             and all(params.get(name) is None for name in self.OUTPUT_NAMES)
             and not loss.startswith(self.WIDE_LOSSES)
-            and (can_cut or not self.keeps_model)
+            and (self.can_truncate(params) or not self.keeps_model)
             and params.get("task_type") in (None, "CPU")  # A GPU takes no callback.
             and params.get("counter_calc_method") in (None, "SkipTest")  # Others count the test rows too.
         )

@@ -15,6 +15,7 @@ from skbayes._optimize.space.space import Space
 from skbayes._search.goals import Goals
 from skbayes._search.ledger import FoldResult, has_failed
 from skbayes._search.libraries import final_step
+from skbayes._search.lineup import MODEL, Lineup
 from skbayes._search.rounds.boosters import as_booster
 
 STAGE_RATIO = 1.2  # Each stage has about this many times the rounds of the one before.
@@ -36,6 +37,9 @@ def rounds_name(
     estimator: Any, space: Space, branch: dict[str, int], arguments: Mapping[str, Any]
 ) -> str | None:
     """Return the branch's parameter for the rounds, if it has a range and one fit can serve all of it."""
+    if isinstance(estimator, Lineup):
+        estimator = estimator.models[space.axes[branch[MODEL]].value(0)]
+        branch = {name: j for name, j in branch.items() if name != MODEL}
     ranges = [name for name, j in branch.items() if not isinstance(space.axes[j], ChoiceAxis)]
     has_steps = any(hasattr(choice, "get_params") for j in branch.values() for choice in _choices(space, j))
     if not ranges or not (has_steps or as_booster(final_step(estimator)[1])):

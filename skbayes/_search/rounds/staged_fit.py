@@ -9,16 +9,17 @@ from __future__ import annotations
 
 import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 
+from skbayes._search.coded_labels import CodedLabels
 from skbayes._search.ensemble import blended_rows, for_all_classes
 from skbayes._search.ledger import FoldResult
-from skbayes._search.libraries import final_step
+from skbayes._search.libraries import final_step, through_steps
 from skbayes._search.predictions import PredictionScorer
-from skbayes._search.rounds.boosters import as_booster
+from skbayes._search.rounds.boosters import Booster, as_booster
 from skbayes._search.rounds.curve import Curve, RoundsBudget
 from skbayes._search.sklearn_private import (
     check_method_params,
@@ -30,6 +31,17 @@ from skbayes._utils.typing import Array
 
 N_LOSSES = 3  # the losses of each stage
 N_KEPT_STAGES = 12  # An ensemble gets the predictions of this many stages, which span a factor of seven.
+
+
+class GrownModel(NamedTuple):
+    """A fold's fitted estimator, whose booster has more rounds than the other folds will turn out to want."""
+
+    estimator: Any
+    booster: Booster
+
+    def cut_to(self, rounds: int) -> Any:
+        self.booster.truncate(rounds)
+        return self.estimator
 
 
 class StagedFit:
@@ -47,14 +59,14 @@ class StagedFit:
         self.X, self.y, self.budget, self.arguments = X, y, budget, arguments
         self.parameters = parameters | {budget.name: budget.stages[-1]}
         self.estimator = estimator.set_params(**clone(self.parameters, safe=False))
-        _, model, self.pipelines = final_step(estimator)
-        booster = as_booster(model, arguments)
+        booster = as_booster(final_step(estimator)[1], arguments)
         assert booster is not None
         self.booster = booster
         self.scores: dict[str, list[Any]] = {"test_scores": []}
         self.predictions: list[Array] = []
 
-    def run(self, keep_predictions: bool) -> FoldResult:
+    def run(self, keep_predictions: bool, keep_model: bool = False) -> FoldResult:
+        self.booster.is_kept = keep_model and self.booster.can_truncate(self.booster.model.get_params())
         # A pipeline transforms the rows before it calls its last step, so that is where to step in.
         self.booster.model.fit = self._fit_booster
         # fit_and_score prints the parameters. It would also put a fresh clone in the place of the booster.
@@ -71,29 +83,30 @@ class StagedFit:
             all_classes = np.unique(self.y)
             kept = [for_all_classes(p, self.scorer.classes, all_classes) for p in self.predictions]
             result |= {"predictions": np.array(kept), "method": self.scorer.method}
+        if self.booster.is_kept and not self.booster.keeps_model:  # Scoring has cut the other kind back.
+            result["model"] = GrownModel(self.estimator, self.booster)
         return result
 
     def _fit_booster(self, X: Any, y: Any, **fit_params: Any) -> Any:
         model, test = self.booster.model, self.arguments["test"]
         del model.fit
-        X_test, self._y_train = take_rows(self.X, test), y
-        for pipeline in self.pipelines:
-            for _, step in pipeline.steps[:-1]:
-                # A sampler, as in imbalanced-learn, acts on the training rows only.
-                if hasattr(step, "transform") and not hasattr(step, "fit_resample"):
-                    X_test = step.transform(X_test)
+        X_test, y_test = through_steps(self.estimator, take_rows(self.X, test))[1], take_rows(self.y, test)
+        self._y_train = y
+        if isinstance(self.estimator, CodedLabels):
+            y_test = self.estimator.codes(y_test)
         self.curve = Curve(self.budget, self._evaluate)
-        self.booster.fit(X, y, fit_params, X_test, take_rows(self.y, test), self.curve)
+        self.booster.fit(X, y, fit_params, X_test, y_test, self.curve)
         return model
 
     @cached_property
     def scorer(self) -> PredictionScorer:
         """It is made when the first predictions arrive, since a booster may know its classes only then."""
         test, has_classes = self.arguments["test"], is_classifier(self.booster.model)
+        classes = self.booster.classes(self._y_train) if has_classes else None
         return PredictionScorer(
             self.arguments["scorer"],
             take_rows(self.y, test),
-            self.booster.classes(self._y_train) if has_classes else None,
+            self.estimator.classes_ if isinstance(self.estimator, CodedLabels) else classes,
             "predict_proba" if has_classes else "predict",
             self._score_params(test),
             self.arguments["error_score"],

@@ -36,7 +36,14 @@ def call_until(deadline: float, function: Callable[[], Any]) -> list[Any]:
             was_interrupted = True
             raise Interrupted
 
-    timer = threading.Timer(seconds, signal.pthread_kill, (threading.get_ident(), signal.SIGURG))
+    def ring(thread: int) -> None:
+        # The clock of a wait need not be the deadline's, so an early end of it is waited out.
+        while not is_over.wait(max(deadline - time.monotonic(), 0)):
+            if time.monotonic() >= deadline:
+                return signal.pthread_kill(thread, signal.SIGURG)
+
+    is_over = threading.Event()
+    timer = threading.Thread(target=ring, args=[threading.get_ident()])
     try:
         try:
             signal.signal(signal.SIGURG, interrupt)
@@ -49,6 +56,6 @@ def call_until(deadline: float, function: Callable[[], Any]) -> list[Any]:
         if not was_interrupted:
             raise
     finally:
-        timer.cancel()
+        is_over.set()
         signal.signal(signal.SIGURG, previous or signal.SIG_DFL)
     return [] if was_interrupted else [result]

@@ -191,10 +191,10 @@ def _parts(prefix: str, model: Any, shape: Shape) -> Iterator[Part]:
         yield from _parts(f"{prefix}{name}__", child, shape)
 
 
-def joint_space(estimator: Any, parts: list[Part]) -> dict[str, Any]:
+def joint_space(estimator: Any, parts: list[Part], may_be_fixed: bool = False) -> dict[str, Any]:
     """Return the spaces of all parts as one, or say why there is none."""
     space = {part.prefix + name: values for part in parts for name, values in part.space().items()}
-    if any(not isinstance(values, list) or len(values) > 1 for values in space.values()):
+    if may_be_fixed or any(not isinstance(values, list) or len(values) > 1 for values in space.values()):
         return space
     if isinstance(estimator, type):
         raise TypeError(f"estimator must be an instance, such as {estimator.__name__}(), and not a class.")

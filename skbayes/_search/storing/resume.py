@@ -189,7 +189,7 @@ def _verify(run: SearchDefinition, name: str) -> None:
     seconds = {
         job: seconds_of(result)
         for job, result in run.ledger.results.items()
-        if not has_failed(result) and np.isfinite(_all_scores(result)).any()
+        if not has_failed(result) and "is_left_out" not in result and np.isfinite(_all_scores(result)).any()
     }
     if not seconds:
         return
