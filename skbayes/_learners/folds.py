@@ -1,5 +1,6 @@
 """Cross-fitted trees: each fold's trees grow without it, and new rows get the average of all folds."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -35,9 +36,15 @@ class CrossFit:
     is_boosted: bool
 
     @cached_property
-    def _first(self) -> tuple[list[Nodes], Array]:
+    def _first(self) -> tuple[list[Nodes], Array, float]:
+        start = time.monotonic()
         with threaded_fits():
-            return self._grow(0)
+            return *self._grow(0), time.monotonic() - start
+
+    @property
+    def seconds_to_finish(self) -> float:
+        """About how long the other folds will take."""
+        return (N_FOLDS - 1) * self._first[2]
 
     @property
     def trial(self) -> Array:
@@ -48,7 +55,7 @@ class CrossFit:
         """Return the trees of all folds, and each row's scores under those that have not seen it."""
         grow = partial(self._grow, n_rounds=len(self._first[0]) // self.responses.n_scores)
         with threaded_fits():
-            folds = [self._first, *map_blocks(grow, range(1, N_FOLDS))]
+            folds = [self._first[:2], *map_blocks(grow, range(1, N_FOLDS))]
         left_out = np.empty((len(self.responses), self.responses.n_scores))
         for fold, (_, scores) in enumerate(folds):
             left_out[self.responses.folds == fold] = scores

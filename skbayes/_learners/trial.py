@@ -23,7 +23,8 @@ from skbayes._utils.typing import Array
 
 MAX_BOOSTED_CLASSES = 30  # Boosting needs a tree for each class in each round.
 CLEAR_WORTH = 8.0  # of a kernel's thorough fit beside the forest; boosting does not make up for so much
-ROUGH_SHARE = 0.2  # A thorough fit takes several times as long as all before it, which a hurry may forbid.
+# A thorough fit takes about as long as all before it, for each so many rows, until local solvers take over.
+THOROUGH_ROWS, MOST_THOROUGH_COST = 700, 15
 LEAST_PROMISE = 0.1  # the weight that trees must earn on the first fold, for the other folds to be grown
 
 
@@ -95,7 +96,7 @@ class Trial:
     def leaves_much_to(self, rivals: Rivals) -> bool:
         """Return whether the rivals explain much that the learners miss, and there is time to pursue it."""
         worth = worth_of_more(*self._on_first_fold(rivals, [self.forest]))
-        if share_of_time_used() > ROUGH_SHARE:
+        if share_of_time_used() * min(1 + len(self.responses) / THOROUGH_ROWS, MOST_THOROUGH_COST) > 1:
             return False
         if 1 < worth < CLEAR_WORTH:  # Only then can boosting change the answer.
             worth = worth_of_more(*self._on_first_fold(rivals, self._kinds))
@@ -111,7 +112,10 @@ class Trial:
         if self.weights(rivals, [self.forest])[-1] < LEAST_PROMISE / 2:
             return []
         weights = self.weights(rivals)[-len(self._kinds) :]
-        return [kind for kind, weight in zip(self._kinds, weights, strict=True) if weight >= LEAST_PROMISE]
+        kinds = [kind for kind, weight in zip(self._kinds, weights, strict=True) if weight >= LEAST_PROMISE]
+        while kinds and share_of_time_used(after=sum(kind.seconds_to_finish for kind in kinds)) > 1:
+            kinds.pop()
+        return kinds
 
     def finish(self, kinds: list[CrossFit]) -> tuple[Learners, Array]:
         """Return the learners, and their scores at each row without its fold, (n, n_scores, learners)."""

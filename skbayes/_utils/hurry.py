@@ -21,7 +21,7 @@ def time_allowed(seconds: float) -> Iterator[None]:
         _allowance.reset(token)
 
 
-def share_of_time_used() -> float:
-    """Return how much of the allowed time has passed, which is 0 if there is no limit."""
+def share_of_time_used(after: float = 0.0) -> float:
+    """Return the share of the allowed time that has passed ``after`` more seconds; 0 without a limit."""
     start, seconds = _allowance.get()
-    return (time.monotonic() - start) / seconds
+    return (time.monotonic() + after - start) / seconds

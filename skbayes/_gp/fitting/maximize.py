@@ -14,7 +14,7 @@ from skbayes._utils.typing import Array
 Objective: TypeAlias = Callable[[Prior, Data], Evidence]
 
 TOLERANCE = 0.05  # the search stops when a step is predicted to gain less log evidence than this
-LEARNING_SHARE = 0.5  # In a hurry, the rest of the time goes to conditioning and to the learners.
+LEARNING_SHARE = 0.75  # In a hurry, the rest of the time goes to conditioning and to the learners.
 MAX_STEP = 2.0  # the largest radius of the trust region, in ``HyperparameterSpace.units``
 MAX_LOG_RESCALING = 4.0  # after a larger rescaling the closed form has lost digits, so we evaluate again
 ROUNDING = 1e-12  # a log noise this close to its bound counts as lying on it

@@ -159,7 +159,7 @@ class AdaptivePlanner(Planner):
 
     def _propose(self) -> bool:
         """Start a new candidate, and return False if there is no time or the proposer has none to offer."""
-        if not self._can_start():
+        if self.time_budget and not self.time_budget.can_start(self.score_table):
             self.is_out_of_time = True
             return False
         if self._is_futile() or (point := self._next_point()) is None:
@@ -171,9 +171,6 @@ class AdaptivePlanner(Planner):
         else:
             self._advance(candidate)
         return True
-
-    def _can_start(self) -> bool:
-        return self.time_budget is None or self.time_budget.can_start(self.score_table)
 
     def _is_futile(self) -> bool:
         """Tell whether a search that only time would end has had nothing but failures for long."""

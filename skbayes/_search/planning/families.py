@@ -113,9 +113,6 @@ class FamilyPlanner(AdaptivePlanner):
             return seconds_of(self.ledger.results[Job(candidate, self.n_folds)]) / SCREENED_SHARE**COST_POWER
         return seconds
 
-    def _can_start(self) -> bool:
-        return self.time_budget is None or self.time_budget.can_run(self.score_table, 0.0)
-
     def _is_short_of_time(self) -> bool:
         return self.time_budget is not None and (bool(self._unstarted()) or super()._is_short_of_time())
 
