@@ -23,8 +23,8 @@ from skbayes._utils.typing import Array
 
 MAX_BOOSTED_CLASSES = 30  # Boosting needs a tree for each class in each round.
 CLEAR_WORTH = 8.0  # of a kernel's thorough fit beside the forest; boosting does not make up for so much
-# A thorough fit takes about as long as all before it, for each so many rows, until local solvers take over.
-THOROUGH_ROWS, MOST_THOROUGH_COST = 700, 15
+# A thorough fit takes 2 + (rows / 2,000)² times as long as all before it, until local solvers take over.
+THOROUGH_ROWS, MOST_THOROUGH_COST = 2000, 25
 LEAST_PROMISE = 0.1  # the weight that trees must earn on the first fold, for the other folds to be grown
 
 
@@ -96,7 +96,8 @@ class Trial:
     def leaves_much_to(self, rivals: Rivals) -> bool:
         """Return whether the rivals explain much that the learners miss, and there is time to pursue it."""
         worth = worth_of_more(*self._on_first_fold(rivals, [self.forest]))
-        if share_of_time_used() * min(1 + len(self.responses) / THOROUGH_ROWS, MOST_THOROUGH_COST) > 1:
+        cost = min(2 + (len(self.responses) / THOROUGH_ROWS) ** 2, MOST_THOROUGH_COST)
+        if share_of_time_used() * (1 + cost) > 1:
             return False
         if 1 < worth < CLEAR_WORTH:  # Only then can boosting change the answer.
             worth = worth_of_more(*self._on_first_fold(rivals, self._kinds))
