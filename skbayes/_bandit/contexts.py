@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import validate_data
 
 from skbayes._bandit.backlog import Backlog
 from skbayes._bandit.rewards.base import RewardModel
@@ -14,6 +13,7 @@ from skbayes._bandit.rewards.scale import LEAST_SPAN
 from skbayes._utils.blocks import dense
 from skbayes._utils.extremes import MAX_MAGNITUDE, check_magnitude
 from skbayes._utils.tables.encoder import ColumnEncoder, read_table
+from skbayes._utils.tables.header import check_header
 from skbayes._utils.typing import Array
 
 MAX_LEVELS = 200  # A stream stops adding levels to a category here, as an update's cost is cubic in them.
@@ -32,7 +32,8 @@ class ContextReader:
     def fit(cls, owner: Any, X: Any, keep_raw: bool) -> tuple[ContextReader, Any]:
         """Return the reader for these first rows, and their contexts."""
         if keep_raw:
-            return cls(None), validate_data(owner, X, reset=True, skip_check_array=True)
+            check_header(owner, X, reset=True)
+            return cls(None), X
         encoder, values = read_table(owner, dense(X), one_hot=True)
         contexts = encoder.encode(values)
         check_magnitude(contexts, "X", smallest=LEAST_SPAN)
@@ -41,7 +42,7 @@ class ContextReader:
     def read(self, owner: Any, X: Any) -> Any:
         """Return X as the model takes it: a float array, or untouched for a frozen transformer."""
         if self.encoder is None:
-            validate_data(owner, X, reset=False, skip_check_array=True)
+            check_header(owner, X, reset=False)
         elif not self._is_clean(owner, X):
             return self._checked(self.encoder.transform(dense(X), owner))
         return X

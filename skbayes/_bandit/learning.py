@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import _safe_indexing
 
 from skbayes._bandit.contexts import ContextReader
 from skbayes._bandit.forgetting import age_by_observations, age_by_periods
@@ -21,6 +20,7 @@ from skbayes._bandit.rewards.families import plain_model, streamed_model
 from skbayes._bandit.rewards.featurized import FeaturizedModel
 from skbayes._bandit.rewards.screened import ScreenedModel
 from skbayes._bandit.state import BanditState
+from skbayes._utils.tables.frames import index_rows
 from skbayes._utils.typing import Array
 from skbayes._utils.validation import refuse_shares_as_counts
 
@@ -55,7 +55,7 @@ def learned(
             return state
         refuse_shares_as_counts(counts, state.pulls.sum())
         if len(rows) < len(counts):
-            kept_contexts = None if contexts is None else _safe_indexing(contexts, rows)
+            kept_contexts = None if contexts is None else index_rows(contexts, rows)
             feedback = feedback._replace(contexts=None).take(rows)._replace(contexts=kept_contexts)
     if not state.has_data:
         spec = replace(spec, has_periods=period is not None)
@@ -140,7 +140,7 @@ def _first_model(bandit: Any, spec: ModelSpec, contexts: Any, first_fit_rows: in
             raise ValueError("features is set, but the context X is missing.")
         return plain_model(spec)
     if isinstance(features, FrozenEstimator):
-        return FeaturizedModel.frozen(spec, features, _safe_indexing(contexts, [0]))
+        return FeaturizedModel.frozen(spec, features, index_rows(contexts, [0]))
     model: RewardModel
     if features is None:
         model = streamed_model(spec, contexts.shape[1])

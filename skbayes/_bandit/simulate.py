@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing, check_array, check_consistent_length, check_scalar
+from sklearn.utils import check_array, check_consistent_length, check_scalar
 
 from skbayes._bandit.estimator import ThompsonBandit
 from skbayes._bandit.inputs.arms import as_labels, check_arms, encode
@@ -18,7 +18,7 @@ from skbayes._bandit.rewards.families import Noise, check_likelihood
 from skbayes._utils.memory import check_memory
 from skbayes._utils.random_state import as_generator
 from skbayes._utils.reports import Report, Table
-from skbayes._utils.tables.frames import column_names, is_table
+from skbayes._utils.tables.frames import column_names, index_rows, is_table
 from skbayes._utils.typing import Array, Seed
 
 
@@ -183,7 +183,7 @@ def simulate_bandit(
         player = clone(bandit).set_params(arms=arms, random_state=int(rng.integers(2**63)))
         if y is not None:
             rows = rng.permutation(len(table))[:n_rounds]
-        truth, contexts = table[rows][:, np.argsort(arms)], None if X is None else _safe_indexing(X, rows)
+        truth, contexts = table[rows][:, np.argsort(arms)], None if X is None else index_rows(X, rows)
         outcomes = family.simulate(truth, noise, rng) if y is None else truth
         chosen, stop = _play(player, contexts, outcomes, batch_size, periods, rule)
         if rule is not None:
@@ -209,7 +209,7 @@ def _play(
     chosen = np.empty(len(outcomes), np.intp)
     for start in range(0, len(outcomes), batch_size):
         rounds = np.arange(start, min(start + batch_size, len(outcomes)))
-        contexts = None if X is None else _safe_indexing(X, rounds)
+        contexts = None if X is None else index_rows(X, rounds)
         arms = player.select(contexts, len(rounds))
         chosen[rounds] = np.searchsorted(player.classes_, arms)
         period = None if periods is None else periods[rounds]

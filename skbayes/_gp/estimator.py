@@ -10,7 +10,6 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.gaussian_process import kernels as sk
 from sklearn.utils import check_array, check_scalar, get_tags
-from sklearn.utils.validation import validate_data
 
 from skbayes._gp.feature_map import as_features, fit_features
 from skbayes._gp.kernels.columns import named_columns
@@ -22,6 +21,7 @@ from skbayes._utils.extremes import MAX_MAGNITUDE, check_magnitude
 from skbayes._utils.tables.dates import time_resolutions
 from skbayes._utils.tables.encoder import ColumnEncoder, fit_encoder
 from skbayes._utils.tables.frames import Records, as_table, is_table
+from skbayes._utils.tables.header import check_header
 from skbayes._utils.tables.sample import Cells
 from skbayes._utils.typing import Array
 
@@ -110,7 +110,8 @@ class BaseFeatureGP(BaseEstimator):
                 f"{self._time_resolutions}. The transformer in features may misread them: cast them alike.",
                 stacklevel=4,
             )
-        return validate_data(self, X, reset=reset, skip_check_array=True)
+        check_header(self, X, reset)
+        return X
 
     def _check_rows(self, X: Any) -> Array:
         if self._encoder is not None:

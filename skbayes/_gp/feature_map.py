@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.utils import _safe_indexing, check_array
+from sklearn.utils import check_array
 from sklearn.utils.validation import has_fit_parameter
 
 from skbayes._utils.blocks import dense
 from skbayes._utils.memory import check_memory
 from skbayes._utils.random_state import seeded_clone
+from skbayes._utils.tables.frames import index_rows
 from skbayes._utils.typing import Array
 
 
@@ -30,7 +31,7 @@ def fit_features(features: Any, X: Any, y: Any, counts: Array, rng: np.random.Ge
     kept = np.flatnonzero(counts)
     is_weighted = (counts[kept] != 1).any() and has_fit_parameter(features, "sample_weight")
     weights = {"sample_weight": counts[kept]} if is_weighted else {}
-    used = (X, y) if len(kept) == len(counts) else (_safe_indexing(X, kept), y[kept])
+    used = (X, y) if len(kept) == len(counts) else (index_rows(X, kept), y[kept])
     if not hasattr(features, "fit_transform"):
         features.fit(*used, **weights)
         return features, as_features(features.transform(X))

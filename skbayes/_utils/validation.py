@@ -10,6 +10,8 @@ from sklearn.utils import check_array, check_scalar
 from sklearn.utils.validation import validate_data
 
 from skbayes._utils.tables.dates import refuse_times, times_as_seconds
+from skbayes._utils.tables.frames import is_table
+from skbayes._utils.tables.header import check_header
 from skbayes._utils.tables.levels import label_of
 from skbayes._utils.typing import Array
 
@@ -21,9 +23,9 @@ def validate_rows(estimator: Any, X: Any, reset: bool, **options: Any) -> Any:
     """Validate X as ``validate_data`` does, with dates and durations read as seconds."""
     numbers = times_as_seconds(X)
     try:
-        if numbers is X:
+        if numbers is X and not is_table(X):
             return validate_data(estimator, X, reset=reset, **options)
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        check_header(estimator, X, reset)
         return check_array(numbers, input_name="X", estimator=estimator, **options)
     except ValueError as error:
         if "could not convert string" not in str(error):

@@ -11,13 +11,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import validate_data
 
 from skbayes._utils.memory import check_memory
 from skbayes._utils.reports import Table
 from skbayes._utils.tables.clock import on_clock, zone_name
 from skbayes._utils.tables.columns import Labels, Numbers, read_columns, read_numbers
 from skbayes._utils.tables.frames import Records, as_table, column_names, holds_only_numbers, is_table
+from skbayes._utils.tables.header import check_header
 from skbayes._utils.tables.identifiers import names_rows
 from skbayes._utils.tables.one_row import CellReader, cell_reader, cells_of_row
 from skbayes._utils.tables.schema import UNSEEN_GAP, Column, read_values, settle, with_levels
@@ -386,7 +386,7 @@ def _side_by_side(columns: Sequence[Column], raw: list[Numbers | Labels], values
 
 def _check_names(estimator: Any, X: Any, n_columns: int, reset: bool) -> None:
     is_frame = is_table(X) and not isinstance(X, Records)
-    validate_data(estimator, X if is_frame else np.empty((0, n_columns)), reset=reset, skip_check_array=True)
+    check_header(estimator, X if is_frame else np.empty((0, n_columns)), reset)
     if isinstance(X, Records) and all(isinstance(name, str) for name in X.columns):
         estimator.feature_names_in_ = np.array(list(X.columns), dtype=object)
 

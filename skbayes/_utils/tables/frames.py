@@ -10,6 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals import dependencies
 from scipy import sparse
+from sklearn.utils import _safe_indexing
 
 from skbayes._utils.typing import Array
 
@@ -192,6 +193,11 @@ def take_rows(X: Any, rows: Array) -> Any:
     if is_table(X):
         return nw.maybe_reset_index(nw.from_native(X)[rows, :]).to_native()
     return nw.maybe_reset_index(X[rows]) if isinstance(X, nw.Series) else X[rows]
+
+
+def index_rows(X: Any, rows: Any) -> Any:
+    """Return some rows of whatever a transformer takes. scikit-learn 1.6 cannot index an Arrow table."""
+    return X.take(rows) if dependencies.is_pyarrow_table(X) else _safe_indexing(X, rows)
 
 
 def with_column(X: Any, position: int, values: Any, zone: str | None = None) -> Any:
