@@ -106,5 +106,6 @@ class Explainer:
         walks = np.tile(np.arange(len(self.turns)), (len(X), 1))
         parts = _mean_walk(quick, X, walks, self.baselines, self.turns, self.sources) - self.offsets
         # What the walks miss is shared out in proportion, so a column without an effect keeps none.
-        rest, sizes = predict(X) - self.average - parts.sum(axis=2), abs(parts) + np.finfo(float).tiny
+        rest, sizes = predict(X) - self.average - parts.sum(axis=2), abs(parts)
+        sizes += ~sizes.any(axis=2, keepdims=True)  # Where the walks found nothing, the shares are equal.
         return parts + rest[..., None] * (sizes / sizes.sum(axis=2, keepdims=True))

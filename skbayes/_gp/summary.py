@@ -43,10 +43,8 @@ def relevance_table(encoder: ColumnEncoder | None, shares: Array) -> Table:
     if encoder is None:
         return Table("Features that matter", {"feature": order, "relevance": shares[order]})
     columns = [encoder.columns[j] for j in order]
-    names, kinds = (
-        [column.name for column in columns],
-        ["text" if column.n_words else column.kind for column in columns],
-    )
+    names = [column.name for column in columns]
+    kinds = ["text" if c.n_words else "ignored" if c.is_ignored else c.kind for c in columns]
     return Table("Columns that matter", {"column": names, "kind": kinds, "relevance": shares[order]})
 
 

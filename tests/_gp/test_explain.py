@@ -91,6 +91,26 @@ def test_features_of_an_array_are_explained_by_its_columns():
     )
 
 
+def test_an_ignored_column_is_called_so_and_contributes_nothing(additive):
+    X, y, _ = additive
+    X = X.assign(id=np.random.default_rng(0).permutation(150) + 1000)
+    with pytest.warns(UserWarning, match="'id'"):
+        model = FeatureGPRegressor().fit(X, np.exp(y / 2))
+    assert not model.explain(X[:10])[:, -1].any()
+    kinds = model.summary().to_frame().set_index("column")["kind"]
+    assert kinds.to_dict() == {"a": "number", "b": "category", "c": "number", "id": "ignored"}
+
+
+def test_contributions_add_up_where_the_walks_find_nothing():
+    X, quick = np.arange(20.0).reshape(10, 2), [lambda rows: np.zeros((len(rows), 1))]
+
+    def predict(rows):
+        return rows[:, :1]
+
+    found = Explainer.of(predict, quick, X, np.ones(10), np.arange(2)).explain(predict, quick, X)
+    assert_allclose(found.sum(axis=2), X[:, :1] - X[:, 0].mean())
+
+
 def test_what_cannot_be_explained_is_refused():
     with pytest.raises(NotFittedError):
         FeatureGPClassifier().explain([[1.0]])
