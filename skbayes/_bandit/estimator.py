@@ -47,7 +47,7 @@ class ThompsonBandit(ClassifierMixin, Stored, BaseEstimator):
 
     ``X`` is the context or ``None``, ``y`` the arm played and ``reward`` what it earned. Drift that
     the arms share is allowed for. Given X and no ``reward``, ``y`` is the right label and the bandit is an
-    ordinary classifier. Threads may share one bandit. See :doc:`/bandit`.
+    ordinary classifier. Threads may share one bandit. See :doc:`/bandit` and :doc:`/policies`.
 
     Parameters
     ----------

@@ -53,7 +53,9 @@ class FeatureGPClassifier(ProbabilisticClassifier, BaseFeatureGP):
         Fitted to X and the labels, and applied before the kernel. It receives X as it was passed.
     class_weight : dict, "balanced" or None, default=None
         Predict as if each class were this many times as common; a class that is not named has the weight 1.
-        "balanced" makes all classes equally common. The weights multiply the odds, and add no certainty.
+        "balanced" makes all classes equally common. The weights multiply the odds before these are averaged
+        over the posterior, so ``predict_proba`` moves by less where the model is unsure. They add no
+        certainty.
     optimizer : "lbfgs" or None, default="lbfgs"
         "lbfgs" learns the kernel by maximising the evidence. The name follows scikit-learn's; the method is
         Newton's. With None the kernel is used as given.

@@ -49,7 +49,8 @@ class BayesianLinearClassifier(ProbabilisticClassifier, BaseLinearModel):
           or more classes without an order it applies to each, and its mean must be 0.
     class_weight : dict, "balanced" or None, default=None
         Predict as if each class were this many times as common; a class that is not named has the weight 1.
-        "balanced" makes all classes equally common. The weights multiply the odds, and leave the
+        "balanced" makes all classes equally common. The weights multiply the odds before these are averaged
+        over the posterior, so ``predict_proba`` moves by less where the model is unsure. They leave the
         coefficients and their certainty as they are.
     fit_intercept : bool, default=True
         Add an intercept. Ordered classes always have their cut points.

@@ -223,7 +223,7 @@ class Trend(StructuralKernel):
 
     :class:`~skbayes.FeatureGPRegressor` learns whichever parameters are None, under priors that are scaled
     to the series. The others stay as given, and 0 removes a part. Sizes are standard deviations in the units
-    of y. See :doc:`/forecasting`.
+    of y. See :ref:`structural-kernels`.
 
     Parameters
     ----------
@@ -314,7 +314,7 @@ class Seasonal(StructuralKernel):
     without a period, it becomes a sum in ``kernel_`` if the series has several clear seasons.
 
     :class:`~skbayes.FeatureGPRegressor` learns whichever parameters are None, under priors that are scaled
-    to the series. The others stay as given. See :doc:`/forecasting`.
+    to the series. The others stay as given. See :ref:`structural-kernels`.
 
     Parameters
     ----------
