@@ -24,7 +24,7 @@ def has_quantiles(model: Any) -> bool:
     return hasattr(final_step(model)[1], "predict_quantiles") and not is_classifier(model)
 
 
-def _has_std(model: Any) -> bool:
+def has_std(model: Any) -> bool:
     parameters = inspect.signature(final_step(model)[1].predict).parameters
     return "return_std" in parameters
 
@@ -36,11 +36,12 @@ def _blends(method: str) -> Callable[[Blend], bool]:
 class Blend(BaseEstimator):
     """Predicts with the members of ``ensemble_``. It is made when it is needed, and is never stored.
 
-    ``stand_in`` is a model outside the blend, which gives the spread if no member does.
+    ``stand_in`` is a model outside the blend, which gives the spread if no member does. ``narrowing`` is the
+    size of the blend's errors over that of the models that give the spread, where some members give none.
     """
 
-    def __init__(self, members: list[dict[str, Any]], stand_in: Any = None) -> None:
-        self.members, self.stand_in = members, stand_in
+    def __init__(self, members: list[dict[str, Any]], stand_in: Any = None, narrowing: float = 1.0) -> None:
+        self.members, self.stand_in, self.narrowing = members, stand_in, narrowing
 
     def __sklearn_tags__(self) -> Any:
         return get_tags(self.members[0]["estimator"])
@@ -81,12 +82,14 @@ class Blend(BaseEstimator):
 
     def _with_std(self, X: Any, **params: Any) -> tuple[Array, Array]:
         # Where no signature tells, a wrapper may still pass the keyword on.
-        having = self._having(_has_std) or self._having(lambda model: True)
+        having = self._having(has_std) or self._having(lambda model: True)
         if len(self.members) == 1 and having[0][0] is self.members[0]["estimator"]:
             return self._average("predict", X, return_std=True, **params)
         mean, (models, weights) = self._average("predict", X, **params), zip(*having, strict=True)
         means, stds = np.swapaxes([model.predict(X, return_std=True) for model in models], 0, 1)
-        # Each model's expected squared error about the blend's mean, as in the variance of a mixture.
+        if len(models) < len(self.members) or models[0] is self.stand_in:
+            return mean, self.narrowing * np.average(stds, axis=0, weights=weights)
+        # The variance of a mixture is the mean of the variances plus the variance of the means.
         return mean, np.sqrt(np.average(stds**2 + (means - mean) ** 2, axis=0, weights=weights))
 
     @available_if(lambda blend: bool(blend._having(has_quantiles)))
@@ -101,10 +104,10 @@ class Blend(BaseEstimator):
             last, rows = through_steps(model, X)
             own = last.predict_quantiles(rows, [FAR_TAIL, *np.ravel(quantiles), 1 - FAR_TAIL], **params)
             low, own, high = own[..., :1], own[..., 1:-1], own[..., -1:]
-            shift = (mean - last.predict(rows))[..., None]
-            shift = shift.round() if (own == own.round()).all() else shift  # Counts stay counts.
+            new = mean[..., None] + self.narrowing * (own - last.predict(rows)[..., None])
+            new = new.round() if (own == own.round()).all() else new  # Counts stay counts.
             # A pile of targets at a bound, such as zero, does not move.
-            moved.append(np.where((own == low) | (own == high), own, np.clip(own + shift, low, high)))
+            moved.append(np.where((own == low) | (own == high), own, np.clip(new, low, high)))
         average = moved[0] if len(moved) == 1 else np.average(moved, axis=0, weights=weights)
         return average if np.ndim(quantiles) else average[..., 0]
 

@@ -29,7 +29,7 @@ from skbayes._search.folds import Split, Workload
 from skbayes._search.goals import TIMES, Goals
 from skbayes._search.ledger import MAX_N_ITER, has_failed, whole_job
 from skbayes._search.lineup import Lineup, choose_model, for_last_step, is_list, models_of
-from skbayes._search.members import fit_members, fit_stand_in
+from skbayes._search.members import fit_members, learn_spread
 from skbayes._search.planning.start import as_list
 from skbayes._search.reporting.edges import find_edges
 from skbayes._search.reporting.history import History, record_history, warn_of_unscored_folds
@@ -267,6 +267,9 @@ class BayesSearchCV(Stored, BaseSearchCV):
         "allowed": [Sum, AtMost, callable, list, tuple, None],
     }
 
+    _history: dict[str, Any]
+    refit_time_: float
+
     def __init__(
         self,
         estimator: Any,
@@ -384,7 +387,7 @@ class BayesSearchCV(Stored, BaseSearchCV):
 
     def _blend(self) -> Blend:
         members = getattr(self, "ensemble_", None) or [{"weight": 1.0, "estimator": self.best_estimator_}]
-        return Blend(members, getattr(self, "_stand_in", None))
+        return Blend(members, *getattr(self, "_spread", ()))
 
     @available_if(_gives_quantiles)
     def predict_interval(self, X: Any, coverage: float = 0.95, **params: Any) -> Array:
@@ -530,7 +533,7 @@ class BayesSearchCV(Stored, BaseSearchCV):
             self._refit(run, table.candidates[index], callbacks)
         if self.ensemble and index is not None:
             start, self.ensemble_ = time.time(), fit_members(run, table, index)
-            self._stand_in = fit_stand_in(run, table, self.ensemble_)
+            self._spread = learn_spread(run, table, self.ensemble_)
             self.refit_time_ += time.time() - start
         callbacks.end()
         return self
@@ -574,7 +577,7 @@ class BayesSearchCV(Stored, BaseSearchCV):
         # Remove what an earlier fit stored, or its winner would remain beside the new results.
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
-        self._stand_in = None
+        self._spread = None, 1.0
         self.n_splits_ = len(run.splits)
         self.multimetric_ = table.is_multimetric and not run.has_added_metrics
         self.scorer_ = named_scorers(run.scorer)

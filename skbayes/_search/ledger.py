@@ -12,7 +12,7 @@ MAX_N_ITER = 1_000_000  # Far above real use, so a larger n_iter is taken for a 
 # The result of one fit, as scikit-learn reports it: "test_scores" and "train_scores" (each a number, or a
 # dict by metric), "fit_time", "score_time" and "fit_error" (a traceback or None). The search adds "bad_score"
 # if error_score has replaced a score that was not finite, "killed" if the fit killed its process, and
-# "timed_out" if it ran past fit_timeout. ``rounds.staged_fit``, ``ensemble`` and ``left_out`` describe
+# "timed_out" if it ran past fit_timeout. ``rounds.staged_fit``, ``ensemble`` and ``whole_fits`` describe
 # what they add. A fitted "model" is taken out before the result is kept.
 FoldResult: TypeAlias = dict[str, Any]
 

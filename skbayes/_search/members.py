@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from skbayes._search.blend import has_quantiles
+from skbayes._search.blend import has_quantiles, has_std
 from skbayes._search.ensemble import MAX_POOL, blended_rows, select_weights
 from skbayes._search.folds import run_fold
 from skbayes._search.ledger import Job, whole_job
@@ -106,11 +107,17 @@ def fit_members(run: Run, table: ResultTable, winner: int) -> list[dict[str, Any
     return sorted(members, key=lambda member: -member["weight"])
 
 
-def fit_stand_in(run: Run, table: ResultTable, members: list[dict[str, Any]]) -> Any:
-    """Return the best model that has intervals, if no member has any and some candidate does."""
-    if run.lineup is None or any(has_quantiles(member["estimator"]) for member in members):
-        return None
-    for row in filter(table.is_sound.__getitem__, _ranked_rows(table)):
-        if has_quantiles(run.workload.configured(run.params(table.candidates[row]))):
-            return fitted_whole(run, table.candidates[row])
-    return None
+def learn_spread(run: Run, table: ResultTable, members: list[dict[str, Any]]) -> tuple[Any, float]:
+    """Return the ``stand_in`` and the ``narrowing`` of the members' ``Blend``."""
+    weights, sources, stand_in = Counter[int](), Counter[int](), None
+    for member in members:
+        for total in [weights] + [sources] * has_std(member["estimator"]):
+            total[table.candidates[member["index"]]] += member["weight"]
+    if run.blend is None or run.blend.has_classes or sources == weights:
+        return None, 1.0
+    if not sources and run.lineup is not None:
+        ranked = (table.candidates[row] for row in _ranked_rows(table) if table.is_sound[row])
+        best = next((c for c in ranked if has_quantiles(run.workload.configured(run.params(c)))), None)
+        if best is not None:
+            sources[best], stand_in = 1, fitted_whole(run, best)
+    return stand_in, run.blend.error_ratio(weights, sources) if sources else 1.0

@@ -21,8 +21,7 @@ from skbayes._search.definition import SearchDefinition
 from skbayes._search.ensemble import blended_rows, folds_can_predict
 from skbayes._search.folds import Split, Workload, run_fold, screening_split
 from skbayes._search.goals import TIMES, Goals, result_metric
-from skbayes._search.ledger import FoldResult, Job, has_failed, score_of, seconds_of, whole_job
-from skbayes._search.left_out import can_leave_out, draws_rows_at_random, run_whole
+from skbayes._search.ledger import FoldResult, Job, has_failed, score_of, whole_job
 from skbayes._search.lineup import MODEL, models_of
 from skbayes._search.planning.adaptive import AdaptivePlanner, SearchSettings
 from skbayes._search.planning.blend_table import BlendTable
@@ -37,14 +36,11 @@ from skbayes._search.running.scheduler import Scheduler
 from skbayes._search.running.workers import Crash, Task, open_workers
 from skbayes._search.sklearn_private import FitCallbacks, n_rows
 from skbayes._search.storing.resume import resume
+from skbayes._search.whole_fits import WholeFits, can_leave_out, draws_rows_at_random, run_whole
 from skbayes._utils.typing import Array
 
 N_ANNOUNCED = 1000  # With n_iter=None, scikit-learn's callbacks hear of this many candidates.
 N_KEPT = 4  # Besides the blend's members, so many of the best candidates keep the models of their folds.
-FOLDS_SHARE = (
-    0.45  # A model that has left-out predictions runs the real folds too, in this share of the time left.
-)
-FOLD_POWER = 2  # A GP's fit takes about this power of its number of rows.
 
 
 class Run(SearchDefinition):
@@ -75,6 +71,7 @@ class Run(SearchDefinition):
         """Run the search. The workers and the checkpoint stay open for ``complete`` while ``stack`` lasts."""
         search = self.search
         checkpoint = None if search.checkpoint is None else resume(self, stack)
+        self.whole_fits = WholeFits(self.ledger, self.splits, self.workload.X)
         self.screening_split = screening_split(self.splits[0])
         shared = [self.workload, *self.splits, *filter(None, [self.screening_split])]
         self._share_encodings(shared[1:])
@@ -143,7 +140,11 @@ class Run(SearchDefinition):
     def _time_needs(self) -> tuple[float, float]:
         """Return what the scheduler must leave time for. Once a race has a winner, it plans its own end."""
         table = self.planner.score_table
-        if self.time_budget is not None and self.lineup and (table.has_winner() or self._whole_fits()):
+        if (
+            self.time_budget is not None
+            and self.lineup
+            and (table.has_winner() or self.whole_fits.candidates())
+        ):
             return 0, self.time_budget.reserve(table)  # A family's first fit may take any time.
         if self.time_budget is None or (self.search.racing and not self.is_whole_grid and table.has_winner()):
             return 0, 0
@@ -161,7 +162,7 @@ class Run(SearchDefinition):
         up, a score on one fold makes a winner.
         """
         if self.ended_by == "max_time":
-            self.complete(self._whole_fits())
+            self.complete(self.whole_fits.candidates())
             for fold in range(len(self.splits)):
                 if not self.table().is_sound.any():
                     self.scheduler.run_jobs([Job(0, fold)])
@@ -226,9 +227,6 @@ class Run(SearchDefinition):
         is_comparable = draws_rows_at_random(self.splitter) and set(TIMES).isdisjoint(self.goals.names)
         return is_of_use and is_comparable and can_leave_out(self.workload, self.candidates.params(point))
 
-    def _whole_fits(self) -> list[int]:
-        return [job.candidate for job, result in self.ledger.results.items() if "left_out" in result]
-
     def has_fold_models(self, candidate: int) -> bool:
         return self.keeps_folds and int(self.ledger.points[candidate][0]) in self.candidates.rounds
 
@@ -245,30 +243,18 @@ class Run(SearchDefinition):
             wanted = {*self.planner.unfinished, *self.planner.score_table.ranked()[:N_KEPT], *members}
             self.models = {job: m for job, m in self.models.items() if job.candidate in wanted}
 
-    def _left_out_result(self, job: Job) -> FoldResult | None:
-        """Return a fold's result from the fit to all rows, if there is one and no time for the real folds."""
-        whole = self.ledger.results.get(whole_job(job.candidate, len(self.splits)), {})
-        if self.time_budget is None or "left_out" not in whole:
-            return None
-        others = [self.ledger.results.get(Job(job.candidate, k)) for k in range(len(self.splits))]
-        done = [result for result in others if result is not None]
-        share = len(self.splits[0].train) / n_rows(self.workload.X)
-        seconds = np.mean(list(map(seconds_of, done))) if done else seconds_of(whole) * share**FOLD_POWER
-        seconds *= math.ceil(others.count(None) / self.time_budget.n_workers)
-        has_time = seconds < self.time_budget.seconds_left(self.planner.score_table) * (
-            1 if done else FOLDS_SHARE
-        )
-        is_real = has_time and not self.was_cut_short and not any("is_left_out" in result for result in done)
-        return None if is_real else whole["left_out"][job.fold]
-
     def _make_task(self, job: Job) -> Task:
         n_folds, is_screening = len(self.splits), job.fold == len(self.splits)
+        budget, table = self.time_budget, self.planner.score_table
+        seconds = math.inf if budget is None else budget.seconds_left(table) * (not self.was_cut_short)
         if job == whole_job(job.candidate, n_folds):
-            budget, table = self.time_budget, self.planner.score_table
-            seconds = math.inf if budget is None else budget.seconds_left(table)
             whole = partial(run_whole, parameters=self.params(job.candidate), seconds=seconds)
             return Task(whole, inputs=tuple(range(1 + n_folds)))
-        if not is_screening and (result := self._left_out_result(job)):
+        if (
+            budget
+            and not is_screening
+            and (result := self.whole_fits.stand_in(job, seconds, budget.n_workers))
+        ):
             return Task(partial(dict, result))
         function = partial(
             run_fold,
@@ -327,13 +313,9 @@ class Run(SearchDefinition):
             return self._crash_result(job, result)
         if "model" in result:
             self.models[job] = result.pop("model")
-        whole = self.ledger.results.get(whole_job(job.candidate, len(self.splits)), {})
-        if job.fold > len(self.splits):
+        if job == whole_job(job.candidate, len(self.splits)):
             return result
-        if "left_out" in whole and "predictions" in result:
-            # The member will be the fit to all rows. A fold's model understates that one, and its left-out
-            # predictions flatter it, since its hyperparameters have seen the rows.
-            result["predictions"] = (result["predictions"] + whole["left_out"][job.fold]["predictions"]) / 2
+        result = self.whole_fits.for_blend(job, result)
         search, scores = self.search, result["test_scores"]
         if isinstance(scores, dict) and result["fit_error"] is None and not self.has_added_metrics:
             search._check_refit_for_multimetric(scores)

@@ -6,14 +6,17 @@ import numpy as np
 import pytest
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_classification, make_friedman1
+from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.linear_model import BayesianRidge
 from sklearn.metrics import log_loss
-from sklearn.model_selection import FixedThresholdClassifier, LeaveOneGroupOut
+from sklearn.model_selection import FixedThresholdClassifier, LeaveOneGroupOut, TimeSeriesSplit
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from skbayes import BayesSearchCV
+from skbayes import BayesianLinearRegressor, BayesSearchCV, Integer
+from skbayes._search.blend import Blend
 from skbayes._search.ensemble import select_weights
 
 X, Y = make_friedman1(150, 5, noise=1, random_state=0)
@@ -133,3 +136,23 @@ def test_folds_may_be_masks():
     )
     np.testing.assert_array_equal(by_mask.predict(X), by_position.predict(X))
     assert by_mask.summary().corrected_interval == by_position.summary().corrected_interval
+
+
+def test_the_intervals_of_counts_stay_counts_and_keep_their_zeros():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(300, 2))
+    counts = rng.poisson(np.exp(rows[:, 0]))
+    model = BayesianLinearRegressor(likelihood="poisson").fit(rows, counts)
+    other = DummyRegressor(strategy="constant", constant=4).fit(rows, counts)
+    members = [{"weight": 0.8, "estimator": model}, {"weight": 0.2, "estimator": other}]
+    own, moved = (each.predict_quantiles(rows, [0.05, 0.95]) for each in (model, Blend(members)))
+    assert (moved == moved.round()).all() and (moved[own == 0] == 0).all() and (moved != own).any()
+
+
+@pytest.mark.parametrize(("cv", "n_members"), [(4, 5), (2, 1), (TimeSeriesSplit(5), 1)])
+def test_a_boosters_folds_predict_only_if_each_row_trained_most_of_them(cv, n_members):
+    booster, space = GradientBoostingRegressor(max_depth=2), {"n_estimators": Integer(5, 60)}
+    search = BayesSearchCV(booster, space, cv=cv, ensemble=True).fit(X, Y)
+    assert len(search.ensemble_) == n_members
+    assert {len(member["estimator"]) for member in search.ensemble_} == {search.best_params_["n_estimators"]}
+    np.testing.assert_allclose(search.predict(X), average(search, "predict", X))

@@ -175,7 +175,8 @@ class AdaptivePlanner(Planner):
     def _is_futile(self) -> bool:
         """Tell whether a search that only time would end has had nothing but failures for long."""
         is_endless = self.settings.n_iter == MAX_N_ITER
-        return is_endless and len(self.ledger.stopped) >= MAX_FAILED and not self.score_table.has_score()
+        n_finished = len(self.ledger.points) - len(self.unfinished)
+        return is_endless and n_finished >= MAX_FAILED and not np.isfinite(self.score_table.scores).any()
 
     def _is_short_of_time(self) -> bool:
         return self._n_planned() < min(self.settings.n_iter, AMPLE_CANDIDATES)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -74,13 +75,27 @@ class BlendTable:
     def likely_members(self) -> list[int]:
         return list(self.weights) or self.score_table.ranked()[:MAX_MEMBERS]
 
+    def error_ratio(self, weights: Mapping[int, float], others: Mapping[int, float]) -> float:
+        """Return a blend's root mean squared error over the mean one of other candidates, or at most 1."""
+        folds = self._common_folds([*weights, *others])
+        if not folds:
+            return 1.0
+        loss = self._loss_on(folds)
+        theirs = np.average([loss(self._errors(c, folds)) ** 0.5 for c in others], weights=[*others.values()])
+        ours = loss(self._blended(weights, folds)) ** 0.5
+        return float(ours / theirs) if ours < theirs else 1.0
+
+    def _common_folds(self, candidates: list[int]) -> list[int]:
+        return sorted(set.intersection(*(set(self.score_table.predictions[c]) for c in candidates)))
+
+    def _blended(self, weights: Mapping[int, float], folds: list[int]) -> Array:
+        return np.sum([weight * self._errors(member, folds) for member, weight in weights.items()], axis=0)
+
     def would_add(self, candidate: int) -> bool:
         """Tell whether a share for a candidate improves the blend, on the folds that it has run."""
-        predictions, weights = self.score_table.predictions, self.weights
-        folds = [k for k in sorted(predictions[candidate]) if all(k in predictions[c] for c in weights)]
-        if not weights or not folds:
+        if not self.weights or not (folds := self._common_folds([candidate, *self.weights])):
             return False
-        blend = sum(weight * self._errors(member, folds) for member, weight in weights.items())
+        blend = self._blended(self.weights, folds)
         step, loss = self._errors(candidate, folds) - blend, self._loss_on(folds)
         return bool(
             min(loss(blend + share * step) for share in TRIAL_SHARES) < (1 - LEAST_GAIN) * loss(blend)

@@ -29,7 +29,7 @@ COST_POWER = 0.75  # A fit takes at least this power of its number of rows.
 class FamilyPlanner(AdaptivePlanner):
     """Starts each family in turn, and then shares out the time. Each has a surrogate of its own.
 
-    ``fits_whole`` tells of a point whether its first job is one fit to all rows; see ``left_out``.
+    ``fits_whole`` tells of a point whether its first job is one fit to all rows; see ``whole_fits``.
     """
 
     def __init__(

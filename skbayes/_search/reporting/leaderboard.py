@@ -41,9 +41,9 @@ def leaderboard(history: History, members: list[dict[str, Any]]) -> Table:
                 "upper": float(score + width),
                 "folds": 0 if best is None else int(history.n_fits[best]),
                 "candidates": int((models == name).sum()),
-                "time share": round(spent / (sum(seconds.values()) or 1), 2),
+                "time share": spent / (sum(seconds.values()) or 1),
             }
-            | ({"weight": round(float(weight), 6)} if members else {})
+            | ({"weight": float(weight)} if members else {})
         )
     rows.sort(key=lambda row: np.nan_to_num(-row["score"], nan=np.inf))
     return Table("Leaderboard", {key: [row[key] for row in rows] for key in rows[0]})

@@ -5,6 +5,7 @@ The result has the key "left_out", with a result for each fold. Each of those is
 
 from __future__ import annotations
 
+import math
 import time
 import traceback
 from typing import Any
@@ -17,11 +18,13 @@ from skbayes._gp.classifier import FeatureGPClassifier
 from skbayes._gp.regressor import FeatureGPRegressor
 from skbayes._search.ensemble import blended_rows, for_all_classes, response_method
 from skbayes._search.folds import Split, Workload
-from skbayes._search.ledger import FoldResult
+from skbayes._search.ledger import FoldResult, Job, Ledger, seconds_of, whole_job
 from skbayes._search.predictions import PredictionScorer
-from skbayes._search.sklearn_private import check_method_params, reads_only, take_rows
+from skbayes._search.sklearn_private import check_method_params, n_rows, reads_only, take_rows
 from skbayes._utils.hurry import time_allowed
 
+FOLDS_SHARE = 0.45  # The real folds run too, if they take no more than this share of the time that is left.
+FOLD_POWER = 2  # A GP's fit takes about this power of its number of rows.
 SHUFFLING = "ShuffleSplit StratifiedShuffleSplit RepeatedKFold RepeatedStratifiedKFold"
 
 
@@ -73,3 +76,46 @@ def run_whole(workload: Workload, *splits: Split, parameters: dict[str, Any], se
             fold = {"test_scores": score(tested), "predictions": kept, "method": method, "is_left_out": True}
             folds.append(result | fold | {"fit_time": result["fit_time"] / len(splits)})
     return result | {"left_out": folds, "model": model}
+
+
+class WholeFits:
+    """Reads the fits to all rows in a search's ledger."""
+
+    def __init__(self, ledger: Ledger, splits: list[Split], X: Any) -> None:
+        self.results, self.n_folds = ledger.results, len(splits)
+        self.training_share = len(splits[0].train) / n_rows(X)
+
+    def candidates(self) -> list[int]:
+        return [job.candidate for job, result in self.results.items() if "left_out" in result]
+
+    def _of(self, job: Job) -> FoldResult:
+        return self.results.get(whole_job(job.candidate, self.n_folds), {})
+
+    def stand_in(self, job: Job, seconds_left: float, n_workers: int) -> FoldResult | None:
+        """Return a fold's result from the fit to all rows, if there is one and no time for the real folds."""
+        if "left_out" not in (whole := self._of(job)):
+            return None
+        jobs = (Job(job.candidate, fold) for fold in range(self.n_folds))
+        done = [self.results[other] for other in jobs if other in self.results]
+        seconds = (
+            np.mean(list(map(seconds_of, done)))
+            if done
+            else seconds_of(whole) * self.training_share**FOLD_POWER
+        )
+        has_time = seconds * math.ceil((self.n_folds - len(done)) / n_workers) < seconds_left * (
+            1 if done else FOLDS_SHARE
+        )
+        is_real = has_time and not any("is_left_out" in result for result in done)
+        return None if is_real else whole["left_out"][job.fold]
+
+    def for_blend(self, job: Job, result: FoldResult) -> FoldResult:
+        """Return a fold's result with the predictions by which to weigh the fit to all rows.
+
+        A fold's model understates that fit. Its own left-out predictions flatter it, since its
+        hyperparameters have seen the rows. So it gets the mean of the two.
+        """
+        if "left_out" not in (whole := self._of(job)) or "predictions" not in result:
+            return result
+        return result | {
+            "predictions": (result["predictions"] + whole["left_out"][job.fold]["predictions"]) / 2
+        }
