@@ -63,7 +63,7 @@ LIGHTGBM = {"verbose": -1, "n_jobs": 1}
 XGBOOST = {"enable_categorical": True, "n_jobs": 1}
 CATBOOST = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
 STUDIES = {
-    "lightgbm": Study(LGBMClassifier, LGBMRegressor, 24, LIGHTGBM, reads_frames=True, n_generations=4),
+    "lightgbm": Study(LGBMClassifier, LGBMRegressor, 48, LIGHTGBM, reads_frames=True, n_generations=10),
     "xgboost": Study(XGBClassifier, XGBRegressor, 12, XGBOOST, reads_frames=True, n_generations=1),
     "catboost": Study(CatBoostClassifier, CatBoostRegressor, 8, CATBOOST, n_train=600, reads_frames=True),
     "hist_gradient_boosting": Study(

@@ -2,37 +2,39 @@
 Quickstart
 ==========
 
-Give ``BayesSearchCV`` a model and a raw table, and see what tuning gains over the model's defaults.
+Give ``BayesSearchCV`` a raw table and fifteen seconds, and get the best blend of several families of models.
 """
 
 import numpy as np
-from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.model_selection import train_test_split
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OrdinalEncoder
 
-from skbayes import BayesSearchCV
+from skbayes import BayesSearchCV, default_models
 
-# A made-up table of customers, with text and gaps, and whether each of them left. A DataFrame works too.
+# Made-up flats, with text, dates, gaps and numbers saved as text. A DataFrame works as this list does.
 rng = np.random.default_rng(0)
-n_customers = 3000
-plan = rng.choice(["basic", "plus", "family"], n_customers)
-months = rng.integers(1, 72, n_customers)
-bill = rng.lognormal(3.5, 0.5, n_customers)
-complaints = rng.poisson(0.7, n_customers)
-risk = 0.9 * complaints - 0.04 * months + 0.03 * bill * (plan == "basic") - 0.5
-y = np.where(rng.logistic(size=n_customers) < risk, "left", "stayed")
-bill[rng.random(n_customers) < 0.1] = np.nan
-X = np.array([plan, months, bill, complaints], dtype=object).T
-X_train, X_test, y_train, y_test = train_test_split(X, y, train_size=800, random_state=0)
+flats, prices = [], []
+for _ in range(1200):
+    area, floor, day = rng.uniform(30, 150), int(rng.integers(8)), int(rng.integers(1000))
+    district, has_lift = str(rng.choice(["centre", "harbour", "hills"])), bool(rng.random() < 0.5)
+    flats.append(
+        {
+            "area": f"{area:.0f} m2" if rng.random() < 0.97 else None,
+            "district": district,
+            "floor": floor,
+            "lift": "yes" if has_lift else "no",
+            "sold": str(np.datetime64("2023-01-01") + day),
+        }
+    )
+    rate = (
+        (4.5 if district == "centre" else 3) * (1 + day / 5000) * (0.8 if floor > 3 and not has_lift else 1)
+    )
+    prices.append(area * rate * rng.lognormal(0, 0.08))  # in thousands
 
-encoder = make_column_transformer((OrdinalEncoder(), [0]), remainder="passthrough")
-model = make_pipeline(encoder, HistGradientBoostingClassifier())
-search = BayesSearchCV(model, scoring="roc_auc", n_iter=12, random_state=0).fit(X_train, y_train)
+search = BayesSearchCV(default_models("regression"), n_iter=None, max_time=15, ensemble=True)
+search.fit(flats[:600], prices[:600])
 print(search.summary())
 
-untuned = search.scorer_(model.fit(X_train, y_train), X_test, y_test)
+low, high = search.predict_interval(flats[600:]).T
+print(f"\nOn 600 new flats, R² is {search.score(flats[600:], prices[600:]):.3f},", end=" ")
 print(
-    f"\nROC AUC on new customers: {untuned:.3f} with the defaults, {search.score(X_test, y_test):.3f} tuned"
+    f"and the 95% intervals hold {np.mean((low <= prices[600:]) & (prices[600:] <= high)):.0%} of the prices."
 )

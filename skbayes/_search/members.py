@@ -94,16 +94,19 @@ def _fold_models(run: Run, candidate: int) -> dict[int | None, Any]:
 
 
 def fit_members(run: Run, table: ResultTable, winner: int) -> list[dict[str, Any]]:
-    """Return ``ensemble_``. A candidate's weight is shared by its models."""
+    """Return ``ensemble_``. The winner is refitted anyway, so its refit and its folds share its weight."""
     members = []
     for row, weight in choose_members(run, table, winner).items():
-        candidate, models = table.candidates[row], dict[int | None, Any]()
+        candidate = table.candidates[row]
         by_fold = _fold_models(run, candidate)
-        if row == winner or not by_fold:
-            models[None] = fitted_whole(run, candidate)
-        models |= by_fold
-        facts = {"weight": weight / len(models), "index": row, "params": run.params(candidate)}
-        members += [facts | {"estimator": model, "fold": fold} for fold, model in models.items()]
+        whole = {None: fitted_whole(run, candidate)} if row == winner or not by_fold else {}
+        groups = [group for group in (whole, by_fold) if group]
+        facts = {"index": row, "params": run.params(candidate)}
+        members += [
+            {"weight": weight / len(groups) / len(group), **facts, "estimator": model, "fold": fold}
+            for group in groups
+            for fold, model in group.items()
+        ]
     return sorted(members, key=lambda member: -member["weight"])
 
 

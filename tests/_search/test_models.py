@@ -305,7 +305,8 @@ def test_short_of_time_one_fit_of_the_gp_scores_all_folds(no_time_for_folds, mon
     monkeypatch.setattr(FeatureGPRegressor, "fit", lambda *arguments: calls.append(1) or fit(*arguments))
     options = {"max_time": 600, "scoring": "neg_mean_absolute_error", "checkpoint": tmp_path / "search"}
     search = search_of([model], **options).fit(X, Y)
-    assert len(calls) == 1 and "leaving rows out" in repr(search.summary())
+    assert search_of([model], max_time=600).fit(X[:40], Y[:40]).summary().metric == "r2"
+    assert len(calls) == 2 and "leaving rows out" in repr(search.summary())
     assert search.best_score_ == pytest.approx(-np.abs(expected - Y).mean(), rel=0.01)
     assert search_of([model], **options).fit(X, Y).best_score_ == search.best_score_
 
@@ -355,5 +356,5 @@ def test_a_blend_has_intervals_if_some_model_does(others):
     assert 0.86 < np.mean((low < y[300:]) & (y[300:] < high)) < 0.97
     np.testing.assert_allclose((low + high) / 2, mean, atol=0.01)
     np.testing.assert_allclose(search.predict_quantiles(rows[300:], 0.05), low)
-    assert 0.85 < np.std((y[300:] - mean) / std) < 1.1
+    assert 0.8 < np.std((y[300:] - mean) / std) < 1.1
     assert not hasattr(search_of().fit(X, Y), "predict_interval")

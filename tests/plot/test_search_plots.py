@@ -4,7 +4,7 @@ from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_regression
 from sklearn.exceptions import FitFailedWarning
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Lasso, Ridge
 
 from skbayes import BayesianOptimizer, BayesSearchCV, Integer, Real, minimize
 from skbayes.plot import plot_effect, plot_importance, plot_progress, plot_surrogate
@@ -140,3 +140,15 @@ def test_bad_input_names_the_cause(result):
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+def test_progress_gives_each_model_of_a_list_a_colour(drawn):
+    X, y = make_regression(60, 5, noise=10, random_state=0)
+    search = BayesSearchCV([Ridge(), Lasso()], n_iter=6, racing=False, random_state=0).fit(X, y)
+    ax, results = plot_progress(search), search.cv_results_
+    colors = {name: drawn(ax, name).get_color() for name in ("Ridge", "Lasso")}
+    assert len(set(colors.values())) == 2
+    marks = [line for line in ax.lines if line.get_marker() == "o" and len(line.get_xdata())]
+    for name, color in colors.items():
+        (own,) = [line.get_ydata() for line in marks if line.get_markeredgecolor() == color]
+        assert set(own) <= set(results["mean_test_score"][results["param_model"] == name])

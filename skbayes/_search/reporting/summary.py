@@ -69,6 +69,7 @@ def metric_name(search: Any, estimator: Any, key: str) -> str:
     model = final_step(estimator)[1]
     owner = next((cls for cls in type(model).__mro__ if "score" in vars(cls)), type(model))
     is_usual = is_library_class(owner) and (owner.__name__.endswith("Mixin") or "CatBoost" in owner.__name__)
+    is_usual |= owner.__module__.partition(".")[0] == "skbayes"
     if is_usual and (is_classifier(model) or is_regressor(model)):
         return "accuracy" if is_classifier(model) else "r2"
     return f"{type(model).__name__}.score"

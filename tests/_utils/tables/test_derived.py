@@ -93,3 +93,48 @@ def test_one_row_is_read_as_it_is_among_many(one_hot):
             ):
                 if "grade" not in table or not isinstance(one, pl.DataFrame):
                     assert_array_equal(encoder.transform(one)[0], expected)
+
+
+def shops(n=3000, n_levels=60, effect=1.0, seed=0):
+    rng = np.random.default_rng(seed)
+    shop, effects = rng.integers(n_levels, size=n), effect * rng.normal(size=n_levels)
+    frame = pd.DataFrame({"shop": [f"s{k}" for k in shop], "kind": rng.choice(["a", "b", "c"], n)})
+    return frame, effects[shop] + rng.normal(size=n)
+
+
+def test_a_large_category_becomes_its_levels_count_and_shrunken_mean():
+    frame, y = shops(600, effect=0.5)
+    encoder = TableEncoder(16).fit(frame, y)
+    assert encoder.get_feature_names_out().tolist() == [
+        "kind=a",
+        "kind=b",
+        "kind=c",
+        "shop",
+        "shop count",
+        "shop mean 0",
+    ]
+    *_, counts, means = encoder.transform(frame).T
+    groups = pd.Series(y).groupby(frame["shop"])
+    np.testing.assert_array_equal(counts, groups.transform("size"))
+    # The posterior mean under the true variances, 0.25 between the levels and 1 within.
+    expected = y.mean() + counts / (counts + 4) * (groups.transform("mean") - y.mean())
+    np.testing.assert_allclose(means, expected, atol=0.1)
+    np.testing.assert_allclose(encoder.transform({"shop": "new", "kind": "a"})[0, 3:], [-1, 0, y.mean()])
+
+
+def test_a_training_row_does_not_see_its_own_target():
+    frame, y = shops(200, 30)
+    changed = y + 100 * (np.arange(200) == 7)
+    before, after = (TableEncoder(16).fit_transform(frame, each) for each in (y, changed))
+    np.testing.assert_array_equal(before[7], after[7])
+    assert not np.array_equal(before, after)
+
+
+@pytest.mark.parametrize(
+    ("labels", "n_means"), [(["no", "yes"], 1), (["low", "middle", "high"], 3), (None, 0)]
+)
+def test_labels_give_the_share_of_each_class(labels, n_means):
+    frame, y = shops(300, 20)
+    y = labels and np.array(labels)[np.digitize(y, [0, 1][: len(labels) - 1])]
+    means = TableEncoder(16).fit_transform(frame, y)[:, 5:]
+    assert means.shape[1] == n_means and ((means >= 0) & (means <= 1)).all()
