@@ -17,18 +17,16 @@ from sklearn.base import clone, is_classifier
 from sklearn.metrics import get_scorer_names
 from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
-from sklearn.utils.metadata_routing import MethodMapping
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skbayes._optimize.acquisition import ACQUISITIONS, DEFAULT_ACQUISITION
 from skbayes._optimize.space.rules import Allowed, AtMost, Sum
-from skbayes._search.blend import Blend, has_quantiles
+from skbayes._search.delegation import DelegatingSearch
 from skbayes._search.ensemble import check_ensemble
 from skbayes._search.folds import Split, Workload
 from skbayes._search.goals import TIMES, Goals
 from skbayes._search.ledger import MAX_N_ITER, has_failed, whole_job
-from skbayes._search.lineup import Lineup, choose_model, for_last_step, is_list, models_of
+from skbayes._search.lineup import choose_model, models_of
 from skbayes._search.members import fit_members, learn_spread
 from skbayes._search.planning.start import as_list
 from skbayes._search.reporting.edges import find_edges
@@ -55,63 +53,10 @@ from skbayes._search.winner import (
     warn_if_infeasible,
 )
 from skbayes._utils.stored import Stored
-from skbayes._utils.typing import Array, Seed
-from skbayes._utils.validation import check_coverage
+from skbayes._utils.typing import Seed
 
 
-def _passes_on(method: str) -> Callable[..., Any]:
-    """Return a method of the search that hands its keywords on to the winner, or to the ensemble."""
-
-    def is_available(search: BayesSearchCV) -> bool:
-        try:
-            getattr(super(BayesSearchCV, search._with_one_model()), method)
-        except AttributeError as error:  # Its cause says what is missing, and available_if wraps it again.
-            raise error.__cause__ or error from None
-        return hasattr(search._blend(), method) if hasattr(search, "ensemble_") else True
-
-    def call(self: BayesSearchCV, X: Any, **params: Any) -> Any:
-        check_is_fitted(self)
-        check_is_fitted(self, "best_estimator_", msg="This %(name)s has no fitted winner: see what fit said.")
-        if hasattr(self, "ensemble_"):
-            return getattr(self._blend(), method)(X, **params)
-        if params:
-            return getattr(self.best_estimator_, method)(X, **params)
-        return getattr(super(BayesSearchCV, self), method)(X)
-
-    call.__name__, call.__qualname__ = method, f"BayesSearchCV.{method}"
-    call.__doc__ = f"""Call ``{method}`` on the winner, or on the blend if there is an ensemble.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Whatever the estimator takes.
-        **params : dict
-            Passed on, such as ``return_std=True``.
-
-        Returns
-        -------
-        ndarray
-            Or whatever else the estimator returns for these keywords.
-        """
-    return available_if(is_available)(call)
-
-
-def _gives_quantiles(search: BayesSearchCV) -> bool:
-    if hasattr(search, "best_estimator_"):
-        has_some = hasattr(search._blend(), "predict_quantiles")
-    else:
-        has_some = bool(search.refit) and any(
-            map(has_quantiles, models_of(search._lineup() or search.estimator))
-        )
-    if not has_some:
-        raise AttributeError(
-            "Intervals need a refitted model that has them, such as FeatureGPRegressor. With a list of "
-            "models that has one, ensemble=True gives them whichever model wins."
-        )
-    return True
-
-
-class BayesSearchCV(Stored, BaseSearchCV):
+class BayesSearchCV(Stored, DelegatingSearch):
     """Search an estimator's parameters by Bayesian optimisation, in the place of ``GridSearchCV``.
 
     With no space, it searches :func:`default_space`, and the estimator's own settings are a candidate.
@@ -327,36 +272,6 @@ class BayesSearchCV(Stored, BaseSearchCV):
         self.objectives = objectives
         self.allowed = allowed
 
-    def _lineup(self) -> Lineup | None:
-        return Lineup.of(self.estimator) if is_list(self.estimator) else None
-
-    def _with_one_model(self, model: Any = None) -> BayesSearchCV:
-        """Return the search as scikit-learn's own methods can read it: of a list, with one model."""
-        if not is_list(self.estimator):
-            return self
-        search = copy.copy(self)
-        search.estimator = Lineup.of(self.estimator).first if model is None else model
-        return search
-
-    def __sklearn_tags__(self) -> Any:
-        return super(BayesSearchCV, self._with_one_model()).__sklearn_tags__()
-
-    def _get_scorers(self) -> Any:
-        return super(BayesSearchCV, self._with_one_model())._get_scorers()
-
-    def get_metadata_routing(self) -> Any:
-        """Return the routing of metadata to the models, the scorer and the splitter.
-
-        Returns
-        -------
-        MetadataRouter
-            As that of ``GridSearchCV``.
-        """
-        router = super(BayesSearchCV, self._with_one_model()).get_metadata_routing()
-        for name, model in list(lineup.models.items())[1:] if (lineup := self._lineup()) else []:
-            router.add(method_mapping=MethodMapping().add(caller="fit", callee="fit"), **{name: model})
-        return router
-
     def __sklearn_clone__(self) -> BayesSearchCV:
         cloned = super().__sklearn_clone__()
         if any(isinstance(entry, BaseSearchCV) for entry in as_list(self.initial_params)):
@@ -379,59 +294,6 @@ class BayesSearchCV(Stored, BaseSearchCV):
         if params.get("initial_params") is self:  # A search that held itself could not be printed or cloned.
             params["initial_params"] = copy.copy(self).set_params(initial_params=None)
         return super().set_params(**params)
-
-    predict = _passes_on("predict")
-    predict_proba = _passes_on("predict_proba")
-    predict_log_proba = _passes_on("predict_log_proba")
-    decision_function = _passes_on("decision_function")
-
-    def _blend(self) -> Blend:
-        members = getattr(self, "ensemble_", None) or [{"weight": 1.0, "estimator": self.best_estimator_}]
-        return Blend(members, *getattr(self, "_spread", ()))
-
-    @available_if(_gives_quantiles)
-    def predict_interval(self, X: Any, coverage: float = 0.95, **params: Any) -> Array:
-        """Predict a central interval for each row, if the winner or a model of the blend has intervals.
-
-        A blend takes those of its members that have them, and moves them to its own prediction.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Whatever the estimator takes.
-        coverage : float, default=0.95
-            The probability that the interval holds.
-        **params : dict
-            Passed on, such as ``include_noise=False``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, 2)
-            Lower and upper ends.
-        """
-        upper = check_coverage(coverage)
-        return self.predict_quantiles(X, [1 - upper, upper], **params)
-
-    @available_if(_gives_quantiles)
-    def predict_quantiles(self, X: Any, quantiles: Any, **params: Any) -> Array:
-        """Predict quantiles of each row's target, in the same way as ``predict_interval``.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Whatever the estimator takes.
-        quantiles : float or array-like of shape (n_quantiles,)
-            Levels between 0 and 1.
-        **params : dict
-            Passed on, such as ``include_noise=False``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_quantiles)
-            The quantiles. If ``quantiles`` is one number, the last axis is left out.
-        """
-        check_is_fitted(self, "best_estimator_")
-        return self._blend().predict_quantiles(X, quantiles, **params)
 
     def score(self, X: Any, y: Any = None, **params: Any) -> float:
         """Score the winner, or the blend if there is an ensemble, with the search's own scorer.
@@ -477,13 +339,13 @@ class BayesSearchCV(Stored, BaseSearchCV):
             This search.
         """
         goals = Goals(self.objectives, self.constraints, self._refit_rule())
-        X, y = indexable(X, y)
+        lineup = self._lineup()
+        X, y = indexable(*(lineup.read_data(X, y) if lineup else (X, y)))
         params = check_method_params(X, params=params)
         scorer, full_scorer, routed = self._route(goals, params)
-        lineup, splitter = self._lineup(), check_cv(self.cv, y, classifier=is_classifier(self))
-        if lineup and isinstance(
-            self.cv, Integral | None
-        ):  # In a sorted table, blocks of rows would mislead.
+        splitter = check_cv(self.cv, y, classifier=is_classifier(self))
+        # In a sorted table, blocks of rows would mislead. One model keeps the folds of GridSearchCV.
+        if lineup and isinstance(self.cv, Integral | None):
             splitter = type(splitter)(splitter.n_splits, shuffle=True, random_state=0)
         workload = Workload(
             clone(lineup or self.estimator),
@@ -497,12 +359,7 @@ class BayesSearchCV(Stored, BaseSearchCV):
             error_score=self.error_score,
             verbose=self.verbose,
         )
-        for place, (name, model) in enumerate(lineup.models.items() if lineup else []):
-            workload.fit_params_by_model[name] = (
-                routed[name if place else "estimator"].fit
-                if get_config()["enable_metadata_routing"] and params
-                else for_last_step(name, model, routed.estimator.fit)
-            )
+        workload.fit_params_by_model = lineup.fit_params(routed) if lineup else {}
         splits = _draw_folds(splitter, X, y, routed.splitter.split)
         callbacks = FitCallbacks(self, X, y, params.get("sample_weight"))
         run = Run(self, workload, splitter, splits, callbacks, goals, scorer)

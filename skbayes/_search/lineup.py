@@ -7,11 +7,16 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from sklearn.base import BaseEstimator, is_classifier
+import numpy as np
+from sklearn import get_config
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from skbayes._search.libraries import final_step
+from skbayes._utils.tables.frames import ordered_codes
+from skbayes._utils.tables.labels import read_labels
+from skbayes._utils.validation import read_targets
 
 MODEL = "model"  # the parameter that names a candidate's model
 MAX_MODELS = 100
@@ -74,6 +79,32 @@ class Lineup(BaseEstimator):
                 raise ValueError(f"A model's space must be 'auto', a dict or a list of dicts; got {space!r}.")
         return {name: "auto" if s is None else s for name, s in zip(self.models, spaces, strict=True)}
 
+    def read_data(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """Return the data in a form that all models read alike, whose rows the folds can take."""
+        if isinstance(X, Mapping):
+            X = [dict(zip(X, row, strict=True)) for row in zip(*X.values(), strict=True)]
+        if y is not None and np.shape(y)[1:] == (1,):
+            y = np.ravel(y)
+        if y is not None and all(map(is_regressor, self.models.values())):
+            return X, read_targets(y)
+        if is_classifier(self) and np.ndim(y) == 1:
+            classes, codes = read_labels(y)
+            # Labels that need no mending stay as they are, since an ordered type says more than an array.
+            is_clean = ordered_codes(y) is not None and np.array_equal(classes[codes], np.asarray(y))
+            return X, y if is_clean else classes[codes]
+        return X, y
+
+    def fit_params(self, routed: Any) -> dict[str, Any]:
+        """Return each model's arguments of ``fit``, given the search's, as scikit-learn has routed them."""
+        given = routed.estimator.fit
+        if get_config()["enable_metadata_routing"]:  # The search routes to the first model as "estimator".
+            return {name: routed[name].fit if k else given for k, name in enumerate(self.models)}
+        by_model = {name: _addressed(name, model, given) for name, model in self.models.items()}
+        for key in given:
+            if "__" in key and not any(key in params for params in by_model.values()):
+                raise TypeError(f"fit got {key}, but no model of the list has that step. Check its name.")
+        return by_model
+
     def name_in(self, params: Any, argument: str) -> str:
         """Return the model that some parameters name."""
         name = params.get(MODEL) if isinstance(params, Mapping) else None
@@ -96,7 +127,7 @@ def models_of(estimator: Any) -> list[Any]:
     return list(estimator.models.values()) if isinstance(estimator, Lineup) else [estimator]
 
 
-def for_last_step(name: str, model: Any, fit_params: Mapping[str, Any]) -> dict[str, Any]:
+def _addressed(name: str, model: Any, fit_params: Mapping[str, Any]) -> dict[str, Any]:
     """Address the arguments of ``fit`` to a model's last step. One that names a step goes where that is."""
     prefix, last, _ = final_step(model)
     steps = {key for key in model.get_params() if "__" not in key}

@@ -358,3 +358,20 @@ def test_a_blend_has_intervals_if_some_model_does(others):
     np.testing.assert_allclose(search.predict_quantiles(rows[300:], 0.05), low)
     assert 0.8 < np.std((y[300:] - mean) / std) < 1.1
     assert not hasattr(search_of().fit(X, Y), "predict_interval")
+
+
+def test_a_list_reads_targets_and_columns_as_users_hold_them():
+    def results(models, X, y):
+        return search_of(models, n_iter=3).fit(X, y).cv_results_["mean_test_score"].tolist()
+
+    models, y = [make_pipeline(TableEncoder(), model) for model in (Ridge(), TREE)], Y.round(2)
+    columns = dict(zip("abcde", X.T, strict=True))
+    assert (
+        results(models, columns, list(map(str, y))) == results(models, X, y) == results(models, X, y[:, None])
+    )
+    with pytest.raises(ValueError, match="1 of its values are missing"):
+        results(models, X, np.r_[np.nan, y[1:]])
+    with pytest.raises(TypeError, match="no model of the list has that step"):
+        search_of(models).fit(X, y, rigde__sample_weight=y)
+    labels, models = np.where(Y > 14, "high", "low").tolist(), [LogisticRegression()]
+    assert results(models, X, [f"{labels[0].upper()} ", *labels[1:]]) == results(models, X, labels)
