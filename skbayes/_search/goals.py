@@ -58,8 +58,9 @@ class Goals:
         self.has_objectives = objectives is not None
         # Whether the steering metric alone decides, as in GridSearchCV.
         self.is_plain = self.outcomes.is_plain and not self.has_objectives
+        self.has_times = not set(TIMES).isdisjoint(self.names)
         # Whether the rounds of a booster or the members of a blend could be traded against something else.
-        self.has_trade_off = self.outcomes.n_objectives > 1 or not set(TIMES).isdisjoint(self.names)
+        self.has_trade_off = self.outcomes.n_objectives > 1 or self.has_times
 
     def extend(self, scorer: Any, error_score: Any, weights: str | bool | None) -> Any:
         """Return a scorer that also gives those of scikit-learn's metrics that only the goals name.

@@ -20,7 +20,7 @@ from skbayes._optimize.space.region import Region
 from skbayes._search.definition import SearchDefinition
 from skbayes._search.ensemble import blended_rows, folds_can_predict
 from skbayes._search.folds import Split, Workload, run_fold, screening_split
-from skbayes._search.goals import TIMES, Goals, result_metric
+from skbayes._search.goals import Goals, result_metric
 from skbayes._search.ledger import FoldResult, Job, has_failed, score_of, whole_job
 from skbayes._search.lineup import MODEL, models_of
 from skbayes._search.planning.adaptive import AdaptivePlanner, SearchSettings
@@ -109,9 +109,7 @@ class Run(SearchDefinition):
     def _share_encodings(self, splits: list[Any]) -> None:
         """Encode the folds now if other processes will fit them, since those would each do it anew."""
         workload = self.workload
-        workload.shares_encodings &= set(TIMES).isdisjoint(
-            self.goals.names
-        )  # The times must be a model's own.
+        workload.shares_encodings &= not self.goals.has_times  # Those must be the whole pipeline's.
         if effective_n_jobs(self.search.n_jobs) > 1 or self.search.fit_timeout is not None:
             for model, split in itertools.product(models_of(workload.estimator), splits):
                 workload.encoded(model, {}, split)
@@ -224,7 +222,7 @@ class Run(SearchDefinition):
     def _fits_whole(self, point: Array) -> bool:
         """Tell whether a candidate starts with a fit to all rows, which a blend or a lack of time can use."""
         is_of_use = self.search.ensemble or self.time_budget is not None
-        is_comparable = draws_rows_at_random(self.splitter) and set(TIMES).isdisjoint(self.goals.names)
+        is_comparable = draws_rows_at_random(self.splitter) and not self.goals.has_times
         return is_of_use and is_comparable and can_leave_out(self.workload, self.candidates.params(point))
 
     def has_fold_models(self, candidate: int) -> bool:
@@ -241,6 +239,7 @@ class Run(SearchDefinition):
         if self.models:
             members = [] if self.blend is None else self.blend.likely_members()
             wanted = {*self.planner.unfinished, *self.planner.score_table.ranked()[:N_KEPT], *members}
+            wanted |= set(self.whole_fits.candidates())
             self.models = {job: m for job, m in self.models.items() if job.candidate in wanted}
 
     def _make_task(self, job: Job) -> Task:

@@ -7,7 +7,8 @@ family's time is in proportion to the sum of the two, its *promise*.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -73,7 +74,7 @@ class FamilyPlanner(AdaptivePlanner):
             self._exhausted.add(family)
         return None
 
-    def _by_turn(self) -> Any:
+    def _by_turn(self) -> Iterator[str]:
         """Yield the families that can have a candidate, first those that have had least for their promise."""
         yield from self._unstarted()
         table, budget, means = self.score_table, self.time_budget, self.score_table.estimates()[0]
@@ -164,16 +165,15 @@ class FamilyPlanner(AdaptivePlanner):
         return self._is_screened_out(candidate)
 
     def _is_screened_out(self, candidate: int) -> bool:
-        budget, table = self.time_budget, self.score_table
-        if budget is not None and table.has_score():
-            n_fits = 1 if self.fits_whole(self.ledger.points[candidate]) else self.n_folds
-            if self._fold_seconds(candidate) * -(-n_fits // self.settings.n_workers) > budget.seconds_left(
-                table
-            ):
-                return True
-        scores = [
-            table.screened.get(c, -np.inf) for c in self._members(self._family(self.ledger.points[candidate]))
-        ]
+        budget, table, point = self.time_budget, self.score_table, self.ledger.points[candidate]
+        turns = 1 if self.fits_whole(point) else math.ceil(self.n_folds / self.settings.n_workers)
+        if (
+            budget
+            and table.has_score()
+            and turns * self._fold_seconds(candidate) > budget.seconds_left(table)
+        ):
+            return True
+        scores = [table.screened[c] for c in self._members(self._family(point)) if c in table.screened]
         return self._trails(table.screened[candidate], scores)
 
     def rival(self, job: Job) -> Rival | None:
