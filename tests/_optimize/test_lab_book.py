@@ -171,6 +171,14 @@ def test_the_tail_of_a_polars_book_deletes_nothing():
     assert len(optimizer.history_) == 7
 
 
+def test_a_tail_whose_index_was_reset_deletes_nothing():
+    optimizer = BayesianOptimizer({"x": Real(0, 2)})
+    optimizer.tell(runs(0, 6))
+    with pytest.warns(UserWarning, match="Those runs are kept"):
+        optimizer.tell(runs(0, 7).tail(6).reset_index(drop=True))
+    assert len(optimizer.history_) == 7
+
+
 def test_a_small_part_of_a_book_deletes_nothing_and_says_so():
     optimizer = BayesianOptimizer({"x": Real(0, 2)})
     optimizer.tell(runs(0, 9))

@@ -168,13 +168,13 @@ def enter_book(space: Space, runs: list[Run], rows: list[Run], index: Any) -> tu
 
     Runs that were not told in a book, whose number is 0, can be corrected by one, but not deleted. Nor does
     an excerpt that brings new rows, such as a book's tail, delete those before its first. The pandas
-    ``index`` of an excerpt starts past 0, and a frame without one may be an excerpt too.
+    ``index`` of an excerpt starts past 0, and any other frame may be an excerpt too.
     """
     pairing, book = Pairing(space, runs, rows), 1 + max((run.book for run in runs), default=0)
     retold, pairs = pairing.retold_books(), pairing.equal | pairing.rounded | pairing.edited
-    is_excerpt = index is None or all(is_number(label) and label > 0 for label in index)
-    n_safe = min(pairs, default=0) if is_excerpt and len(pairs) < len(rows) else 0
-    if index is None and any(run.book and run.book in retold for run in runs[:n_safe]):
+    is_excerpt = index is not None and all(is_number(label) and label > 0 for label in index)
+    n_safe = min(pairs, default=0) if len(pairs) < len(rows) else 0
+    if not is_excerpt and any(run.book and run.book in retold for run in runs[:n_safe]):
         warnings.warn(
             "The frame lacks the first rows of an earlier one and has new rows, so it may be that book's "
             "tail. Those runs are kept. If they were deleted, tell the book to a new optimiser.",
