@@ -102,7 +102,7 @@ def test_rows_that_are_not_in_order_of_time_are_one_moment(arrange):
 def test_the_lift_is_that_of_a_regression_with_a_dummy_for_each_day():
     log = make_log("gaussian")
     design = np.c_[log["arm"], pd.get_dummies(log["day"], dtype=float)]
-    gain = np.linalg.lstsq(design, log["reward"])[0][0]
+    gain = np.linalg.lstsq(design, log["reward"], rcond=None)[0][0]
     pooled = log.groupby("arm")["reward"].mean().diff()[1]
     assert pooled - gain > 0.8
     assert_allclose(np.diff(learn("gaussian", [log]).predict_reward()), gain, atol=0.02)

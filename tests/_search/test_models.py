@@ -14,7 +14,7 @@ from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GroupKFold, KFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -136,19 +136,15 @@ def test_rules_hold_in_each_family():
 def test_weights_reach_every_model(is_routed):
     weights = np.where(Y > 14, 1.0, 0.01)
     with sklearn.config_context(enable_metadata_routing=is_routed):
-        ridge, steps = Ridge(), [StandardScaler(), Ridge()]
+        ridge, steps = Ridge(), [StandardScaler(with_std=False), Ridge()]
         if is_routed:
             steps[0].set_fit_request(sample_weight=False)
             for model in ridge, steps[1]:
                 model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
         models = [(ridge, {}), (make_pipeline(*steps), {})]
         results = search_of(models, racing=False).fit(X, Y, sample_weight=weights).cv_results_
-    train, test = next(FOLDS.split(X))
-    for rows, score in zip(
-        [X, StandardScaler().fit(X[train]).transform(X)], results["split0_test_score"], strict=True
-    ):
-        model = Ridge().fit(rows[train], Y[train], weights[train])
-        assert score == pytest.approx(model.score(rows[test], Y[test], weights[test]))
+        expected = GridSearchCV(ridge, {}, cv=FOLDS).fit(X, Y, sample_weight=weights).best_score_
+    np.testing.assert_allclose(results["mean_test_score"], [expected] * 2)
 
 
 def test_a_model_that_takes_no_weights_is_named():

@@ -300,7 +300,7 @@ def test_a_curve_stops_only_when_every_loss_has_turned():
             curve.record(curve.next_stage)
         return 10 * len(curve.losses)
 
-    assert 50 < last_stage(50) < 150 < 200 < last_stage(50, 200) < 500
+    assert 50 < last_stage(50) < 200 < last_stage(50, 200) < 700
     assert last_stage(5000) == 1000
 
 

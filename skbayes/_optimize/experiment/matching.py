@@ -126,7 +126,9 @@ class Pairing:
         is_unread = np.isnan(old[:, n_axes:])
         for pairs in (self.rounded, self.edited):
             for row in list(rows):
-                is_same = np.isclose(old, new[row], rtol=1e-9, atol=errors[row], equal_nan=True)
+                is_same = np.isclose(old, new[row], rtol=1e-9, atol=0, equal_nan=True)
+                with np.errstate(invalid="ignore"):  # Readings may be infinite.
+                    is_same |= np.abs(old - new[row]) < errors[row] + 1e-9 * np.abs(new[row])
                 same_setting = is_same[:, :n_axes].all(axis=1)
                 if pairs is self.rounded:
                     fits = same_setting & (is_same[:, n_axes:] | is_unread).all(axis=1)

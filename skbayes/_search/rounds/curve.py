@@ -15,9 +15,9 @@ import numpy as np
 
 from skbayes._utils.typing import Array
 
-PATIENCE = 1.7  # A fit goes on to this many times its best number of rounds,
-EXTRA_ROUNDS = 20  # plus this many.
-LATER_PATIENCE = 1.35  # The mean curve of several folds is smoother, so it needs less patience.
+PATIENCE = 2.3  # A fit goes on to this many times its best number of rounds,
+EXTRA_ROUNDS = 40  # plus this many.
+LATER_PATIENCE = 1.6  # The mean curve of several folds is smoother, so it needs less patience.
 NEGLIGIBLE = 1e-3  # A relative gain below this is no reason to go on.
 RIVAL_MARGIN = 0.03  # A fit stops if it is set to end with losses that exceed a rival's by this share,
 FAIR_SHARE = 1 / 3  # once it has run this share of the rival's rounds. Before that its end is hard to tell.

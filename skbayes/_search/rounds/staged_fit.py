@@ -30,7 +30,7 @@ from skbayes._search.sklearn_private import (
 from skbayes._utils.typing import Array
 
 N_LOSSES = 3  # the losses of each stage
-N_KEPT_STAGES = 12  # An ensemble gets the predictions of this many stages, which span a factor of seven.
+N_KEPT_STAGES = 14  # An ensemble gets the predictions of this many stages, which span a factor of ten.
 
 
 class GrownModel(NamedTuple):
