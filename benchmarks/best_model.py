@@ -31,6 +31,21 @@ from skbayes import BayesSearchCV, FeatureGPClassifier, FeatureGPRegressor, defa
 
 N_UNITS = 8
 BIG = tables.TABLES["big-regression"] | tables.TABLES["big-classification"]
+# The losses of AutoGluon 1.6.3 on seed 0 with the whole budget: its default models, bagged over five folds.
+AUTOGLUON = {
+    "deliveries": 2.1565,
+    "hotels": 16.56,
+    "texas": 10532.0,
+    "computers": 160.89,
+    "wage": 34.322,
+    "gapminder": 1.9592,
+    "credit": 0.42001,
+    "attrition": 0.32231,
+    "churn": 0.16494,
+    "jobs": 0.48227,
+    "email": 0.16474,
+    "chile": 0.84046,
+}
 OUTSIDE = ("lightgbm", "xgboost", "catboost")
 
 
@@ -68,6 +83,7 @@ def measure(table: Table, seed: int, seconds: float | None, arguments: Any) -> d
     )
     loss = metric(y_test, getattr(search.fit(X, y), method)(X_test))
     figures = {
+        "loss": loss,
         "spent": (time.process_time() - start) / seconds,
         "to GP": loss / metric(y_test, getattr(gp, method)(X_test)),
         "to CatBoost": loss / metric(y_test, catboost),
@@ -92,7 +108,10 @@ def main() -> None:
     with warnings.catch_warnings(action="ignore"):
         cases = itertools.product(arguments.tables or suite, range(arguments.seeds))
         runs = pd.DataFrame({case: measure(suite[case[0]], case[1], seconds, arguments) for case in cases}).T
-    ratios = ["to GP", "to CatBoost"]
+    ratios, losses = ["to GP", "to CatBoost"], runs.pop("loss")
+    if arguments.suite == "twelve":
+        ratios.append("to AutoGluon")
+        runs["to AutoGluon"] = losses / [np.nan if seed else AUTOGLUON[name] for name, seed in runs.index]
     runs[ratios] = np.log(runs[ratios])
     figures = runs.groupby(level=0, sort=False).mean()
     figures.loc["mean"] = figures.mean()

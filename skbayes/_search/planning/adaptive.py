@@ -240,8 +240,9 @@ class AdaptivePlanner(Planner):
             return False
         if not table.ran[candidate].any():
             return n_unplanned == self.n_folds and self._is_screened_out(candidate)
-        budget = self.time_budget
-        if budget and not budget.can_finish(table, candidate, n_unplanned, self._may_shorten(candidate)):
+        budget, may_shorten = self.time_budget, self.time_budget is not None and self._may_shorten(candidate)
+        adds_refit = self.blend is not None and not table.has_curves(candidate)  # as a further member
+        if budget and not budget.can_finish(table, candidate, n_unplanned, may_shorten, adds_refit):
             self.is_out_of_time = True
             return True
         if table.ran[candidate].sum() % self.folds_per_test or not self._is_hopeless(candidate):

@@ -58,9 +58,12 @@ class TimeBudget:
         needed = fold_seconds * table.n_folds / self.n_workers
         return not table.has_winner() or self.seconds_left(table) > needed
 
-    def can_finish(self, table: ScoreTable, candidate: int, n_folds: int, may_shorten: bool) -> bool:
+    def can_finish(
+        self, table: ScoreTable, candidate: int, n_folds: int, may_shorten: bool, adds_refit: bool
+    ) -> bool:
         """Tell whether a candidate can run this many more folds. Until one is complete, ``needs`` decides."""
-        needed = table.fold_seconds[candidate] * math.ceil(n_folds / self.n_workers)
+        turns = self._turns(n_folds) if adds_refit else math.ceil(n_folds / self.n_workers)
+        needed = table.fold_seconds[candidate] * turns
         needed *= LEAST_SHARE if may_shorten else 1
         return not table.has_winner() or not needed > self.seconds_left(table) + OVERDRAFT * self.max_time
 
