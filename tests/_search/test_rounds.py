@@ -18,6 +18,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from skbayes import BayesSearchCV, Integer, Real
+from skbayes._search.rounds.boosters import as_booster
 from skbayes._search.rounds.curve import Curve, Rival, RoundsBudget
 from skbayes._search.rounds.staged_fit import StagedFit
 
@@ -376,3 +377,24 @@ def test_an_earlier_search_may_have_tuned_the_rounds_alone():
 def test_targets_may_be_sequences_of_different_lengths():
     tags = [["noun"] * (1 + row % 3) for row in range(len(ROWS))]
     assert search_bowl(n_iter=2).fit(ROWS, tags).best_score_ == search_bowl(n_iter=2).fit(ROWS).best_score_
+
+
+def test_catboost_keeps_its_trees_if_a_second_start_runs_out_of_time():
+    class Hurried(Curve):
+        is_first_fold, is_done, is_falling = False, False, True
+        is_late = property(lambda self: bool(self.losses))
+
+    model = booster(
+        "catboost",
+        "CatBoostRegressor",
+        iterations=160,
+        learning_rate=0.1,
+        verbose=0,
+        allow_writing_files=False,
+    )
+    wrapper, seen = as_booster(model), []
+    curve = Hurried(RoundsBudget("iterations", [10, 20, 40, 80, 160]), lambda p, *_: seen.append(p) or [1, 1])
+    wrapper.fit(*NUMBERS, {}, *NUMBERS, curve)
+    assert model.tree_count_ >= curve.stages[len(seen) - 1] > 10  # To cut to more would crash the process.
+    wrapper.truncate(curve.stages[len(seen) - 1])
+    np.testing.assert_allclose(model.predict(NUMBERS[0]), seen[-1])

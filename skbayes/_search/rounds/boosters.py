@@ -287,20 +287,24 @@ class CatBoost(Booster):
             "early_stopping_rounds": patience,
         }
         predict = model.predict_proba if is_classifier(model) else model.predict
-        n_trees = 0
+        n_trees, earlier = 0, None
         while True:
             model.fit(X, y, callbacks=[Stop()], **(validation if limit == math.inf else {}), **fit_params)
+            if (
+                model.tree_count_ < n_trees
+            ):  # Time ran out. The model must still hold each stage of the curve.
+                model.__setstate__(earlier)
             for stage in curve.stages[len(curve.losses) :]:
                 if stage <= model.tree_count_:
                     curve.record(predict(X_test, ntree_end=stage))
             # Its own metric may turn before the curve does, as under class weights. Then it starts again.
             if curve.is_done or not curve.is_falling or model.tree_count_ <= n_trees:
                 return
-            n_trees = model.tree_count_
+            n_trees, earlier = model.tree_count_, model.__getstate__()
             limit = max(self.REGROWTH * n_trees, curve.next_stage)
 
     def truncate(self, rounds: int) -> None:
-        self.model.shrink(rounds)
+        self.model.shrink(min(rounds, self.model.tree_count_))  # Beyond its trees it would crash the process.
 
 
 _STEMS: dict[str, type[Booster]] = {
