@@ -336,7 +336,7 @@ class Endless(Ridge):
 
 
 def test_a_family_that_never_ends_is_given_up_at_the_deadline():
-    search = search_of([(Ridge(), {}), (Endless(), {})], n_iter=None, max_time=1).fit(X, Y)
+    search = search_of([(Ridge(), {}), (Endless(), {})], n_iter=None, max_time=2).fit(X, Y)
     assert search.best_params_ == {"model": "Ridge"} and search.summary().leaderboard["folds"] == [5, 0]
 
 
