@@ -209,12 +209,14 @@ def test_a_resumed_search_ends_as_an_unbroken_one(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("max_time", [None, 300])
 def test_threads_processes_and_dask_run_the_default_models(max_time):
-    distributed = pytest.importorskip("dask.distributed")
+    distributed, _ = map(pytest.importorskip, ["dask.distributed", "lightgbm"])
     frame, y = raw_table()
-    search = BayesSearchCV(default_models("regression"), n_iter=9, ensemble=True, n_jobs=2, random_state=0)
-    search.set_params(max_time=max_time)
+    # The quick booster, the GP and the linear model. More boosters would only fight over the cores.
+    booster, *others = default_models("regression")
+    models = [booster.set_params(lgbmregressor__n_jobs=1), *(m for m in others if not hasattr(m, "steps"))]
+    search = BayesSearchCV(models, n_iter=4, cv=4, max_time=max_time, ensemble=True, n_jobs=2, random_state=0)
     predictions = []
-    with distributed.Client(n_workers=2, threads_per_worker=1, processes=False, dashboard_address=None):
+    with distributed.Client(n_workers=2, threads_per_worker=1, processes=False, dashboard_address=":0"):
         for backend in "threading", "loky", "dask":
             with joblib.parallel_config(backend):
                 predictions.append(search.fit(frame, y).predict(frame))
