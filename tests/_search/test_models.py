@@ -216,7 +216,9 @@ def test_threads_processes_and_dask_run_the_default_models(max_time):
     models = [booster.set_params(lgbmregressor__n_jobs=1), *(m for m in others if not hasattr(m, "steps"))]
     search = BayesSearchCV(models, n_iter=4, cv=4, max_time=max_time, ensemble=True, n_jobs=2, random_state=0)
     predictions = []
-    with distributed.Client(n_workers=2, threads_per_worker=1, processes=False, dashboard_address=":0"):
+    with distributed.Client(
+        n_workers=2, threads_per_worker=1, processes=False, dashboard_address="127.0.0.1:0"
+    ):
         for backend in "threading", "loky", "dask":
             with joblib.parallel_config(backend):
                 predictions.append(search.fit(frame, y).predict(frame))
